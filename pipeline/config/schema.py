@@ -1,0 +1,179 @@
+"""The typed config of one case. docs/config.md describes every key."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Value = bool | int | float | str | None
+Expr = int | float | str  # a number, or an expression over `problem` and `kernel.params`
+Dims = Expr | list[Expr]
+
+InitKind = Literal[
+    "auto", "integers", "uniform", "normal", "sequential", "identity", "constant", "sparse_meta", "file", "function",
+    "none",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig:
+    kind: Literal["auto", "cuda", "host"] = "auto"
+    ids: list[int] | None = None  # None: every local GPU of the first one's model
+    arch: str = "sm_90"  # the architecture that the host device stands in for
+    timeout_s: float = 60  # the longest wait for the kernel under test
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution:
+    kind: InitKind = "auto"
+    min: Expr | None = None
+    max: Expr | None = None
+    mean: Expr = 0
+    stddev: Expr = 1
+    start: Expr = 0
+    delta: Expr = 1
+    value: Expr = 0
+    density: Expr = 1
+    scale: int | None = None
+    element_bits: int = 16
+    path: str | None = None
+    dataset: str | None = None
+    function: str | None = None  # "file.py:name"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitConfig(Distribution):
+    enabled: bool = True
+    provider: Literal["device", "host"] = "device"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorConfig:
+    dtype: str | None = None
+    extent: Dims | None = None
+    layout: str | None = None
+    stride: Dims | None = None
+    batch: Expr | None = None
+    batch_stride: Expr | None = None
+    role: Literal["input", "output", "inout", "workspace"] | None = None
+    init: Distribution | None = None
+    persistent: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForEachConfig:
+    functor: str
+    over: str  # a tensor's name
+    mode: Literal["tensor", "diagonal", "block"] = "tensor"
+    start: Expr | None = None
+    end: Expr | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchConfig:
+    source: str | None = None
+    entry: str | None = None
+    for_each: ForEachConfig | None = None
+    grid: Dims | None = None
+    block: Dims | None = None
+    cluster: Dims | None = None
+    shared_memory: Expr = 0
+    cooperative: bool = False
+    overlap: bool = False
+    args: list[Any] = field(default_factory=list)
+    constants: dict[str, Any] = field(default_factory=dict)
+    defines: dict[str, Value] | list[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelConfig(LaunchConfig):
+    builtin: (
+        Literal["gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse", "cublas"] | None
+    ) = None
+    name: str | None = None
+    params: dict[str, Value] = field(default_factory=dict)
+    options: list[str] = field(default_factory=list)
+    include_dirs: list[str] = field(default_factory=list)
+    force_include: str | list[str] = field(default_factory=list)
+    launches: list[LaunchConfig] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmOperands:
+    a: str
+    b: str
+    d: str
+    c: str | None = None
+    e: str | None = None
+    math: Literal["simt", "tensor_op"] | None = None  # None: as the input type suggests
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToleranceConfig:
+    atol: float = 0
+    rtol: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredConfig:
+    path: str
+    dataset: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyConfig:
+    enabled: bool = True
+    expect: dict[str, Expr] = field(default_factory=dict)
+    function: str | None = None
+    kernel: KernelConfig | None = None
+    stored: dict[str, StoredConfig] = field(default_factory=dict)
+    gemm: GemmOperands | None = None
+    references: list[Literal["device", "host", "cublas"]] | None = None  # None: device, and cuBLAS where it can
+    tolerance: dict[str, ToleranceConfig] = field(default_factory=dict)
+    region: dict[str, str | list[str]] = field(default_factory=dict)  # NumPy slices: "1:-1, 1:-1"
+    repeats: int = 2  # launches checked in each pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimingConfig:
+    enabled: bool = True
+    mode: Literal["cold", "warm", "sustained", "once"] = "cold"
+    warmup: int = 3
+    samples: int | None = None  # a fixed count, in place of the stopping rule
+    min_samples: int = 10
+    max_samples: int = 1000
+    precision: float = 0.005  # stop when the median's interval is this share of it, each way
+    budget_s: float = 0.5
+    sustain_s: float = 1  # sustained mode: the load before the first sample
+    baseline: bool = True  # race cuBLAS, for a GEMM
+    flops: Expr | None = None
+    bytes: Expr | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputConfig:
+    path: str | None = None
+    tensors: Literal["auto", "all", "none"] = "auto"
+    resume: bool = False
+    compression: Literal["auto", "gzip", "none"] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig:
+    constraints: list[str] = field(default_factory=list)
+    problems: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    folder: Path  # what relative paths start from; no config key
+    seed: int = 2019
+    problem: dict[str, Value] = field(default_factory=dict)
+    device: DeviceConfig = field(default_factory=DeviceConfig)
+    tensors: dict[str, TensorConfig] = field(default_factory=dict)
+    init: InitConfig = field(default_factory=InitConfig)
+    kernel: KernelConfig = field(default_factory=KernelConfig)
+    verify: VerifyConfig = field(default_factory=VerifyConfig)
+    timing: TimingConfig = field(default_factory=TimingConfig)
+    output: OutputConfig = field(default_factory=OutputConfig)
+    sweep: SweepConfig = field(default_factory=SweepConfig)
+    stages: list[dict[str, Any]] = field(default_factory=list)  # each has a _target_

@@ -1,0 +1,65 @@
+"""Finding and opening devices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipeline.device.protocol import Device, DeviceFacts
+from pipeline.errors import KernelbedError
+
+
+@dataclass(frozen=True)
+class Found:
+    devices: tuple[DeviceFacts, ...]  # all of one model
+    reason: str  # why these were chosen
+
+
+def gpu_count() -> int:
+    from pipeline.device import driver
+
+    return len(driver.survey().gpus)
+
+
+def find_devices(kind: str = "auto", ids: Sequence[int] | None = None, host_arch: str = "sm_90") -> Found:
+    """Creates no context, so a parent process may call it."""
+    from pipeline.device import driver
+
+    reason = "device=host was asked for"
+    if kind != "host":
+        survey = driver.survey()
+        if survey.gpus:
+            return Found(
+                _select(survey.gpus, ids), "a GPU is present" if kind == "auto" else "device=cuda was asked for"
+            )
+        if kind == "cuda":
+            raise KernelbedError(f"device=cuda: {survey.absence}. Use device=host to run on the CPU.")
+        reason = survey.absence
+
+    from pipeline.device.host import host_facts
+
+    return Found((host_facts(host_arch),), reason)
+
+
+def _select(gpus: tuple[DeviceFacts, ...], ids: Sequence[int] | None) -> tuple[DeviceFacts, ...]:
+    if ids is None:
+        return tuple(gpu for gpu in gpus if gpu.name == gpus[0].name)
+    if not ids or len(set(ids)) < len(ids) or not all(0 <= ordinal < len(gpus) for ordinal in ids):
+        raise KernelbedError(
+            f"device.ids: {list(ids)} is not a list of different GPUs. Use ids from 0 to {len(gpus) - 1}."
+        )
+    chosen = tuple(gpus[ordinal] for ordinal in ids)
+    if len(models := {gpu.name for gpu in chosen}) > 1:
+        raise KernelbedError(
+            f"device.ids: these are different models ({', '.join(sorted(models))}). Run each on its own."
+        )
+    return chosen
+
+
+def open_device(facts: DeviceFacts) -> Device:
+    if facts.is_gpu:
+        from pipeline.device.cuda import CudaDevice
+
+        return CudaDevice(facts)
+
+    from pipeline.device.host import HostDevice
+
+    return HostDevice(facts)

@@ -1,0 +1,46 @@
+"""What goes into the compiler, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Build:
+    """One kernel to compile. `kernels/include` is always on the include path."""
+
+    source: Path
+    entry: str  # a C++ name, template arguments included: "ns::gemm<64, 64>"
+    defines: tuple[tuple[str, str], ...] = ()
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    force_include: tuple[Path, ...] = ()  # read before the source
+    symbols: tuple[str, ...] = ()  # __constant__ or __device__ variables that a launch sets
+
+
+@dataclass(frozen=True)
+class Parameter:
+    type_name: str  # as a C++ programmer reads it: "const float*"
+    kind: Literal["pointer", "signed", "unsigned", "float", "bool", "struct"]
+    size: int
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    spill_bytes: int
+    static_shared_bytes: int
+    max_threads: int | None = None  # from __launch_bounds__
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled kernel. It is small: the code stays in the cache, where any local process can load it."""
+
+    key: str  # hash of everything that decided the code
+    path: Path  # a cubin, or a shared library for the host device
+    lowered_name: str
+    lowered_symbols: Mapping[str, str]
+    parameters: tuple[Parameter, ...]
+    resources: Resources

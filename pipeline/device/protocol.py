@@ -1,0 +1,114 @@
+"""What every device offers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pipeline.device.launch import Dim3
+from pipeline.device.program import Binary
+
+Work = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    """All that planning may know of a device. The host takes its limits from the architecture it stands in for."""
+
+    kind: Literal["cuda", "host"]
+    ordinal: int
+    name: str
+    arch: str  # NVRTC's target, such as "sm_90a"
+    capability: tuple[int, int]
+    sm_count: int
+    shared_bytes_per_block: int  # with opt-in
+    shared_bytes_per_sm: int
+    l2_bytes: int
+    memory_bytes: int
+    clock_hz: float = 0  # 0 where unknown
+    bandwidth: float = 0  # peak bytes a second; 0 where unknown
+    driver: str = ""
+    max_threads_per_block: int = 1024
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind == "cuda"
+
+    @property
+    def has_tma(self) -> bool:
+        return self.is_gpu and self.capability >= (9, 0)
+
+    @property
+    def has_wgmma(self) -> bool:
+        return self.is_gpu and self.capability == (9, 0)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0
+    cluster: Dim3 | None = None
+    cooperative: bool = False
+    overlap: bool = False
+
+
+@dataclass(frozen=True)
+class TensorMapSpec:
+    """The arguments of cuTensorMapEncodeTiled."""
+
+    pointer: int
+    dtype: str
+    extent: tuple[int, ...]
+    stride_bytes: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle: int
+    l2_promotion: int
+
+
+class Kernel(Protocol):
+    def best_block(self, shared_bytes: int) -> int:
+        """The block size with the best occupancy."""
+
+    def resident_blocks(self, threads: int, shared_bytes: int, cluster: Dim3 | None = None) -> int:
+        """How many blocks the whole device holds at once."""
+
+    def symbol(self, name: str) -> tuple[int, int]:
+        """Address and size of one of the build's symbols."""
+
+    def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
+        """A call that queues one launch. Raises NotSupported for a geometry past the device's limits."""
+
+
+class Device(Protocol):
+    """One in-order queue of work. Any call may raise DeviceError for a fault of an earlier launch."""
+
+    facts: DeviceFacts
+
+    def allocate(self, nbytes: int) -> int:
+        """An address aligned to 256 bytes. Raises MemoryError."""
+
+    def free(self, pointer: int) -> None: ...
+
+    def free_bytes(self) -> int: ...
+
+    def upload(self, pointer: int, data: np.ndarray) -> None:
+        """Copies a contiguous array's bytes; the array may be reused on return."""
+
+    def download(self, pointer: int, nbytes: int) -> np.ndarray:
+        """Waits for queued work, and returns the bytes as uint8."""
+
+    def copy(self, destination: int, source: int, nbytes: int) -> None: ...
+
+    def memset(self, pointer: int, byte: int, nbytes: int) -> None: ...
+
+    def load(self, binary: Binary) -> Kernel:
+        """Keeps recently used kernels loaded, so a repeated call is cheap."""
+
+    def tensor_map(self, spec: TensorMapSpec) -> bytes: ...
+
+    def synchronize(self) -> None: ...
+
+    def time(self, samples: Sequence[tuple[Work, Work]]) -> list[float]:
+        """Runs each (prepare, work) in order, and returns the milliseconds that each `work` took."""

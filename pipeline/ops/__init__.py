@@ -1,0 +1,1 @@
+"""Operations on a device's tensors: fill, compare, references, timing and GEMM."""

@@ -1,0 +1,1 @@
+"""GEMM: the problem, the built-in kernels, references and cuBLAS."""

@@ -1,0 +1,41 @@
+"""What a reference is: something that says, before the launch, what the outputs must be."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from pipeline.device.protocol import Device
+from pipeline.ops.tolerance import Tolerance
+from pipeline.tensor.fill import Fill
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The case's tensors as they are before the launch. A reference must leave them so."""
+
+    device: Device
+    tensors: Mapping[str, TensorRef]
+    fills: Mapping[str, Fill | None]
+    allocate: Callable[[TensorSpec], TensorRef]  # memory that lives as long as the expectations are kept
+    is_exact_pass: bool = False
+
+
+@dataclass(frozen=True)
+class Expectation:
+    tensor: str
+    expected: TensorRef  # of the tensor's shape, in any layout
+    tolerance: Tolerance
+    region: tuple[tuple[int, int], ...] | None = None  # start and stop on each axis of the shape
+    warnings: tuple[str, ...] = ()
+
+
+class Reference(Protocol):
+    """Frozen, hashable and picklable: equal references on equal inputs share their expectations between cases."""
+
+    @property
+    def name(self) -> str: ...
+
+    def expect(self, inputs: Inputs) -> list[Expectation]:
+        """Raises NotSupported, with the reason, for what it cannot compute."""

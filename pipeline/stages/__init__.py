@@ -1,0 +1,1 @@
+"""One case: its plan, and the steps that a worker takes it through."""

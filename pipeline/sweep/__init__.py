@@ -1,0 +1,1 @@
+"""Many cases: workers, resume, search and launchers."""

@@ -1,0 +1,1 @@
+"""Element types, layouts and tensor references. NumPy only."""
