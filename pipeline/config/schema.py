@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from pipeline.config.sweep_schema import SweepConfig
+
 Value = bool | int | float | str | None
 Expr = int | float | str  # a number, or an expression over `problem` and `kernel.params`
 Dims = Expr | list[Expr]
@@ -31,7 +33,7 @@ class Distribution:
     stddev: Expr = 1
     start: Expr = 0
     delta: Expr = 1
-    value: Expr = 0
+    value: Expr | None = None
     density: Expr = 1
     scale: int | None = None
     element_bits: int = 16
@@ -155,12 +157,6 @@ class OutputConfig:
     tensors: Literal["auto", "all", "none"] = "auto"
     resume: bool = False
     compression: Literal["auto", "gzip", "none"] = "auto"
-
-
-@dataclass(frozen=True, kw_only=True)
-class SweepConfig:
-    constraints: list[str] = field(default_factory=list)
-    problems: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,2 @@
+# The GPU if there is one, else the host.
+kind: auto

@@ -1,0 +1,2 @@
+# The same CUDA source, run on the CPU.
+kind: host

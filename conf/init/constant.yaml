@@ -1,0 +1,2 @@
+# init.value everywhere.
+kind: constant

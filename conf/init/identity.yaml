@@ -1,0 +1,2 @@
+# Ones on the diagonal, zeros elsewhere.
+kind: identity

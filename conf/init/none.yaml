@@ -1,0 +1,2 @@
+# Inputs are not filled.
+kind: none

@@ -1,0 +1,2 @@
+# Normal, with init.mean and init.stddev.
+kind: normal

@@ -1,0 +1,2 @@
+# init.start + init.delta * (logical index).
+kind: sequential

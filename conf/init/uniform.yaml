@@ -1,0 +1,2 @@
+# Uniform from init.min to init.max.
+kind: uniform

@@ -1,0 +1,2 @@
+# cuBLAS itself, as the kernel under test.
+builtin: cublas

@@ -1,0 +1,3 @@
+# TMA and wgmma, for Hopper.
+builtin: gemm_hopper
+params: {}  # tunables; those left out are chosen by rule

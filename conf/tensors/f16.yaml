@@ -1,0 +1,4 @@
+# Half precision throughout.
+A: {dtype: f16}
+B: {dtype: f16}
+C: {dtype: f16}

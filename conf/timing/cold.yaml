@@ -1,0 +1,3 @@
+# The L2 cache is emptied before each sample.
+enabled: true
+mode: cold

@@ -1,0 +1,2 @@
+# No timing.
+enabled: false

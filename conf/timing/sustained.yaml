@@ -1,0 +1,3 @@
+# Samples are taken after timing.sustain_s seconds of load.
+enabled: true
+mode: sustained

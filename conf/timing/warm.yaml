@@ -1,0 +1,3 @@
+# Operands stay in the L2 cache between samples.
+enabled: true
+mode: warm

@@ -1,0 +1,3 @@
+# A GEMM is checked against all three references.
+enabled: true
+references: [device, host, cublas]

@@ -1,0 +1,3 @@
+# A GEMM is checked against cuBLAS.
+enabled: true
+references: [cublas]

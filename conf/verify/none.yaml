@@ -1,0 +1,2 @@
+# No check: cases end as not_verified.
+enabled: false

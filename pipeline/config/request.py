@@ -1,0 +1,203 @@
+"""What a command asks for: the axes of its sweep, and the config at any point of them.
+
+From weakest to strongest: conf/config.yaml, the groups that the experiment picks, the experiment's own values, groups
+chosen on the command line, values from the command line, the point.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.experiment import Experiment, HydraSettings, read_experiment
+from pipeline.config.groups import Groups
+from pipeline.config.interpolation import interpolate
+from pipeline.config.overrides import Axis, Override, parse_override
+from pipeline.config.paths import from_command_line
+from pipeline.config.rules import build_config, normalised
+from pipeline.config.schema import Config
+from pipeline.config.tree import ABSENT, Tree, assign, leaves, merge, select
+from pipeline.config.yaml_text import dump
+from pipeline.errors import ConfigError, suggestion
+from pipeline.resources import CONF
+
+__all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_tree"]
+
+_GEMM_SECTIONS = ("problem", "tensors", "kernel")
+_USERS_NAMES = ("problem", "kernel.params", "tensors")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """Its trees share parts with those of other cases: copy before changing one."""
+
+    config: Config
+    tree: Tree
+    unresolved: Tree
+    choices: dict[str, str]  # the groups that the experiment, the command line or the point chose
+
+
+@dataclass(frozen=True)
+class _Composition:
+    tree: Tree
+    experiment: Experiment
+    choices: dict[str, str]
+
+
+class Request:
+    def __init__(self, source: Path | Experiment | None, words: Sequence[str], multirun: bool, groups: Groups) -> None:
+        self._groups = groups
+        self._current = Path.cwd()
+        self._now = datetime.now()
+        self._compositions: dict[tuple[tuple[str, str], ...], _Composition] = {}
+        self._experiment = read_experiment(source, groups) if isinstance(source, Path) else source
+
+        hydra = HydraSettings()
+        typed: dict[str, Override] = {}
+        for override in (parse_override(word, groups) for word in words):
+            if override.key.split(".")[0].split("/")[0] == "hydra":
+                hydra.set(override.key, override.value, groups)
+            else:
+                typed.pop(override.key, None)
+                typed[override.key] = override
+        swept = hydra.sweep | {key: item for key, item in typed.items() if isinstance(item.value, Axis)}
+        fixed = {key: item.value for key, item in typed.items() if key not in swept}
+        self._choices, self._values = self._split(fixed)
+
+        self._typed_keys = {*swept, *fixed}
+        own = self._own_sweep(swept)
+        is_multirun = multirun or next(
+            (mode for mode in (hydra.is_multirun, own.is_multirun) if mode is not None), None
+        )
+        if swept and not is_multirun:
+            key = next(iter(swept))
+            raise ConfigError(
+                f"{key}: several values make a sweep. Add -m to sweep them, or write {key}=[a,b] for a list."
+            )
+        self.skips_own_sweep = bool(own.sweep) and not is_multirun
+        if is_multirun:
+            swept = {key: item for key, item in own.sweep.items() if not self._is_overridden(key)} | swept
+        self._added = [item.key for item in (*typed.values(), *swept.values()) if item.is_addition]
+        self.axes: list[Axis] = [item.value for item in swept.values()]
+        self.base: Config = self.resolve({}).config
+        for _ in self.probes():
+            pass
+
+    def probes(self) -> Iterator[Resolved]:
+        """The first point, then each other value of each axis in turn: enough to find a misspelt one."""
+        yield self.resolve({})
+        for axis in self.axes:
+            for value in axis.probes[1:]:
+                yield self.resolve({axis.key: value})
+
+    def resolve(self, point: Mapping[str, object]) -> Resolved:
+        """`point` may set any key or group. Axes that it leaves out take their first value."""
+        first = {axis.key: axis.probes[0] for axis in self.axes if axis.key not in point}
+        choices, values = self._split(first | dict(point))
+        composition = self._compose(self._choices | choices)
+        tree = composition.tree
+        for key, value in values.items():
+            tree = self._assign(tree, key, value, composition.experiment)
+        tree = _with_short_forms_expanded(tree)
+        resolved = normalised(interpolate(tree, self._now))
+        return Resolved(build_config(resolved, composition.experiment.folder), resolved, tree, composition.choices)
+
+    def _split(self, settings: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+        choices = {
+            key: str(value)
+            for key, value in settings.items()
+            if key in self._groups.options and not isinstance(value, dict) and value is not ABSENT
+        }
+        return choices, {key: value for key, value in settings.items() if key not in choices}
+
+    def _experiment_of(self, choices: Mapping[str, str]) -> Experiment:
+        if "experiment" not in choices:
+            return self._experiment or Experiment(self._current)
+        if self._experiment:
+            raise ConfigError(f"experiment={choices['experiment']}: a file is given too. Use one or the other.")
+        return read_experiment(self._groups.file("experiment", choices["experiment"]), self._groups)
+
+    def _own_sweep(self, swept: Mapping[str, Override]) -> HydraSettings:
+        for name in swept["experiment"].value.values if "experiment" in swept else ():
+            if self._experiment_of({"experiment": name}).hydra.sweep:
+                raise ConfigError(f"experiment={name}: it is a sweep itself, so run it on its own.")
+        own = self._experiment_of(self._choices).hydra
+        is_named_sweep = "experiment" in self._choices and own.sweep and own.is_multirun is None
+        return replace(own, is_multirun=True) if is_named_sweep else own
+
+    def _is_overridden(self, key: str) -> bool:
+        """Whether the command line sets a key that the experiment would sweep."""
+        if key in self._typed_keys:
+            return True
+        group = key.split(".")[0]
+        if group in self._choices:
+            if select(self._groups.compose({group: self._choices[group]}, None), key) is not ABSENT:
+                return True
+        return any(key in leaves(value, name) for name, value in self._values.items())
+
+    def _compose(self, chosen: dict[str, str]) -> _Composition:
+        identity = tuple(sorted(chosen.items()))
+        if identity not in self._compositions:
+            experiment = self._experiment_of(chosen)
+            tree = self._layers(experiment, {group: name for group, name in chosen.items() if group != "experiment"})
+            for key, value in self._values.items():
+                tree = self._assign(tree, key, value, experiment)
+            self._compositions[identity] = _Composition(tree, experiment, experiment.choices | chosen)
+        return self._compositions[identity]
+
+    def _layers(self, experiment: Experiment, chosen: dict[str, str]) -> Tree:
+        choices = experiment.choices | chosen
+        tree = {} if experiment.is_complete else self._groups.compose(choices, "config")
+        if experiment.has_own_kernel:
+            for group in {*choices} & {*_GEMM_SECTIONS}:
+                if self._groups.file(group, choices[group]).is_relative_to(CONF):
+                    raise ConfigError(
+                        f"{group}={choices[group]}: this is for the built-in GEMMs, and the experiment has a kernel of "
+                        f"its own. Set the keys under {group} one by one."
+                    )
+            tree = {key: value for key, value in tree.items() if key not in _GEMM_SECTIONS}
+        tree = merge(tree, experiment.tree)
+        # Composing is slow, and a shipped group sets only the section of its own name.
+        if chosen and (experiment.is_complete or self._groups.config_dirs or chosen.keys() & experiment.tree.keys()):
+            tree = merge(tree, self._groups.compose(chosen, None))
+        return _with_short_forms_expanded(tree)
+
+    def _assign(self, tree: Tree, key: str, value: Any, experiment: Experiment) -> Tree:
+        if experiment.has_own_kernel and not any(f"{key}.".startswith(f"{added}.") for added in self._added):
+            for leaf in leaves(value, key):
+                _check_name_exists(tree, leaf)
+        if key in self._typed_keys:
+            value = from_command_line(value, key, self._current, experiment.folder)
+        return assign(tree, key, value)
+
+
+def _check_name_exists(tree: Tree, key: str) -> None:
+    for section in _USERS_NAMES:
+        if key.startswith(f"{section}."):
+            name = key.removeprefix(f"{section}.").split(".")[0]
+            names = names if isinstance(names := select(tree, section), dict) else {}
+            if name not in names:
+                raise ConfigError(
+                    f"{section}.{name}: the experiment has no such name. {suggestion(name, names)} "
+                    f"To add it, write +{key}=VALUE."
+                )
+
+
+def _with_short_forms_expanded(tree: Tree) -> Tree:
+    """`init: uniform` on a tensor means `init: {kind: uniform}`."""
+    for name, tensor in tensors.items() if isinstance(tensors := tree.get("tensors"), dict) else ():
+        if isinstance(tensor, dict) and isinstance(kind := tensor.get("init"), str) and "${" not in kind:
+            tree = merge(tree, {"tensors": {name: {"init": {"kind": kind}}}})
+    return tree
+
+
+def load_request(
+    file: Path | None, overrides: Sequence[str] = (), multirun: bool = False, config_dirs: Sequence[Path] = ()
+) -> Request:
+    return Request(file, overrides, multirun, Groups(tuple(Path(folder).resolve() for folder in config_dirs)))
+
+
+def request_from_tree(unresolved: Tree, folder: Path, overrides: Sequence[str] = ()) -> Request:
+    """A request that starts from a recorded one, and takes nothing from today's defaults."""
+    return Request(Experiment(folder, unresolved, is_complete=True), overrides, False, Groups())

@@ -1,0 +1,116 @@
+"""From a resolved tree to a Config, with the checks that a type alone cannot make."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pipeline.config.schema import Config
+from pipeline.config.tree import Tree, assign, select
+from pipeline.config.typed import build_fields, converter
+from pipeline.config.yaml_text import has_leading_zero, number
+from pipeline.errors import ConfigError, suggestion
+
+GEMM_PROBLEM: dict[str, Any] = {
+    "m": int, "n": int, "k": int, "alpha": float, "beta": float, "batch": int, "accumulator": str | None,
+    "operator": Literal["multiply", "xor", "and"] | None, "fast_accumulation": bool,
+}  # fmt: skip
+GEMM_TENSORS = ("A", "B", "C", "D", "E")
+_BUILTIN_KERNEL_KEYS = ("builtin", "name", "params")
+_OWN_KERNEL = "A kernel of your own needs a file with kernel.source."
+
+# Inclusive.
+BOUNDS: dict[str, tuple[float, float]] = {
+    "seed": (0, 2**63 - 1),
+    "device.timeout_s": (0.001, 1e6),
+    "verify.repeats": (1, 10**6),
+    "timing.warmup": (0, 10**6),
+    "timing.samples": (1, 10**6),
+    "timing.min_samples": (1, 10**6),
+    "timing.max_samples": (1, 10**6),
+    "timing.precision": (0, 1),
+    "timing.budget_s": (0, 1e6),
+    "timing.sustain_s": (0, 1e6),
+}
+
+
+def normalised(tree: Tree) -> Tree:
+    """Gives `problem` and `kernel.params`, whose types the schema leaves open, one spelling for each number."""
+    kernel = tree.get("kernel")
+    is_gemm = isinstance(kernel, dict) and bool(kernel.get("builtin"))
+    for key in ("problem", "kernel.params"):
+        if isinstance(values := select(tree, key), dict):
+            spell = _as_written if not is_gemm else _gemm_value if key == "problem" else _tunable
+            tree = assign(tree, key, {name: spell(value, f"{key}.{name}") for name, value in values.items()})
+    return tree
+
+
+def build_config(tree: Tree, folder: Path) -> Config:
+    for key in ("output.path", "sweep.problems"):
+        if isinstance(path := select(tree, key), str):
+            tree = assign(tree, key, str(folder / path))
+    config = Config(folder=folder, **build_fields(Config, tree, ""))
+    if config.kernel.builtin:
+        _check_gemm(tree, config)
+    _check_bounds(config)
+    for index, stage in enumerate(config.stages):
+        if not isinstance(stage.get("_target_"), str):
+            raise ConfigError(f"stages.{index}: a stage needs a _target_ that names a function of one case.")
+    if not config.stages:
+        raise ConfigError("stages: the list is empty, so nothing would run. Leave it out to get the usual stages.")
+    return config
+
+
+def _as_written(value: Any, key: str) -> Any:
+    if not isinstance(value, str):
+        return value
+    if key.startswith("problem.") and (has_leading_zero(value) or re.fullmatch(r"\W?\d+([,.'\s]\d+)+", value)):
+        if number(value) is None:
+            raise ConfigError(f"{key}: {value} is not a number. Write numbers like 4096, 1_000, 2.5 or 1e-5.")
+    return value if (parsed := number(value)) is None else parsed
+
+
+def _tunable(value: Any, key: str) -> Any:
+    value = _as_written(value, key)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _gemm_value(value: Any, key: str) -> Any:
+    name = key.removeprefix("problem.")
+    if name not in GEMM_PROBLEM:
+        raise ConfigError(f"{key}: a built-in GEMM has no such value. {suggestion(name, GEMM_PROBLEM)} {_OWN_KERNEL}")
+    value = converter(GEMM_PROBLEM[name])(value, key)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ConfigError(f"{key}: {value} is not a finite number.")
+    if GEMM_PROBLEM[name] is int and not 0 <= value < 2**63:
+        raise ConfigError(f"{key}: {value} is not a size. Use a whole number from 0 to 2^63 - 1.")
+    return value
+
+
+def _check_gemm(tree: Tree, config: Config) -> None:
+    if missing := [name for name in ("m", "n", "k") if name not in config.problem]:
+        raise ConfigError(f"problem.{missing[0]}: missing. A built-in GEMM needs m, n and k.")
+    for name, value in tree["kernel"].items():
+        if name not in _BUILTIN_KERNEL_KEYS and value:
+            raise ConfigError(
+                f"kernel.{name}: this does not apply to the built-in {config.kernel.builtin}, whose tunables are under "
+                f"kernel.params. {_OWN_KERNEL}"
+            )
+    for name, tensor in config.tensors.items():
+        if name not in GEMM_TENSORS:
+            advice = suggestion(name, GEMM_TENSORS)
+            raise ConfigError(f"tensors.{name}: a built-in GEMM has no such tensor. {advice} {_OWN_KERNEL}")
+        if tensor.extent is not None:
+            raise ConfigError(f"tensors.{name}.extent: a built-in GEMM takes its extents from problem.m, n and k.")
+
+
+def _check_bounds(config: Config) -> None:
+    for key, (low, high) in BOUNDS.items():
+        value: Any = config
+        for part in key.split("."):
+            value = getattr(value, part)
+        if value is not None and not low <= value <= high:
+            raise ConfigError(f"{key}: {value} is out of range. Use a value from {low} to {high:.0f}.")
+    for name, tolerance in config.verify.tolerance.items():
+        if not (0 <= tolerance.atol < math.inf and 0 <= tolerance.rtol < math.inf):
+            raise ConfigError(f"verify.tolerance.{name}: atol and rtol must be finite, and 0 or more.")
