@@ -1,0 +1,113 @@
+"""Aligned text for the terminal. Nothing is cut and nothing is markup; rich's tables take a millisecond a row."""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from pipeline.errors import Status
+
+_GAP = "  "
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOURS = {status.value: "bold red" if status.failed else "yellow" for status in Status}
+_COLOURS |= {"passed": "green", "faster": "green", "same": "none", "slower": "bold red", "broken": "bold red"}
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: list[str]
+    is_figure: bool = False
+    is_verdict: bool = False  # coloured by its first word
+    folds: bool = False  # moves to a line of its own, as title=value, when the table is too wide
+
+
+def printable(text: str) -> str:
+    """Escape sequences in a name or a message must not reach the terminal."""
+    return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_text(console: Console, text: str, style: str = "none", indent: str = "", hanging: str | None = None) -> None:
+    """Wraps between words only, so that a path stays whole."""
+    lines = _wrapped(console, text, indent, indent if hanging is None else hanging)
+    _emit(console, (Segment(f"{line}\n", Style.parse(style)) for line in lines))
+
+
+def print_fields(console: Console, fields: Sequence[tuple[str, str]]) -> None:
+    """Labels and their values, one under the other. Empty values are left out."""
+    width = max(len(printable(label)) for label, _ in fields)
+    for label, text in fields:
+        if text:
+            style = _colour(text) if label == "status" else "none"
+            print_text(console, text, style, printable(label).ljust(width) + _GAP, " " * width + _GAP)
+
+
+def print_table(console: Console, columns: Sequence[Column]) -> None:
+    texts = [[printable(text) for text in (column.title, *column.cells)] for column in columns]
+    widths = [max(map(cell_len, set(cells))) for cells in texts]
+    too_wide = _has_margin(console) and sum(widths) + len(_GAP) * (len(widths) - 1) > console.width
+    folded = [column for column in columns if too_wide and column.folds]
+    padded = [
+        [_pad(text, width, column.is_figure) for text in cells]
+        for column, cells, width in zip(columns, texts, widths, strict=True)
+        if not (too_wide and column.folds)
+    ]
+    verdict = next((index for index, column in enumerate(columns) if column.is_verdict), 0)
+    title, *rows = zip(*padded, strict=True)
+    segments = [Segment(_GAP.join(title).rstrip() + "\n", Style(bold=True))]
+    for index, row in enumerate(rows):
+        line, start = _GAP.join(row).rstrip(), sum(len(cell) + len(_GAP) for cell in row[:verdict])
+        end = start + len(row[verdict])
+        segments += [Segment(line[:start]), Segment(line[start:end], Style.parse(_colour(row[verdict])))]
+        segments.append(Segment(line[end:] + "\n"))
+        if folded:
+            words = [printable(f"{column.title}={column.cells[index]}") for column in folded if column.cells[index]]
+            segments += (Segment(f"{line}\n", Style.parse("dim")) for line in _packed(words, console.width))
+    _emit(console, segments)
+
+
+def _emit(console: Console, segments: Iterable[Segment]) -> None:
+    console.print(Segments(segments), crop=False, end="")
+
+
+def _has_margin(console: Console) -> bool:
+    """A pipe has no right margin, so there each case keeps to one line, for grep."""
+    return console.is_terminal or "COLUMNS" in os.environ
+
+
+def _wrapped(console: Console, text: str, first: str, rest: str) -> list[str]:
+    lines: list[str] = []
+    for line in map(printable, text.replace("\r\n", "\n").split("\n")):
+        indent = rest if lines else first
+        if not _has_margin(console) or len(indent) + len(line) <= console.width:
+            lines.append((indent + line).rstrip())
+        else:
+            wrapper = textwrap.TextWrapper(console.width, indent, rest, break_long_words=False, break_on_hyphens=False)
+            lines += wrapper.wrap(line)
+    return lines
+
+
+def _packed(words: list[str], width: int) -> list[str]:
+    lines: list[str] = []
+    for word in words:
+        if lines and len(lines[-1]) + len(word) < width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(f"{_GAP * 2}{word}")
+    return lines
+
+
+def _pad(text: str, width: int, right: bool) -> str:
+    if not text.isascii():
+        width += len(text) - cell_len(text)
+    return text.rjust(width) if right else text.ljust(width)
+
+
+def _colour(text: str) -> str:
+    return "dim" if "(superseded)" in text else _COLOURS.get(text.partition(" ")[0], "none")

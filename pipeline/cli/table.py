@@ -1,0 +1,200 @@
+"""Cases on the terminal: many as a table, one in detail."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from pipeline.cli.layout import Column, print_fields, print_table, print_text
+from pipeline.errors import Status
+from pipeline.results import wording
+from pipeline.results.reader import Results
+from pipeline.results.record import CaseRecord, Value, Verification
+from pipeline.results.selection import best_rows, problems, ranked_rows
+from pipeline.results.summary import Summary, as_text, describes_problem
+from pipeline.results.wording import assignments, counted, duration, figure
+
+
+def print_cases(console: Console, results: Results, best: bool = False) -> None:
+    rows = list(range(len(results)))
+    print_rows(console, results.table, best_rows(results.table, rows) if best else rows)
+    if best:
+        print_problems_without_best(console, results.table, rows)
+
+
+def print_problems_without_best(console: Console, summary: Summary, rows: list[int]) -> None:
+    if count := sum(not ranked_rows(summary, group) for group in problems(summary, rows)):
+        print_text(
+            console, f"No best for {counted(count, 'problem')}: only a passed, timed case can be best.", "yellow"
+        )
+
+
+def print_outcome(console: Console, record: CaseRecord, path: Path | None = None) -> None:
+    """One run's result, with any failure and warning in full."""
+    print_fields(console, _outcome_fields(record))
+    _print_explanation(console, record)
+    if path:
+        print_text(console, f"Results: {path}")
+
+
+def print_case(console: Console, results: Results, case: str) -> None:
+    """All that the file knows of one case."""
+    found = results.case(case)
+    record, outcome = found.record, found.record.outcome
+    superseded = "yes: a later case has the same config, and other sources" if found.row["superseded"] else ""
+    print_fields(console, [("case", record.case), ("superseded", superseded), *_outcome_fields(record)])
+    _print_explanation(console, record)
+    sections = {
+        "Checks": list(_check_fields(outcome.verification)),
+        "Tensors": [(name, _tensor_text(record, name)) for name in {**outcome.checksums, **outcome.tensors}],
+        "Timing": [
+            *((name, _samples_text(samples)) for name, samples in outcome.samples.items()),
+            *((name, figure(value)) for name, value in outcome.timing.items()),
+        ],
+        "Provenance": [(name, as_text(value)) for name, value in record.provenance.items()],
+    }
+    for title, fields in sections.items():
+        if fields:
+            print_text(console, f"\n{title}", "bold")
+            print_fields(console, [(f"  {label}", text) for label, text in fields])
+    for title, text in {"Sources": "\n".join([*record.sources, *record.data_files]), "Config": record.config}.items():
+        if text:
+            print_text(console, f"\n{title}", "bold")
+            print_text(console, text.rstrip(), indent="  ")
+
+
+def status_counts(summary: Summary, rows: Sequence[int]) -> str:
+    statuses, superseded = summary["status"], summary["superseded"]
+    counts = Counter("superseded" if superseded[row] else statuses[row] for row in rows)
+    parts = [f"{counts[status]:,} {status}" for status in (*Status, "superseded") if counts[status]]
+    return counted(len(rows), "case") + (f": {', '.join(parts)}" if parts else "")
+
+
+def print_rows(console: Console, summary: Summary, rows: list[int], extra: Sequence[str] = ()) -> None:
+    """What the rows share, a table of the rest with any `extra` columns, then their causes and warnings."""
+    if not rows:
+        return
+    shared, differing, figures = wording.brief_columns(summary, rows)
+    heading = {name: summary[name][rows[0]] for name in shared}
+    print_fields(console, _setting_fields({name: value for name, value in heading.items() if value is not None}))
+    print_text(console, "")
+    names = list(dict.fromkeys(["case", "status", *differing, *figures, *extra]))
+    columns = [
+        Column(
+            title,
+            wording.column_text(summary, name, rows),
+            is_figure=summary.kind(name) in ("int", "float"),
+            is_verdict=name == "status",
+            folds=name not in ("case", "status", *figures),
+        )
+        for name, title in zip(names, wording.titles(names), strict=True)
+    ]
+    print_table(console, columns)
+    _print_notes(console, summary, rows)
+
+
+def _print_notes(console: Console, summary: Summary, rows: list[int]) -> None:
+    """Each cause and each warning once, with the cases that have it."""
+    notes: dict[tuple[str, str], list[int]] = {}
+    statuses, messages, warnings = summary["status"], summary["message"], summary["warnings"]
+    for row in rows:
+        if messages[row]:
+            notes.setdefault((str(statuses[row]), as_text(messages[row]).partition("\n")[0]), []).append(row)
+        for warning in as_text(warnings[row]).splitlines():
+            notes.setdefault(("warning", warning), []).append(row)
+    firsts = wording.column_text(summary, "case", [group[0] for group in notes.values()])
+    lines = [
+        f"{kind} ({case}{f' and {len(group) - 1:,} more' if group[1:] else ''}): {text}"
+        for ((kind, text), group), case in zip(notes.items(), firsts, strict=True)
+    ]
+    if lines:
+        print_text(console, "\n".join(["", *lines]), hanging="")
+
+
+def _setting_fields(columns: Mapping[str, Value]) -> list[tuple[str, str]]:
+    problem = {name: value for name, value in columns.items() if name.startswith("problem.")}
+    params = {name: value for name, value in columns.items() if name.startswith("kernel.params.")}
+    tensors: dict[str, list[str]] = {}
+    for name, value in columns.items():
+        if describes_problem(name) and name not in problem:
+            tensors.setdefault(name.removeprefix("tensors.").rpartition(".")[0], []).append(as_text(value))
+    known = {"device", "kernel", *params, *filter(describes_problem, columns)}
+    return [
+        ("device", as_text(columns.get("device"))),
+        ("kernel", f"{as_text(columns.get('kernel'))} {assignments(params)}".strip()),
+        ("problem", assignments(problem)),
+        ("tensors", ", ".join(f"{name} {' '.join(words)}" for name, words in tensors.items())),
+        ("settings", assignments({name: value for name, value in columns.items() if name not in known})),
+    ]
+
+
+def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
+    metrics = {name: value for name, value in record.outcome.metrics.items() if value == value}
+
+    def phrase(template: str, name: str, digits: int = 4) -> str:
+        return template.format(figure(metrics[name], digits)) if name in metrics else ""
+
+    def share(template: str, name: str) -> str:
+        return template.format(metrics[name]) if isinstance(metrics.get(name), int | float) else ""
+
+    versus = f"{wording.ratio(metrics.get('cublas_ratio'))} its speed" if "cublas_ratio" in metrics else ""
+    phrases = {
+        "error": [
+            phrase("{} max abs", "max_abs_error", 3),
+            "not deterministic" if metrics.get("deterministic") in (False,) else "",
+        ],
+        "time": [_time_text(record, metrics)],
+        "speed": [phrase("{} TFLOP/s", "tflops"), phrase("{} GB/s", "gbps"), share("{:.0%} of peak", "peak_share")],
+        "vs cuBLAS": [versus, f"cuBLAS takes {duration(metrics.get('cublas_time_ms'))}" if versus else ""],
+        "resources": [
+            phrase("{} registers", "registers"),
+            phrase("{} bytes spilled", "spill_bytes"),
+            phrase("{} bytes shared", "shared_bytes"),
+            share("{:.0%} occupancy", "occupancy"),
+        ],
+    }
+    measured = [(label, ", ".join(filter(None, parts))) for label, parts in phrases.items()]
+    return [("status", str(record.outcome.status)), *_setting_fields(record.columns), *measured]
+
+
+def _time_text(record: CaseRecord, metrics: Mapping[str, Value]) -> str:
+    if "time_ms" not in metrics:
+        return ""
+    text = duration(metrics["time_ms"])
+    if wording.on_host(record.columns.get("device")):
+        text += " host time, which says nothing of a GPU"
+    if samples := record.outcome.samples.get("samples_ms"):
+        text += f"\nmedian of {counted(len(samples), 'sample')}"
+        if "time_ms_low" in metrics and "time_ms_high" in metrics:
+            text += f", 95% interval {duration(metrics['time_ms_low'])} to {duration(metrics['time_ms_high'])}"
+    if metrics.get("time_overhead_ms"):
+        text += f"\nan empty kernel reads {duration(metrics['time_overhead_ms'])}, which is not taken off"
+    return text
+
+
+def _print_explanation(console: Console, record: CaseRecord) -> None:
+    outcome = record.outcome
+    if outcome.message:
+        print_text(console, f"\n{outcome.message.rstrip()}", "red" if outcome.status.failed else "none")
+    for warning in outcome.warnings:
+        print_text(console, f"warning: {warning}", "yellow")
+
+
+def _check_fields(checks: Mapping[str, Verification], indent: str = "") -> Iterator[tuple[str, str]]:
+    for name, check in checks.items():
+        verdict = "passed" if check.passed else f"FAILED, {check.mismatches:,} mismatches"
+        errors = f"max abs {figure(float(check.max_abs_error), 3)}, max rel {figure(float(check.max_rel_error), 3)}"
+        stored = f"; stored: {', '.join(check.tensors)}" if check.tensors else ""
+        yield indent + name, f"{verdict}, {errors}{stored}"
+        yield from _check_fields(check.parts, indent + "  ")
+
+
+def _tensor_text(record: CaseRecord, name: str) -> str:
+    tensor = record.outcome.tensors.get(name)
+    stored = f"stored, {tensor.dtype} {' x '.join(map(str, tensor.shape))}" if tensor else "not stored"
+    return f"{stored}, checksum {record.outcome.checksums[name]}" if name in record.outcome.checksums else stored
+
+
+def _samples_text(samples: Sequence[float]) -> str:
+    return f"{len(samples)}, from {duration(min(samples))} to {duration(max(samples))}" if samples else ""

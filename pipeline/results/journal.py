@@ -1,0 +1,130 @@
+"""The finished cases of a run that has not yet published its file: one line each, only ever appended.
+
+A line is three fields with tabs between: a CRC of the other two, the summary row, and the rest of the record. Tables
+need only the row, so they skip the parsing of samples and configs.
+"""
+
+import json
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from pipeline.errors import Status
+from pipeline.results.format import source_hash
+from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
+from pipeline.results.summary import BOOKKEEPING, Row
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The folder beside a results file that holds its unpublished part."""
+
+    results: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.results.with_name(f"{self.results.name}.journal")
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / "cases"
+
+    @property
+    def blobs(self) -> Path:
+        return self.folder / "blobs"
+
+    @property
+    def draft(self) -> Path:
+        return self.folder / "draft"
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / "lock"
+
+
+@dataclass(frozen=True)
+class Entry:
+    offset: int
+    row: Row
+    body: bytes
+
+    def record(self, source_text: Callable[[str], str]) -> CaseRecord:
+        known: dict[str, Any] = dict(self.row.known)
+        body = json.loads(self.body)
+        outcome = Outcome(
+            Status(known["status"]),
+            known["message"],
+            body["warnings"],
+            {name: value for name, value in self.row.measured.items() if value is not None},
+            body["samples"],
+            body["timing"],
+            body["checksums"],
+            _tensors(body["tensors"]),
+            _verifications(body["verification"]),
+        )
+        return CaseRecord(
+            known["case"],
+            known["slot"],
+            body["config"],
+            body["request"],
+            {name: value for name, value in known.items() if name not in BOOKKEEPING},
+            body["provenance"],
+            {path: source_text(name) for path, name in body["sources"].items()},
+            outcome,
+            body["data_files"],
+        )
+
+
+def encode(record: CaseRecord) -> bytes:
+    outcome = record.outcome
+    body = {
+        "config": record.config,
+        "request": record.request,
+        "provenance": record.provenance,
+        "sources": {str(path): source_hash(text) for path, text in record.sources.items()},
+        "data_files": record.data_files,
+        "warnings": outcome.warnings,
+        "samples": outcome.samples,
+        "timing": outcome.timing,
+        "checksums": outcome.checksums,
+        "tensors": outcome.tensors,
+        "verification": outcome.verification,
+    }
+    fields = f"{_ENCODER.encode(Row.of(record))}\t{_ENCODER.encode(body)}\n".encode()
+    return b"%08x\t%b" % (zlib.crc32(fields), fields)
+
+
+def entries(journal: BinaryIO, start: int = 0) -> Iterator[Entry]:
+    """The whole lines from `start` on. Leaves the file at the start of a torn last line, or else at its end."""
+    offset = journal.seek(start)
+    while (line := journal.readline()).endswith(b"\n"):
+        crc, _, fields = line.partition(b"\t")
+        if crc == b"%08x" % zlib.crc32(fields):  # a damaged line costs its own case only, which a resume runs again
+            row, _, body = fields.partition(b"\t")
+            yield Entry(offset, Row(*json.loads(row)), body)
+        offset += len(line)
+    journal.seek(offset)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else vars(value)
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)
+
+
+def _tensors(tensors: dict[str, Any]) -> dict[str, StoredTensor]:
+    return {name: StoredTensor(**{**fields, "shape": tuple(fields["shape"])}) for name, fields in tensors.items()}
+
+
+def _verifications(checks: dict[str, Any]) -> dict[str, Verification]:
+    return {
+        name: Verification(
+            **{**fields, "parts": _verifications(fields["parts"]), "tensors": _tensors(fields["tensors"])}
+        )
+        for name, fields in checks.items()
+    }

@@ -1,0 +1,95 @@
+"""How values read in tables, whether on a terminal, in Markdown or on a page."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from pipeline.results.selection import short_name
+from pipeline.results.summary import Cell, Summary, as_text, varying
+
+ID_DIGITS = 8
+
+_TITLES = {
+    "time_ms": "time",
+    "tflops": "TFLOP/s",
+    "gbps": "GB/s",
+    "cublas_ratio": "vs cuBLAS",
+    "max_abs_error": "max error",
+}
+
+
+def on_host(device: Cell) -> bool:
+    return as_text(device).startswith("host")
+
+
+def figure(value: Cell, digits: int = 4) -> str:
+    """Significant digits, with an exponent only where a number is very large or small."""
+    if not isinstance(value, float) or not math.isfinite(value) or value == 0:
+        return as_text(value)
+    if not 1e-3 <= abs(value) < 1e7:
+        return f"{value:.{min(digits, 3) - 1}e}"
+    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def duration(milliseconds: Cell) -> str:
+    if not isinstance(milliseconds, int | float):
+        return as_text(milliseconds)
+    return f"{figure(milliseconds * 1e3)} us" if milliseconds < 1 else f"{figure(float(milliseconds))} ms"
+
+
+def assignments(values: Mapping[str, Cell]) -> str:
+    """Settings in brief: m=128 A.dtype=f16 BM=64."""
+    names = short_names(values)
+    return " ".join(f"{names[name]}={as_text(value)}" for name, value in values.items() if value is not None)
+
+
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """Each column's short name, or its full one where two would be alike."""
+    short = {name: short_name(name) for name in names}
+    taken = list(short.values())
+    return {name: brief if taken.count(brief) == 1 else name for name, brief in short.items()}
+
+
+def brief_columns(summary: Summary, rows: list[int]) -> tuple[list[str], list[str], list[str]]:
+    """For a table of these rows: the settings that all share, those that differ, and the main figures measured."""
+    settings = ["device", "kernel", *summary.settings]
+    differing = varying(summary, settings, rows)
+    figures = [name for name in _TITLES if any(summary[name][row] is not None for row in rows)]
+    if "cublas_ratio" in figures and "gbps" in figures:
+        figures.remove("gbps")
+    return [name for name in settings if name not in differing], differing, figures
+
+
+def titles(names: list[str]) -> list[str]:
+    return [_TITLES.get(name, short) for name, short in short_names(names).items()]
+
+
+def column_text(summary: Summary, name: str, rows: list[int]) -> list[str]:
+    column = summary[name]
+    if name == "case":
+        digits = ID_DIGITS
+        while len({as_text(case)[:digits] for case in column}) < len(column):
+            digits += 2
+        return [as_text(column[row])[:digits] for row in rows]
+    if name == "status":
+        superseded = summary["superseded"]
+        return [as_text(column[row]) + (" (superseded)" if superseded[row] else "") for row in rows]
+    if name == "time_ms":
+        devices = summary["device"]
+        return [timed(column[row], devices[row]) for row in rows]
+    if name == "cublas_ratio":
+        return [ratio(column[row]) for row in rows]
+    if name in summary.measured:
+        return [figure(column[row], 3 if name == "max_abs_error" else 4) for row in rows]
+    return [as_text(column[row]) for row in rows]
+
+
+def timed(milliseconds: Cell, device: Cell) -> str:
+    return duration(milliseconds) + (" host" if milliseconds is not None and on_host(device) else "")
+
+
+def ratio(value: Cell) -> str:
+    return f"{value:.3f}x" if isinstance(value, int | float) else as_text(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,257 @@
+"""Recording a run: each case goes to the journal at once, and results.h5 is replaced in one step at the end."""
+
+import fcntl
+import os
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import lru_cache, partial
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from pipeline.errors import ConfigError, KernelbedError, Status
+from pipeline.results import blobs, journal
+from pipeline.results.draft import Draft
+from pipeline.results.reader import Results, open_results
+from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
+from pipeline.results.selection import current_rows
+from pipeline.results.summary import Summary
+
+_CATCH_UP_S = 0.25  # how often the journal is synced to the disk and copied into the draft
+
+
+class Recorder:
+    """A context manager. Leaving it publishes the cases added so far, whatever the reason for leaving."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], resume: bool = False, compression: str = "auto", key: str = "output.path"
+    ) -> None:
+        self.path = Path(path)
+        self.finished: dict[str, Status] = {}  # superseded cases are left out: asked for again, they run again
+        self._resume = resume
+        self._compression = compression
+        self._key = key
+        self._staging = journal.Staging(self.path.resolve())
+        self.blob_folder = self._staging.blobs
+        self._earlier: Results | None = None
+        self._offsets: dict[str, int] = {}
+        self._source_texts: set[str] = set()
+        self._length = 0
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            try:
+                self._take_over(cleanup)
+            except OSError as error:
+                raise ConfigError(
+                    f"{self._key}: cannot write {self.path}: {error.strerror}. Choose a file in a writable folder."
+                ) from error
+            self._publisher = _Publisher(self._staging, self._compression, self._earlier)
+            self._publisher.start()
+            cleanup.callback(self._publisher.abandon)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._cleanup:
+            if self._length:
+                try:
+                    self._publisher.finish()
+                except (OSError, RuntimeError, ValueError) as error:  # h5py raises all three for a failed write
+                    raise self._cannot_write(error) from error
+                self._staging.journal.unlink()
+
+    def add(self, record: CaseRecord) -> None:
+        """On return the case outlives this process. A case that is here already is replaced."""
+        for text in record.sources.values():
+            if text not in self._source_texts:
+                blobs.put_source(self.blob_folder, text)
+                self._source_texts.add(text)
+        line, offset = memoryview(journal.encode(record)), self._length
+        try:
+            written = 0
+            while written < len(line):
+                written += os.pwrite(self._journal.fileno(), line[written:], offset + written)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        self._length += len(line)
+        self._offsets[record.case] = offset
+        self.finished[record.case] = record.outcome.status
+
+    def record(self, case: str) -> CaseRecord:
+        """A finished case, of this run or of the one it resumes."""
+        if case not in self._offsets and self._earlier is not None:
+            return self._earlier.record(case)
+        with self._staging.journal.open("rb") as lines:
+            entry = next(journal.entries(lines, self._offsets[case]))
+        return entry.record(partial(blobs.source_text, self.blob_folder))
+
+    def amend(self, case: str, metrics: Mapping[str, Value], samples: Mapping[str, Sequence[float]]) -> None:
+        """Replace some of a finished case's metrics and samples."""
+        record = self.record(case)
+        record.outcome.metrics.update(metrics)
+        record.outcome.samples.update({name: list(values) for name, values in samples.items()})
+        self.add(record)
+
+    def absorb(self, path: str | os.PathLike[str]) -> None:
+        """Add every case of another results file, with its tensors."""
+        with open_results(path) as results:
+            superseded = results.table["superseded"]
+            for case, _ in sorted(results.table.row_of.items(), key=lambda item: not superseded[item[1]]):
+                record = results.record(case)
+                for tensor in (*record.outcome.tensors.values(), *_tensors_in(record.outcome.verification)):
+                    blobs.put_tensor(self.blob_folder, tensor, partial(results.tensor_slabs, tensor))
+                self.add(record)
+
+    def discard(self) -> None:
+        """Forget the journal, so that leaving publishes nothing."""
+        self._publisher.abandon()
+        self._journal.truncate(0)
+        self._length = 0
+
+    def _take_over(self, cleanup: ExitStack) -> None:
+        staging = self._staging
+        if staging.results.is_dir():
+            raise ConfigError(f"{self._key}: {self.path} is a folder. Name a file, such as {self.path / 'results.h5'}.")
+        if staging.results.exists() and not self._resume:
+            raise self._taken("already exists")
+        for folder in reversed(list(takewhile(lambda folder: not folder.exists(), staging.results.parents))):
+            cleanup.callback(_remove_if_empty, folder)
+        cleanup.enter_context(self._lock())
+        cleanup.callback(self._remove_staging)
+        self._journal = cleanup.enter_context(os.fdopen(os.open(staging.journal, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
+        if staging.results.exists() or any(journal.entries(self._journal)):
+            if not self._resume:
+                raise self._taken("already exists" if staging.results.exists() else "has an unfinished run's cases")
+            self._earlier = cleanup.enter_context(open_results(self.path))
+            cases, statuses = self._earlier.table["case"], self._earlier.table["status"]
+            self.finished = {str(cases[row]): Status(str(statuses[row])) for row in current_rows(self._earlier.table)}
+        if self._earlier is not None and self._earlier.unpublished:
+            self._length = self._earlier.journal_length
+        self._journal.truncate(self._length)  # drops a torn last line
+        staging.blobs.mkdir(exist_ok=True)
+        for leftover in (staging.draft, *staging.blobs.glob("*.draft")):
+            leftover.unlink(missing_ok=True)
+        blobs.sync(staging.folder)
+        blobs.sync(staging.folder.parent)
+
+    def _lock(self) -> BinaryIO:
+        while True:
+            self._staging.folder.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as attempt, suppress(FileNotFoundError):
+                lock = attempt.enter_context(self._staging.lock.open("ab"))
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise ConfigError(
+                        f"{self._key}: another run is writing {self.path}. Wait for it to end, or choose another path."
+                    ) from None
+                # A run that ended meanwhile has removed the file that this lock is on.
+                if os.path.samestat(os.fstat(lock.fileno()), self._staging.lock.stat()):
+                    attempt.pop_all()
+                    return lock
+
+    def _remove_staging(self) -> None:
+        staging = self._staging
+        if staging.journal.exists() and staging.journal.stat().st_size:
+            return
+        shutil.rmtree(staging.blobs, ignore_errors=True)
+        for path in (staging.journal, staging.draft, staging.lock):  # the lock last: it lets the next run in
+            path.unlink(missing_ok=True)
+        _remove_if_empty(staging.folder)
+
+    def _taken(self, cause: str) -> ConfigError:
+        remedy = ", or add output.resume=true to continue it" if self._key == "output.path" else ""
+        return ConfigError(f"{self._key}: {self.path} {cause}, and is never overwritten. Choose another path{remedy}.")
+
+    def _cannot_write(self, error: Exception) -> KernelbedError:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        return KernelbedError(
+            f"{self._key}: cannot write {self.path}: {cause}. The finished cases are safe, and `kernelbed show` reads "
+            "them. Make room, then run again with output.resume=true."
+        )
+
+
+class _Publisher(threading.Thread):
+    """Follows the journal into the draft while the run goes on, so that little is left to do at its end."""
+
+    def __init__(self, staging: journal.Staging, compression: str, earlier: Results | None) -> None:
+        super().__init__(name="publisher", daemon=True)
+        self._staging = staging
+        self._compression = compression
+        self._summary = Summary() if earlier is None else earlier.table.copy()
+        self._published = staging.results if staging.results.exists() else None
+        self._ended = threading.Event()
+        self._abandoned = False
+        self._error: Exception | None = None
+
+    def finish(self) -> None:
+        self._ended.set()
+        self.join()
+        if self._error:
+            raise self._error
+        if not self._published and self._staging.results.exists():
+            raise FileExistsError("another program made a file of that name during the run")
+        blobs.sync(self._staging.draft)
+        self._staging.draft.replace(self._staging.results)
+        blobs.sync(self._staging.results.parent)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._ended.set()
+        self.join()
+        self._staging.draft.unlink(missing_ok=True)
+
+    def run(self) -> None:
+        staging, draft = self._staging, None
+        source_text = lru_cache(maxsize=1024)(partial(blobs.source_text, staging.blobs))
+        try:
+            with ExitStack() as files:
+                for entry in self._follow(files.enter_context(staging.journal.open("rb"))):
+                    if self._abandoned:
+                        return
+                    if not draft:
+                        slabs = partial(blobs.tensor_slabs, staging.blobs)
+                        draft = Draft(staging.draft, self._published, slabs, self._compression)
+                        files.callback(draft.close)
+                    draft.put(entry.record(source_text))
+                    self._summary.put(entry.row)
+                if draft and not self._abandoned:
+                    draft.put_summary(self._summary)
+        except Exception as error:  # raised again by `finish`; until then the journal may still have room
+            self._error = error
+            staging.draft.unlink(missing_ok=True)
+
+    def _follow(self, lines: BinaryIO) -> Iterator[journal.Entry]:
+        ended = False
+        while not ended:
+            ended = self._ended.wait(_CATCH_UP_S)
+            if os.fstat(lines.fileno()).st_size > lines.tell():
+                blobs.sync(self._staging.blobs)
+                os.fsync(lines.fileno())
+                yield from journal.entries(lines, lines.tell())
+
+
+def merge(paths: Iterable[str | os.PathLike[str]], into: str | os.PathLike[str]) -> None:
+    """Write one new file with the cases of all. Where two have a case, or a case's slot, the later file wins."""
+    with Recorder(into, key="-o") as recorder:
+        try:
+            for path in paths:
+                recorder.absorb(path)
+        except BaseException:
+            recorder.discard()  # half a merge would look like a whole one
+            raise
+
+
+def _tensors_in(checks: Mapping[str, Verification]) -> Iterator[StoredTensor]:
+    for check in checks.values():
+        yield from check.tensors.values()
+        yield from _tensors_in(check.parts)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
