@@ -1,0 +1,1 @@
+"""The references that a user can hold a kernel to."""

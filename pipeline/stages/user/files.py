@@ -1,0 +1,42 @@
+"""The files that a config names."""
+
+import hashlib
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from pipeline.errors import ConfigError
+
+
+def locate(path: str, folder: Path, key: str) -> Path:
+    found = resolve(path, folder)
+    if not os.path.isfile(found):  # noqa: PTH113, as Path.is_file raises for a name that is too long
+        raise ConfigError(f"{key}: there is no file {found}. Paths start from the experiment's folder, {folder}.")
+    return found
+
+
+@lru_cache(maxsize=1024)
+def resolve(path: str, folder: Path) -> Path:
+    return Path(os.path.normpath(folder / os.path.expanduser(path)))  # noqa: PTH111, as Path's raises for ~nobody
+
+
+def locate_function(text: str, folder: Path, key: str) -> tuple[Path, str]:
+    path, _, name = text.rpartition(":")
+    if not path or not name.strip().isidentifier():
+        raise ConfigError(f"{key}: `{text}` does not name a file and a function. Write it as file.py:name.")
+    return locate(path, folder, key), name.strip()
+
+
+def digest(path: Path, key: str) -> str:
+    """A hash of the file, read again only when it changes."""
+    try:
+        status = path.stat()
+        return _digest(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+    except OSError as error:
+        raise ConfigError(f"{key}: cannot read {path}: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=256)
+def _digest(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
