@@ -79,4 +79,6 @@ def _facts(ordinal: int, driver: str) -> DeviceFacts:
         bandwidth=2 * attribute("MEMORY_CLOCK_RATE") * 1e3 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8,
         driver=driver,
         max_threads_per_block=attribute("MAX_THREADS_PER_BLOCK"),
+        max_threads_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        uuid=check(cu.cuDeviceGetUuid(device)).bytes.hex(),
     )

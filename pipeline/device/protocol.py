@@ -1,5 +1,6 @@
 """What every device offers."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -30,6 +31,8 @@ class DeviceFacts:
     bandwidth: float = 0  # peak bytes a second; 0 where unknown
     driver: str = ""
     max_threads_per_block: int = 1024
+    max_threads_per_sm: int = 2048
+    uuid: str = ""
 
     @property
     def is_gpu(self) -> bool:
@@ -112,3 +115,8 @@ class Device(Protocol):
 
     def time(self, samples: Sequence[tuple[Work, Work]]) -> list[float]:
         """Runs each (prepare, work) in order, and returns the milliseconds that each `work` took."""
+
+
+def launches_block() -> bool:
+    """Whether the driver waits for each launch, so that nothing can be queued ahead of the GPU."""
+    return os.environ.get("CUDA_LAUNCH_BLOCKING", "0") not in ("", "0")

@@ -1,7 +1,7 @@
 """What a reference is: something that says, before the launch, what the outputs must be."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pipeline.device.protocol import Device
@@ -20,6 +20,13 @@ class Inputs:
     fills: Mapping[str, Fill | None]
     allocate: Callable[[TensorSpec], TensorRef]  # memory that lives as long as the expectations are kept
     is_exact_pass: bool = False
+    kept: dict["Reference", list["Expectation"]] = field(default_factory=dict)
+
+    def consult(self, reference: "Reference") -> list["Expectation"]:
+        """Asks each reference once."""
+        if reference not in self.kept:
+            self.kept[reference] = reference.expect(self)
+        return self.kept[reference]
 
 
 @dataclass(frozen=True)

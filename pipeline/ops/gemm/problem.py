@@ -40,6 +40,10 @@ class GemmProblem:
         return self.d.batch
 
     @property
+    def has_whole_scalars(self) -> bool:
+        return float(self.alpha).is_integer() and float(self.beta).is_integer()
+
+    @property
     def flops(self) -> int:
         """Counted as dense, for a sparse A too."""
         return (8 if self.a.dtype.kind == "complex" else 2) * self.batch * self.m * self.n * self.k

@@ -1,0 +1,75 @@
+"""One case on its way through a worker's stages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.config.schema import Config
+from pipeline.device.allocations import Allocations
+from pipeline.device.program import Binary, Build
+from pipeline.device.protocol import Device, Work
+from pipeline.errors import Status
+from pipeline.ops.reference import Expectation
+from pipeline.ops.timing import nothing
+from pipeline.ops.transfer import download
+from pipeline.results.record import Outcome, Value
+from pipeline.stages.checks import Pass
+from pipeline.stages.kept import Kept, PassData
+from pipeline.stages.plan import Plan
+from pipeline.tensor.ref import TensorRef
+
+
+@dataclass
+class Case:
+    """A stage of your own may use `config`, `tensors`, `read`, `report`, `warn` and `fail`. The rest may change."""
+
+    plan: Plan
+    binaries: Mapping[Build, Binary]
+    kept: Kept
+    blob_folder: Path
+    outcome: Outcome = field(default_factory=lambda: Outcome(Status.NOT_VERIFIED))
+    tensors: dict[str, TensorRef] = field(default_factory=dict)
+    launch: Work = nothing
+    current: Pass = field(default_factory=lambda: Pass("given", {}))
+    data: PassData = field(init=False)  # of the current pass
+    expectations: list[tuple[str, Expectation]] = field(default_factory=list)  # each with its reference's name
+    unsupported: dict[str, str] = field(default_factory=dict)  # references that were left out, and why
+    poison_variant: int = 0
+    launches: int = 0  # of the kernel under test, so far
+    seen: dict[tuple[str, int], str] = field(default_factory=dict)  # outputs' checksums that passed, by poison variant
+    checksums: dict[str, str] = field(default_factory=dict)  # as of the last check
+
+    @property
+    def config(self) -> Config:
+        return self.plan.config
+
+    @property
+    def device(self) -> Device:
+        return self.kept.device
+
+    @property
+    def allocations(self) -> Allocations:
+        return self.kept.allocations
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome.status.failed
+
+    def read(self, name: str) -> np.ndarray:
+        """A tensor's logical values."""
+        return download(self.device, self.tensors[name])
+
+    def report(self, column: str, value: Value) -> None:
+        """Adds a column to the summary."""
+        self.outcome.metrics[column] = value
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.outcome.warnings:
+            self.outcome.warnings.append(warning)
+
+    def fail(self, message: str) -> None:
+        """Makes the case `incorrect`. The first cause stands."""
+        if not self.has_failed:
+            self.outcome.status, self.outcome.message = Status.INCORRECT, message

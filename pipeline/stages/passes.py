@@ -1,0 +1,35 @@
+"""Stage: run the kernel on each pass's data, and check every launch."""
+
+from pipeline.errors import Status
+from pipeline.stages.case import Case
+from pipeline.stages.initialize import initialize, reset
+from pipeline.stages.launch import bind_kernel, launch
+from pipeline.stages.verify import consult_references, verify
+
+
+def run_passes(case: Case) -> None:
+    repeats = 1 if case.config.timing.mode == "once" else case.config.verify.repeats
+    for this in case.plan.passes:
+        initialize(case, this)
+        consult_references(case)
+        case.launch = bind_kernel(case)  # after the data, since a constant may be a tensor's contents
+        # An integer has no NaN: only a second, different poison shows that an element was never written.
+        for left in reversed(range(repeats)):
+            reset(case, variant=left % 2)
+            launch(case)
+            verify(case)
+            if case.has_failed:
+                return
+    _conclude(case)
+
+
+def _conclude(case: Case) -> None:
+    outputs = [name for name, tensor in case.plan.tensors.items() if tensor.role in ("output", "inout")]
+    checked = {expectation.tensor for _, expectation in case.expectations}
+    unchecked = [name for name in outputs if name not in checked]
+    if checked and not unchecked:
+        case.outcome.status = Status.PASSED
+    elif checked:
+        case.outcome.message = f"{', '.join(unchecked)} had no reference. Give one, or set role: workspace."
+    else:
+        case.outcome.message = case.outcome.message or case.current.unverified

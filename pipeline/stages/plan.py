@@ -1,0 +1,128 @@
+"""From a config to everything that a worker needs to run it. Planning touches no device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.expressions import number
+from pipeline.config.schema import Config, Expr, TimingConfig
+from pipeline.device.parameters import check_arguments
+from pipeline.device.program import Binary, Build
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError
+from pipeline.ops.gemm.problem import GemmProblem
+from pipeline.ops.kernel import KernelPlan, TensorPlan
+from pipeline.results.record import Value
+from pipeline.stages import gemm
+from pipeline.stages.checks import Pass, plan_passes
+from pipeline.stages.user.kernel import plan_kernel
+from pipeline.stages.user.tensors import Names, plan_tensors, scope
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    tensors: Mapping[str, TensorPlan]  # the config's; the kernel's own workspace is in `kernel`
+    kernel: KernelPlan
+    passes: tuple[Pass, ...]  # the last one's data is what is timed and stored
+    gemm: GemmProblem | None
+    flops: float | None
+    bytes: float | None
+
+    @property
+    def all_tensors(self) -> dict[str, TensorPlan]:
+        return {**self.tensors, **{tensor.spec.name: tensor for tensor in self.kernel.workspace}}
+
+    @property
+    def builds(self) -> tuple[Build, ...]:
+        return tuple(
+            dict.fromkeys([*(launch.build for launch in self.kernel.launches), *self._of_references("builds")])
+        )
+
+    @property
+    def helper_builds(self) -> tuple[Build, ...]:
+        """Worth compiling ahead, but none of the case's own sources."""
+        return tuple(self._of_references("helper_builds"))
+
+    @property
+    def python_files(self) -> tuple[Path, ...]:
+        return self._files("function", "python_files")
+
+    @property
+    def data_files(self) -> tuple[Path, ...]:
+        return self._files("file", "data_files")
+
+    @property
+    def columns(self) -> dict[str, Value]:
+        columns: dict[str, Value] = {"kernel": self.kernel.name}
+        columns |= {f"kernel.params.{name}": value for name, value in self.kernel.params.items() if value is not None}
+        for name, tensor in self.tensors.items():
+            columns[f"tensors.{name}.dtype"] = tensor.spec.dtype.name
+            columns[f"tensors.{name}.layout"] = tensor.spec.layout.name
+        if self.gemm and self.config.kernel.builtin:
+            columns["problem.accumulator"] = self.gemm.accumulator.name
+            columns["problem.operator"] = self.gemm.operator
+        return columns
+
+    def check(self, binaries: Mapping[Build, Binary]) -> None:
+        specs = {name: tensor.spec for name, tensor in self.all_tensors.items()}
+        for launch in self.kernel.launches:
+            check_arguments(launch, binaries[launch.build], specs)
+
+    def _of_references(self, attribute: str) -> list[Any]:
+        checks = (check for each in self.passes for check in each.checks)
+        return list(dict.fromkeys(item for check in checks for item in getattr(check.reference, attribute, ())))
+
+    def _files(self, fill_kind: str, attribute: str) -> tuple[Path, ...]:
+        fills = (tensor.fill for tensor in self.tensors.values())
+        paths = [fill.path for fill in fills if fill and fill.kind == fill_kind and fill.path]
+        return tuple(dict.fromkeys(paths + self._of_references(attribute)))
+
+
+def plan_case(config: Config, facts: DeviceFacts) -> Plan:
+    problem = None
+    if config.kernel.builtin:
+        names = scope(replace(config, kernel=replace(config.kernel, params={})), facts)
+        tensors, problem = gemm.builtin_problem(config, names)
+        kernel = gemm.builtin_kernel(config, problem, facts)
+    else:
+        names = scope(config, facts)
+        tensors = {tensor.spec.name: tensor for tensor in plan_tensors(config, names)}
+        kernel = plan_kernel(config.kernel, config, names, {name: tensor.spec for name, tensor in tensors.items()})
+        if config.verify.gemm:
+            problem = gemm.users_problem(config.verify.gemm, tensors, names)
+            kernel = replace(kernel, math=config.verify.gemm.math or gemm.default_arithmetic(problem))
+    _check_sampling(config.timing)
+    return Plan(
+        config,
+        tensors,
+        kernel,
+        plan_passes(config, facts, names, tensors, kernel, problem),
+        problem,
+        flops=_amount(config.timing.flops, names, "timing.flops", problem and problem.flops),
+        bytes=_amount(config.timing.bytes, names, "timing.bytes", problem and problem.bytes),
+    )
+
+
+def _amount(declared: Expr | None, names: Names, key: str, default: float | None) -> float | None:
+    if declared is None:
+        return default
+    if not (amount := number(declared, names, key)) >= 0:
+        raise ConfigError(f"{key}: {amount} is no count. Use 0 or more.")
+    return amount
+
+
+def _check_sampling(timing: TimingConfig) -> None:
+    least = {
+        "warmup": 0,
+        "samples": 1,
+        "min_samples": 1,
+        "max_samples": 1,
+        "precision": 0,
+        "budget_s": 0,
+        "sustain_s": 0,
+    }
+    for key, lowest in least.items():
+        if (value := getattr(timing, key)) is not None and not value >= lowest:
+            raise ConfigError(f"timing.{key}: {value} is too small. Use {lowest} or more.")

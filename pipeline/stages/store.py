@@ -1,0 +1,60 @@
+"""Stage: checksum every tensor, and write out those that the results file keeps."""
+
+from pipeline.ops.compare import checksum
+from pipeline.ops.fill import fill
+from pipeline.ops.transfer import download_chunks
+from pipeline.results.blobs import write_blob
+from pipeline.results.record import StoredTensor, Verification
+from pipeline.stages.case import Case
+from pipeline.tensor.ref import TensorRef
+
+SMALL_BYTES = 1 << 20
+_CHUNK_BYTES = 32 << 20
+
+
+def store(case: Case) -> None:
+    wanted = case.config.output.tensors
+    for name in (*case.plan.tensors, *(partial.tensor for partial in case.plan.kernel.partials)):
+        ref = case.tensors[name]
+        digest = case.outcome.checksums[name] = case.checksums.get(name) or checksum(case.device, ref)
+        is_small = ref.spec.size * ref.spec.dtype.numpy.itemsize <= SMALL_BYTES
+        if wanted == "all" or (wanted == "auto" and (is_small or case.has_failed)):
+            case.outcome.tensors[name] = _write(case, ref, digest)
+            if (
+                name in case.outcome.verification
+                and name in case.data.copies
+                and case.plan.tensors[name].role == "inout"
+            ):
+                case.outcome.verification[name].tensors["initial"] = _initial(case, name)
+
+
+def store_evidence(case: Case, failed: Verification, name: str, expected: TensorRef | None) -> None:
+    """What a failed pass started from, what it should have made, and what it made."""
+    if case.config.output.tensors == "none":
+        return
+    for each, tensor in case.plan.tensors.items():
+        if tensor.role in ("input", "inout") and case.current.fills[each]:
+            failed.tensors[each] = _initial(case, each)
+    for purpose, ref in (("computed", case.tensors[name]), ("expected", expected)):
+        if ref:
+            failed.tensors[purpose] = _write(case, ref, checksum(case.device, ref))
+
+
+def _initial(case: Case, name: str) -> StoredTensor:
+    ref, values = case.data.copies.get(name, case.tensors[name]), case.current.fills[name]
+    if name not in case.data.copies and values and checksum(case.device, ref) != case.data.checksums[name]:
+        ref = case.data.allocate(ref.spec)  # the kernel overwrote it
+        fill(case.device, ref, values)
+    return _write(case, ref, case.data.checksums[name])
+
+
+def _write(case: Case, ref: TensorRef, digest: str) -> StoredTensor:
+    dtype = ref.spec.dtype
+    return write_blob(
+        case.blob_folder,
+        digest,
+        dtype.name,
+        dtype.numpy.name,
+        ref.spec.shape,
+        lambda: download_chunks(case.device, ref, _CHUNK_BYTES),
+    )
