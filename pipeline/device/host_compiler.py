@@ -1,0 +1,170 @@
+"""Compiling a kernel for the CPU, with the system's C++ compiler and the headers in kernels/host."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.device import cache as disk
+from pipeline.device.program import Binary, Build, Resources
+from pipeline.device.protocol import DeviceFacts
+from pipeline.device.signature import entry_expression
+from pipeline.device.stand_ins import STAND_INS
+from pipeline.device.toolkit import file_identity
+from pipeline.device.unit import Unit, assemble
+from pipeline.errors import KernelbedError, NotSupported
+from pipeline.resources import KERNELS
+
+if TYPE_CHECKING:
+    from pipeline.device.cubin import Cubin
+
+SHIM = KERNELS / "host"
+_COMMON = ("-std=c++20", "-fPIC", "-pipe", "-w", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti")
+_FOR_KERNELS = (
+    *("-O1", "-fno-math-errno", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"),
+    *("-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv"),  # what CUDA code takes for granted
+)
+_FOR_GCC = ("-fwhole-program", "-fno-extern-tls-init", "-fpermissive", "-fno-gnu-unique")
+_ASM = re.compile(r'\b(?:asm|__asm|__asm__)\b(\s*)(?:volatile|__volatile__|inline)?(\s*)\((?!\s*""\s*[:)])')
+_runtime_lock = threading.Lock()
+
+
+def identity() -> str:
+    return _identity(_compiler())
+
+
+def runtime_library() -> Path:
+    """The scheduler that all kernels share, built on first use."""
+    key = disk.digest("runtime", identity())
+    with _runtime_lock:
+        if binary := disk.load(key):
+            return binary.path
+        with tempfile.TemporaryDirectory(prefix="kernelbed-") as folder:
+            flags = ["-O2", "-shared", "-pthread", "-fcf-protection=none", "-Wl,--no-as-needed", "-lm"]
+            if log := _run_compiler([*_COMMON, str(SHIM / "runtime.cpp"), *flags, "-o", "runtime.so"], Path(folder)):
+                raise KernelbedError(
+                    f"device=host: {_compiler()[0]} cannot build the host runtime. Set CXX to g++ 11 or later.\n{log}"
+                )
+            path = disk.store_code(Path(folder, "runtime.so").read_bytes(), ".so")
+        disk.store(Binary(key, path, "kernelbed_launch", {}, (), Resources(0, 0, 0)))
+        return path
+
+
+def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[Path, str, dict[str, str]]:
+    """The library's path, and its names for the entry and the symbols. NVRTC has accepted the source already."""
+    if cubin.has_clusters:
+        raise NotSupported("the host device cannot emulate thread block clusters. Run this kernel on a GPU.")
+    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", text) for path, text in cubin.files.items()}
+    unit = assemble(build, files, _emulated_header)
+    major, minor = facts.capability
+    prelude = [SHIM / "cuda.h", *(STAND_INS / name for name in cubin.stand_ins)]
+    main = "".join(f'#include "{path}"\n' for path in prelude) + unit.main
+    main += f'#line 1 "kernel.entry"\nKB_HOST_ENTRY({entry_expression(build.entry)})\n'
+    main += "".join(f"KB_HOST_SYMBOL({number}, {symbol})\n" for number, symbol in enumerate(build.symbols))
+    flags = [*_COMMON, *_FOR_KERNELS, *_for_this_machine(_compiler()), f"-D__CUDA_ARCH__={major}{minor}0"]
+    flags += ["-DNDEBUG"] * any(name == "NDEBUG" for name, _ in build.defines)
+
+    with tempfile.TemporaryDirectory(prefix="kernelbed-") as temporary:
+        folder = _write_unit(Path(temporary), main, unit)
+        log = _run_compiler([*flags, "-I.", "-c", "kernel.cpp", "-o", "kernel.o"], folder)
+        if not log:
+            aliases = [f"-Wl,--defsym={name}=kernelbed_dynamic_shared" for name in _dynamic_shared_names(folder)]
+            log = _run_compiler(["-shared", "-nostdlib", "kernel.o", *aliases, "-lgcc", "-o", "kernel.so"], folder)
+        if log:
+            raise NotSupported(f"the host device cannot emulate {_obstacle(log)}. Run this kernel on a GPU.")
+        path = disk.store_code((folder / "kernel.so").read_bytes(), ".so")
+    return path, "kernelbed_entry", {name: f"kernelbed_symbol_{number}" for number, name in enumerate(build.symbols)}
+
+
+def _emulated_header(name: str) -> str:
+    emulation = SHIM / "headers" / name
+    return f'"{emulation}"' if emulation.is_file() else f"<not emulated/{name}>"
+
+
+def _write_unit(root: Path, main: str, unit: Unit) -> Path:
+    # A computed include keeps its own spelling, which may climb out of the folder.
+    folder = root.joinpath(*["inner"] * max(name.count("..") for name in unit.headers))
+    for name, text in {**unit.headers, "kernel.cpp": main}.items():
+        if not Path(name).is_absolute():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8", errors="replace")
+    return folder
+
+
+def _dynamic_shared_names(folder: Path) -> list[str]:
+    """The `extern __shared__` arrays: thread-local, and defined nowhere."""
+    table = subprocess.run(["nm", "-u", "--format=sysv", "kernel.o"], cwd=folder, capture_output=True, text=True)
+    names = re.findall(r"^(\w+)\s*\|.*\|\s*TLS\|", table.stdout, re.MULTILINE)
+    return [name for name in names if name != "_ZN2kb4host7runningE"]
+
+
+def _obstacle(log: str) -> str:
+    if header := re.search(r"not emulated/([^\s:']+)", log):
+        return f"<{header[1]}>"
+    error = re.search(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", log, re.MULTILINE)
+    if not error:
+        return f"this kernel ({log.strip().splitlines()[0]})"
+    if "inline PTX" in error[2]:
+        return f"inline PTX ({error[1]})"
+    if name := re.search(r"'(.+?)' (?:was not declared|has not been declared|is not a member|does not name)", error[2]):
+        return f"{name[1]} ({error[1]})"
+    return f"{error[1]}: {error[2]}"
+
+
+def _run_compiler(arguments: Sequence[str], folder: Path) -> str:
+    """Its messages if it failed."""
+    result = subprocess.run(
+        [*_compiler(), *arguments],
+        cwd=folder,
+        env=os.environ | {"LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    return (result.stderr or f"the compiler ended with status {result.returncode}") if result.returncode else ""
+
+
+def _compiler() -> tuple[str, ...]:
+    return _find_compiler(os.environ.get("CXX", ""), os.environ.get("PATH", ""))
+
+
+@cache
+def _find_compiler(chosen: str, search_path: str) -> tuple[str, ...]:
+    for name, *arguments in [shlex.split(chosen)] if chosen.strip() else [["g++"], ["c++"], ["clang++"]]:
+        if path := shutil.which(name, path=search_path):
+            return (path, *arguments)
+    cause = f"CXX is {chosen}, which was not found" if chosen.strip() else "no C++ compiler was found"
+    raise KernelbedError(
+        f"device=host runs kernels on the CPU, and {cause}. "
+        "Install g++ (apt install g++, or dnf install gcc-c++), or set CXX to a C++ compiler."
+    )
+
+
+@cache
+def _for_this_machine(compiler: tuple[str, ...]) -> tuple[str, ...]:
+    version = subprocess.run([*compiler, "--version"], capture_output=True, text=True).stdout
+    return (*(() if "clang" in version else _FOR_GCC), *_cpu_flags())
+
+
+@cache
+def _cpu_flags() -> tuple[str, ...]:
+    """Without the instruction, each fmaf is a call."""
+    with Path("/proc/cpuinfo").open() as lines:
+        features = next((line.split() for line in lines if line.startswith("flags")), [])
+    return ("-mfma",) if "fma" in features else ()
+
+
+@cache
+def _identity(compiler: tuple[str, ...]) -> str:
+    ours = [Path(__file__), *sorted(path for path in SHIM.rglob("*") if path.is_file())]
+    system = (platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"), _cpu_flags())
+    return disk.digest(compiler, file_identity(Path(compiler[0])), system, [path.read_bytes() for path in ours])

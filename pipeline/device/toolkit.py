@@ -1,0 +1,54 @@
+"""Where NVRTC and NVIDIA's headers are, and which releases they are."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from cuda import pathfinder
+
+from pipeline.errors import KernelbedError
+
+_INSTALL = 'pip install "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*"'
+
+
+@cache
+def nvrtc_library() -> Path:
+    try:
+        return Path(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path or "")
+    except pathfinder.DynamicLibNotFoundError:
+        raise KernelbedError(f"NVRTC, the CUDA compiler, was not found. Run: {_INSTALL}") from None
+
+
+@cache
+def header_folders() -> tuple[Path, ...]:
+    """Each part is found on its own, as some may come from wheels and others from a toolkit."""
+    folders: list[Path] = []
+    for part, witness in (("cudart", "cuda_fp16.h"), ("cccl", "cuda/std/version"), ("nvcc", "crt/mma.h")):
+        if not any((folder / witness).exists() for folder in folders) and (
+            found := pathfinder.find_nvidia_header_directory(part)
+        ):
+            folders.append(Path(found))
+    if (cutlass := find_spec("cutlass_library")) and cutlass.origin:
+        source = Path(cutlass.origin).parent / "source"
+        folders += [source / "include", source / "tools/util/include"]
+    return tuple(folders)
+
+
+@cache
+def headers_release() -> tuple[object, ...]:
+    """Changes when a header package is replaced."""
+    witnesses = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h", "cutlass/version.h")
+    return tuple(file_identity(path) for f in header_folders() for name in witnesses if (path := f / name).exists())
+
+
+def file_identity(path: Path) -> tuple[str, int, int]:
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns
+
+
+def how_to_get(header: str) -> str:
+    if header.startswith(("cute/", "cutlass/")):
+        return 'CuTe and CUTLASS are an extra: pip install "kernelbed[cutlass]"'
+    if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
+        return f"If it is one of CUDA's own headers, run: {_INSTALL}"
+    return "Add its folder to kernel.include_dirs."

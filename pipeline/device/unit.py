@@ -1,0 +1,70 @@
+"""A translation unit: a build's files as a closed set of texts, which name each other and no file of the user's."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.device.directives import define_lines, includes
+from pipeline.device.program import Build
+from pipeline.device.sources import INCLUDE, find_header, normal, operands
+from pipeline.device.stand_ins import is_host_header
+
+# Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
+_FOR_LIBRARIES = re.compile(r"_|NDEBUG$|(KB|KERNELBED|CUDA|CUB|CUTE|CUTLASS|CCCL|LIBCUDACXX|THRUST|NV)_")
+
+
+@dataclass(frozen=True)
+class Unit:
+    main: str  # the defines, then an include of each forced header and of the source
+    headers: dict[str, str]
+    libraries: frozenset[str]  # headers that are left to the compiler to find
+    has_host_headers: bool
+
+
+def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], str] = "<{}>".format) -> Unit:
+    """`library` gives the operand that includes one of NVIDIA's headers."""
+    names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
+    private = [re.split(r"\W", name)[0] for name, _ in build.defines if not _FOR_LIBRARIES.match(name)]
+    ours = normal(INCLUDE)
+    headers = {"kernelbed_nothing.cuh": "\n"}
+    libraries, host_headers = set(), set()
+
+    def shielded(operand: str) -> str:
+        if not private:
+            return operand
+        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in private)
+        restore = "".join(f'#pragma pop_macro("{name}")\n' for name in private)
+        name = f"kernelbed_shield_{len(headers)}.cuh"
+        headers[name] = f"{hide}#include {operand}\n{restore}"
+        return f'"{name}"'
+
+    def local(path: Path) -> str:
+        return shielded(f'"{names[path]}"') if path.is_relative_to(ours) else f'"{names[path]}"'
+
+    def redirect(operand: str, includer: Path) -> str:
+        if path := find_header(operand, includer, build, files.__contains__):
+            return local(path)
+        if is_host_header(name := operand[1:-1]):
+            host_headers.add(name)
+            return '"kernelbed_nothing.cuh"'
+        libraries.add(name)
+        return library(name)
+
+    for path, text in files.items():
+        literal = [include for include in includes(text) if not include.is_computed]
+        for operand in set(operands(text, build, files.values())) - {include.operand for include in literal}:
+            if (target := redirect(operand, path))[1:-1] != operand[1:-1]:
+                headers[operand[1:-1]] = f"#include {target}\n"
+        for include in reversed(literal):
+            target = redirect(include.operand, path)
+            if include.operand[1:-1] in libraries and not text[: include.start].rstrip().endswith("("):
+                target = shielded(target)  # but not inside __has_include(), which must see whether it is there
+            text = text[: include.start] + target + text[include.end :]
+        quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
+
+    main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
+    main += "".join(f"#include {local(normal(path))}\n" for path in build.force_include)
+    main += f'#include "{names[normal(build.source)]}"\n'
+    return Unit(main, headers, frozenset(libraries), bool(host_headers))
