@@ -1,0 +1,134 @@
+// One threadblock's sum over k, through a ring of shared-memory stages. Two stages are plain double buffering.
+#pragma once
+
+#include "tile_loader.cuh"
+
+namespace kb::tiled {
+
+// The metadata of a dense A.
+struct Dense {};
+
+template <class Tile, int kThreads>
+struct TileLoader<Tile, Dense, kThreads> {
+  __device__ TileLoader(Dense, int, int, int, int) {}
+  template <int kParts>
+  __device__ void start(Tile&, AsyncCopies&, int) {}
+  __device__ void finish(Tile&) {}
+};
+
+template <class Warp_, int kStages, int kSharedBytes>
+class Mainloop {
+ public:
+  using Warp = Warp_;
+  using Block = typename Warp::Block;
+
+  static constexpr int kWarpsM = Block::kM / Warp::kM, kWarpsN = Block::kN / Warp::kN;
+  static constexpr int kSlices = Block::kK / Warp::kK;
+  static constexpr int kThreads = 32 * kWarpsM * kWarpsN * kSlices;
+
+  struct Operands {
+    Extents extents;
+    typename Warp::A a;
+    typename Warp::B b;
+    typename Warp::E e;
+  };
+
+  // Where a warp's sums belong.
+  struct Position {
+    int batch, row, column, slice;
+  };
+
+  static __device__ Position run(const Operands& operands, Warp& warp) {
+    extern __shared__ __align__(128) unsigned char tiled_shared[];
+    Stage* const stages = reinterpret_cast<Stage*>(tiled_shared);
+
+    const Position block = place_block(operands.extents), within = place_warp();
+    Loaders loaders(operands, block);
+    AsyncCopies copies;
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - 1; ++stage) {
+      loaders.template start<1>(stages[stage], copies, 0);
+      loaders.finish(stages[stage], copies);
+    }
+    copies.wait<kStages - 2>();
+    __syncthreads();
+
+    const auto fragments_of = [&](const Stage& stage, int step) {
+      return Warp::load(stage, within.row, within.column, within.slice * Warp::kK, step);
+    };
+    int reading = 0, writing = kStages - 1;
+    auto fragments = fragments_of(stages[reading], 0);
+#pragma unroll 1
+    for (int k_left = operands.extents.k; k_left > 0; k_left -= Block::kK) {
+#pragma unroll
+      for (int step = 0; step < Warp::kSteps; ++step) {
+        if (step < kParts) loaders.template start<kParts>(stages[writing], copies, step);
+        if (step == Warp::kSteps - 1) {  // this stage's last fragments are in registers, so turn the ring
+          loaders.finish(stages[writing], copies);
+          copies.wait<kStages - 2>();
+          __syncthreads();
+          writing = reading;
+          reading = reading + 1 == kStages ? 0 : reading + 1;
+        }
+        const auto next = fragments_of(stages[reading], (step + 1) % Warp::kSteps);
+        warp.multiply(fragments);
+        fragments = next;
+      }
+    }
+    copies.wait<0>();
+    return {block.batch, block.row + within.row, block.column + within.column, within.slice};
+  }
+
+ private:
+  using Stage = typename Warp::Stage;
+
+  static_assert(kStages >= 2 && kStages * sizeof(Stage) == kSharedBytes);
+  static_assert(Block::kM % Warp::kM == 0 && Block::kN % Warp::kN == 0 && Block::kK % Warp::kK == 0);
+
+  // With a stage to spare, copies are spread between the multiplications.
+  static constexpr int kParts = kStages > 2 && Warp::kSteps > 1 ? Warp::kSteps - 1 : 1;
+
+  struct Loaders {
+    static constexpr int kCompression = Warp::kSparse ? 2 : 1;
+
+    TileLoader<decltype(Stage::a), typename Warp::A, kThreads> a;
+    TileLoader<decltype(Stage::b), typename Warp::B, kThreads> b;
+    TileLoader<typename Stage::Metadata, typename Warp::E, kThreads> e;
+
+    __device__ Loaders(const Operands& from, Position at)
+        : a(from.a, at.batch, at.row, from.extents.m, from.extents.k / kCompression),
+          b(from.b, at.batch, at.column, from.extents.n, from.extents.k),
+          e(from.e, at.batch, at.row, from.extents.m, from.extents.k / 16) {}
+
+    template <int kParts>
+    __device__ void start(Stage& stage, AsyncCopies& copies, int part) {
+      a.template start<kParts>(stage.a, copies, part);
+      b.template start<kParts>(stage.b, copies, part);
+      e.template start<kParts>(stage, copies, part);
+    }
+
+    __device__ void finish(Stage& stage, AsyncCopies& copies) {
+      a.finish(stage.a);
+      b.finish(stage.b);
+      e.finish(stage);
+      copies.commit();
+    }
+  };
+
+  // Blocks go down bands of a few tile rows, so that those which run together share operands in the L2.
+  static __device__ Position place_block(Extents extents) {
+    constexpr unsigned kBand = 8;
+    const unsigned rows = (extents.m + Block::kM - 1) / Block::kM, columns = (extents.n + Block::kN - 1) / Block::kN;
+    const unsigned batch = blockIdx.x / (rows * columns), tile = blockIdx.x % (rows * columns);
+    const unsigned first_row = tile / (kBand * columns) * kBand, in_band = tile % (kBand * columns);
+    const unsigned height = rows - first_row < kBand ? rows - first_row : kBand;
+    return {int(batch), int(first_row + in_band % height) * Block::kM, int(in_band / height) * Block::kN, 0};
+  }
+
+  static __device__ Position place_warp() {
+    const int warp = threadIdx.x / 32;
+    return {0, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN, kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
+  }
+};
+
+}  // namespace kb::tiled

@@ -1,0 +1,174 @@
+// A warp's share of a tile on the ordinary cores: each thread sums outer products in its registers.
+#pragma once
+
+#include <kernelbed/mma.cuh>
+
+#include "mainloop.cuh"
+
+namespace kb::tiled {
+
+// An instruction takes a Word of each operand, which holds kK elements.
+template <class Accumulator_, Product kProduct = Product::multiply>
+struct Fma {
+  using Accumulator = Accumulator_;
+  using Word = Arithmetic<Accumulator>;
+  using Sum = Word;
+  static constexpr int kK = 1;
+
+  template <class Run>
+  static __device__ Word word(const Run& run, int i) {
+    return convert<Word>(run.get(i));
+  }
+
+  static __device__ Sum multiply_add(Word a, Word b, Sum sum) {
+    if constexpr (kProduct == Product::exclusive_or) {
+      return sum + (a ^ b);
+    } else if constexpr (Traits<Word>::kIsComplex) {
+      return {sum.real + a.real * b.real - a.imag * b.imag, sum.imag + a.real * b.imag + a.imag * b.real};
+    } else {
+      return convert<Sum>(convert<Accumulator>(sum + a * b));
+    }
+  }
+};
+
+template <class A, class B>
+struct Dp4a {
+  using Accumulator = s32;
+  using Word = u32;
+  using Sum = s32;
+  static constexpr int kK = 4;
+
+  template <class Run>
+  static __device__ Word word(const Run& run, int i) {
+    return run.units[i];
+  }
+
+  static __device__ Sum multiply_add(Word a, Word b, Sum sum) { return dp4a<A, B>(a, b, sum); }
+};
+
+// Rows run fastest, so that one 16-byte load fetches several of a thread's rows.
+template <class Source, class Instruction, int kRows_, int kDepth_>
+struct SimtTile {
+  using Word = typename Instruction::Word;
+  static constexpr int kRows = kRows_, kDepth = kDepth_;
+  static constexpr int kWidth = 16 / sizeof(Word), kRun = kWidth * Instruction::kK;
+  static constexpr bool kAlongK = Source::kMajor == Major::row;
+  static constexpr bool kKeepsRuns = !kAlongK && is_same<typename Source::Element, Word>;
+  static_assert(kAlongK || Instruction::kK == 1);
+
+  // Runs along k are transposed as they are stored. Each is shifted, so that a warp's stores meet in no bank.
+  static constexpr int kRunsPerLine = kDepth / kRun;
+  static constexpr int kSkew = kAlongK ? kWidth * (kRunsPerLine < 8 ? 8 / kRunsPerLine : 1) : 0;
+
+  alignas(16) unsigned char data[sizeof(Word) * (kRows * kDepth / Instruction::kK + kSkew * kRunsPerLine)];
+
+  static __device__ int index(int row, unsigned k) {
+    return sizeof(Word) * (k / Instruction::kK * kRows + k / kRun * kSkew + row);
+  }
+
+  template <class Run>
+  static __device__ void store(void* first, const Run& run) {
+    Packed<Word, kWidth> converted;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) (kAlongK ? static_cast<Word*>(first)[i * kRows] : converted.units[i]) = Instruction::word(run, i);
+    if constexpr (!kAlongK) converted.store(first);
+  }
+};
+
+template <class A_, class B_, class Instruction, class Block_, class Own>
+class SimtWarp {
+  using Word = typename Instruction::Word;
+  using Sum = typename Instruction::Sum;
+
+  // Lanes form a 4 x 8 grid, and each has groups of neighbouring rows and columns, up to 16 bytes wide.
+  static constexpr int kLanesM = 4, kLanesN = 8;
+  static constexpr int kRows = Own::kM / kLanesM, kColumns = Own::kN / kLanesN;
+  static constexpr int kGroupM = greatest_common_divisor(kRows, 16 / sizeof(Word));
+  static constexpr int kGroupN = greatest_common_divisor(kColumns, 16 / sizeof(Word));
+  static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 && Own::kK % Instruction::kK == 0);
+
+ public:
+  using A = A_;
+  using B = B_;
+  using E = Dense;
+  using Block = Block_;
+  using Accumulator = typename Instruction::Accumulator;
+  static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
+  static constexpr bool kSparse = false;
+
+  struct Stage : Dense {
+    using Metadata = Dense;
+    SimtTile<A, Instruction, Block::kM, Block::kK> a;
+    SimtTile<B, Instruction, Block::kN, Block::kK> b;
+  };
+
+  struct Fragments {
+    Word a[kRows], b[kColumns];
+  };
+
+  static __device__ Fragments load(const Stage& stage, int row, int column, int k, int step) {
+    Fragments fragments;
+    load_groups<kGroupM, kLanesM>(fragments.a, locate(stage.a, row + row_of(0), k, step));
+    load_groups<kGroupN, kLanesN>(fragments.b, locate(stage.b, column + column_of(0), k, step));
+    return fragments;
+  }
+
+  __device__ void multiply(const Fragments& fragments) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kColumns; ++j) {
+        sums_[i][j] = Instruction::multiply_add(fragments.a[i], fragments.b[j], sums_[i][j]);
+      }
+    }
+  }
+
+  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes fastest.
+  template <Major kMajor, class Visit>
+  __device__ void for_each_run(Visit visit) const {
+    constexpr bool kAlongN = kMajor == Major::row;
+#pragma unroll
+    for (int i = 0; i < kRows; i += kAlongN ? 1 : kGroupM) {
+#pragma unroll
+      for (int j = 0; j < kColumns; j += kAlongN ? kGroupN : 1) {
+        Sums<Accumulator, kAlongN ? kGroupN : kGroupM> run;
+#pragma unroll
+        for (int e = 0; e < run.kSize; ++e) run.values[e] = convert<Accumulator>(kAlongN ? sums_[i][j + e] : sums_[i + e][j]);
+        visit(row_of(i), column_of(j), run);
+      }
+    }
+  }
+
+ private:
+  // Every four lanes share two rows and two columns, which lets shared memory serve a 16-byte load in two passes.
+  static __device__ int row_of(int i) {
+    const int lane = threadIdx.x % 2 + threadIdx.x % 32 / 16 * 2;
+    return (i / kGroupM * kLanesM + lane) * kGroupM + i % kGroupM;
+  }
+
+  static __device__ int column_of(int j) {
+    const int lane = threadIdx.x / 2 % kLanesN;
+    return (j / kGroupN * kLanesN + lane) * kGroupN + j % kGroupN;
+  }
+
+  // Where the warp's k starts on a whole run, each step is a constant offset.
+  template <class Tile>
+  static __device__ const unsigned char* locate(const Tile& tile, int row, int k, int step) {
+    if constexpr (kK % Tile::kRun == 0) return tile.data + Tile::index(row, k) + Tile::index(0, step * Instruction::kK);
+    else return tile.data + Tile::index(row, k + step * Instruction::kK);
+  }
+
+  template <int kGroup, int kLanes, int kCount>
+  static __device__ void load_groups(Word (&to)[kCount], const unsigned char* first) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += kGroup) {
+      const auto group = Packed<Word, kGroup>::load(first + i * kLanes * sizeof(Word));
+#pragma unroll
+      for (int e = 0; e < kGroup; ++e) to[i + e] = group.get(e);
+    }
+  }
+
+  Sum sums_[kRows][kColumns] = {};
+};
+
+}  // namespace kb::tiled

@@ -1,0 +1,161 @@
+// A warp's share of a tile on the tensor cores, by mma.sync or mma.sp.
+#pragma once
+
+#include <kernelbed/mma.cuh>
+
+#include "mainloop.cuh"
+
+namespace kb::tiled {
+
+// Keeps the operand's own order. Lines are padded, so that the lines a fragment reads together lie in different banks.
+template <class Source, class Word, int kRows_, int kDepth_>
+struct TensorOpTile {
+  static constexpr int kRows = kRows_, kDepth = kDepth_;
+  static constexpr int kElementBits = bits_of<typename Source::Element>, kRun = 128 / kElementBits;
+  static constexpr bool kAlongK = Source::kMajor == Major::row;
+  static constexpr bool kKeepsRuns = true;
+  static constexpr bool kByLdmatrix = kAlongK ? kElementBits <= 32 : kElementBits == 16;
+  static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + (kByLdmatrix ? 16 : 32);
+  static_assert(kAlongK || kElementBits >= 16, "ldmatrix transposes nothing narrower");
+
+  alignas(16) unsigned char data[(kAlongK ? kRows : kDepth) * kLineBytes];
+
+  static __device__ int index(unsigned row, unsigned k) {
+    return (kAlongK ? row : k) * kLineBytes + (kAlongK ? k : row) / (kElementBits < 8 ? 8 / kElementBits : 1) * ((kElementBits + 7) / 8);
+  }
+
+  template <class Run>
+  static __device__ void store(void* first, const Run& run) {
+    run.store(first);
+  }
+
+  // Fills the registers of instructions that lie one below the other, each of kHigh x kWide blocks (see mma.cuh).
+  template <int kHigh, int kWide, int kCount>
+  __device__ void load(Word (&to)[kCount], int row, int k) const {
+    constexpr int kPerWord = 8 * sizeof(Word) / kElementBits;
+    const auto block = [](unsigned i) { return index(8 * (i / (kHigh * kWide) * kHigh + i % kHigh), 4 * kPerWord * (i / kHigh % kWide)); };
+    const unsigned lane = threadIdx.x % 32;
+    const unsigned char* const first = data + index(row, k);
+    if constexpr (kByLdmatrix) {
+      constexpr int kAtOnce = greatest_common_divisor(kCount, 4);
+      const unsigned char* const line = first + block(lane / 8 % kAtOnce) + lane % 8 * kLineBytes;
+#pragma unroll
+      for (int i = 0; i < kCount; i += kAtOnce) ldmatrix<kAtOnce, !kAlongK>(to + i, line + block(i));
+    } else {
+      const unsigned char* const own = first + index(lane / 4, lane % 4);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) to[i] = Packed<Word, 1>::load(own + block(i)).get(0);
+    }
+  }
+};
+
+// 2:4 metadata in logical order: a 16-bit word for each row and each 16 of k.
+template <int kRows_, int kDepth_>
+struct MetadataTile {
+  static constexpr int kRows = kRows_, kDepth = kDepth_, kRun = 2;
+  static constexpr bool kKeepsRuns = false;
+
+  alignas(16) u16 data[kRows * kDepth];
+
+  static __device__ int index(int row, int word) { return row * kDepth + word; }
+
+  static __device__ void store(u16* first, const Packed<u16, kRun>& run) {
+    // Beyond A's edge the words read as zero, which is no valid pattern.
+    constexpr u16 kFirstTwo = 0x4444;
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) first[i] = run.get(i) ? run.get(i) : kFirstTwo;
+  }
+
+  __device__ u32 load(int row, int k) const {
+    const u16* const upper = data + index(row + threadIdx.x % 32 / 4, k / 16 + threadIdx.x % 2);
+    return *upper | u32(upper[index(8, 0)]) << 16;
+  }
+};
+
+// With kPromote, each instruction's result is added in f32: fp8 tensor cores keep too few bits for a long sum.
+template <class A_, class B_, class E_, class Instruction, class Block_, class Own, bool kPromote>
+class TensorOpWarp {
+  using Word = typename Instruction::Word;
+  using Register = typename Instruction::Register;
+
+  static constexpr int kTilesM = Own::kM / Instruction::kM, kTilesN = Own::kN / 8, kHigh = Instruction::kM / 8;
+  static_assert(Own::kM % Instruction::kM == 0 && Own::kN % 8 == 0 && Own::kK % Instruction::kK == 0);
+
+ public:
+  using A = A_;
+  using B = B_;
+  using E = E_;
+  using Block = Block_;
+  using Accumulator = typename Instruction::Accumulator;
+  static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
+  static constexpr bool kSparse = Instruction::kSparse;
+
+  struct Stage : Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense> {
+    using Metadata = Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense>;
+    TensorOpTile<A, Word, Block::kM, Block::kK / (kSparse ? 2 : 1)> a;
+    TensorOpTile<B, Word, Block::kN, Block::kK> b;
+  };
+
+  struct Fragments {
+    Word a[kTilesM * Instruction::kWordsA], b[kTilesN * Instruction::kWordsB];
+    u32 metadata[kTilesM];
+  };
+
+  static __device__ Fragments load(const Stage& stage, int row, int column, int k, int step) {
+    Fragments fragments;
+    k += step * Instruction::kK;
+    stage.a.template load<kHigh, Instruction::kWordsA / kHigh>(fragments.a, row, kSparse ? k / 2 : k);
+    stage.b.template load<1, Instruction::kWordsB>(fragments.b, column, k);
+    if constexpr (kSparse) {
+#pragma unroll
+      for (int i = 0; i < kTilesM; ++i) fragments.metadata[i] = stage.load(row + i * Instruction::kM, k);
+    }
+    return fragments;
+  }
+
+  __device__ void multiply(const Fragments& fragments) {
+#pragma unroll
+    for (int i = 0; i < kTilesM; ++i) {
+#pragma unroll
+      for (int j = 0; j < kTilesN; ++j) {
+        const Word* const a = fragments.a + i * Instruction::kWordsA;
+        const Word* const b = fragments.b + j * Instruction::kWordsB;
+        if constexpr (kSparse) {
+          Instruction::multiply_add(sums_[i][j], a, b, fragments.metadata[i]);
+        } else if constexpr (kPromote) {
+          Register product[Instruction::kRegisters] = {};
+          Instruction::multiply_add(product, a, b);
+#pragma unroll
+          for (int r = 0; r < Instruction::kRegisters; ++r) sums_[i][j][r] += product[r];
+        } else {
+          Instruction::multiply_add(sums_[i][j], a, b);
+        }
+      }
+    }
+  }
+
+  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes fastest.
+  template <Major kMajor, class Visit>
+  __device__ void for_each_run(Visit visit) const {
+    const int row = threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kTilesM * kHigh; ++i) {
+#pragma unroll
+      for (int j = 0; j < kTilesN; ++j) {
+        const Accumulator left = Instruction::sum(sums_[i / kHigh][j], i % kHigh * 2);
+        const Accumulator right = Instruction::sum(sums_[i / kHigh][j], i % kHigh * 2 + 1);
+        if constexpr (kMajor == Major::row) {
+          visit(row + 8 * i, column + 8 * j, Sums<Accumulator, 2>{left, right});
+        } else {
+          visit(row + 8 * i, column + 8 * j, Sums<Accumulator, 1>{left});
+          visit(row + 8 * i, column + 8 * j + 1, Sums<Accumulator, 1>{right});
+        }
+      }
+    }
+  }
+
+ private:
+  Register sums_[kTilesM][kTilesN][Instruction::kRegisters] = {};
+};
+
+}  // namespace kb::tiled

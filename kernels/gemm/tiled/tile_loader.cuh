@@ -1,0 +1,107 @@
+// Moves one operand from global to shared memory, a tile a step. Whatever lies outside the operand reads as zero.
+#pragma once
+
+#include <kernelbed/async_copy.cuh>
+
+#include "matrix.cuh"
+
+namespace kb::tiled {
+
+__device__ constexpr int greatest_common_divisor(int a, int b) { return b ? greatest_common_divisor(b, a % b) : a; }
+
+// An operand is rows x k, so B is seen transposed. Its tile is a set of lines along the Source's fastest axis, and each
+// line is cut into runs. A run goes by cp.async if the Tile keeps it as it is, and through registers otherwise.
+template <class Tile, class Source, int kThreads>
+class TileLoader {
+  static constexpr bool kAlongK = Source::kMajor == Major::row;
+  static constexpr bool kAsync = kHasAsyncCopy && Source::kVectorized && Tile::kKeepsRuns;
+  static constexpr int kRun = Tile::kRun;
+  static constexpr int kLines = kAlongK ? Tile::kRows : Tile::kDepth;
+  static constexpr int kRunsPerLine = (kAlongK ? Tile::kDepth : Tile::kRows) / kRun;
+  static constexpr int kThreadsPerLine = greatest_common_divisor(kThreads, kRunsPerLine);
+  static constexpr int kLinesPerPass = kThreads / kThreadsPerLine;
+  static constexpr int kRunsPerPass = kRunsPerLine / kThreadsPerLine;
+  static constexpr int kRuns = (kLines + kLinesPerPass - 1) / kLinesPerPass * kRunsPerPass;
+
+  using Run = Packed<typename Source::Element, kRun>;
+
+ public:
+  __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int depth)
+      : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
+    at_ = {first_row + own_.row, own_.k};
+    left_ = {rows - at_.row, depth - at_.k};
+    cursor_ = reinterpret_cast<const char*>(source.data) + source.bytes(source.offset(batch, at_.row, at_.k));
+    if constexpr (!kAsync) fetch();
+  }
+
+  // Starts one of kParts shares of the next tile.
+  template <int kParts>
+  __device__ void start(Tile& tile, AsyncCopies& copies, int part) const {
+    if constexpr (kAsync) {
+#pragma unroll
+      for (int i = 0; i < kRuns; ++i) {
+        if (i * kParts / kRuns == part && in_tile(i)) copies.start(destination(tile, i), address(step_to(i)), count(i) > 0);
+      }
+    }
+  }
+
+  // Completes this thread's part of the tile, and moves on. Registers are refilled at once: the barrier that follows
+  // keeps the compiler from delaying those loads, so they have a whole step to arrive.
+  __device__ void finish(Tile& tile) {
+    cursor_ = address({0, Tile::kDepth});
+    at_.k += Tile::kDepth;
+    left_.k -= Tile::kDepth;
+    if constexpr (!kAsync) {
+#pragma unroll
+      for (int i = 0; i < kRuns; ++i) {
+        if (in_tile(i)) Tile::store(destination(tile, i), staged_[i]);
+      }
+      fetch();
+    }
+  }
+
+ private:
+  struct Place {
+    int row, k;
+  };
+
+  static __device__ constexpr Place place(int line, int run) { return kAlongK ? Place{line, run * kRun} : Place{run * kRun, line}; }
+
+  // From this thread's first run to its i-th.
+  static __device__ constexpr Place step_to(int i) { return place(i / kRunsPerPass * kLinesPerPass, i % kRunsPerPass * kThreadsPerLine); }
+
+  __device__ bool in_tile(int i) const {
+    return kLines % kLinesPerPass == 0 || (kAlongK ? own_.row + step_to(i).row : own_.k + step_to(i).k) < kLines;
+  }
+
+  // How many elements the operand has from the start of run i, along it.
+  __device__ int count(int i) const {
+    const Place step = step_to(i);
+    if (step.row >= left_.row || step.k >= left_.k || !in_tile(i)) return 0;
+    return Source::kVectorized ? kRun : kAlongK ? left_.k - step.k : left_.row - step.row;
+  }
+
+  __device__ auto* destination(Tile& tile, int i) const {
+    return tile.data + Tile::index(own_.row, own_.k) + Tile::index(step_to(i).row, step_to(i).k);
+  }
+
+  __device__ const char* address(Place step) const { return cursor_ + source_.bytes(source_.offset(0, step.row, step.k)); }
+
+  __device__ void fetch() {
+#pragma unroll
+    for (int i = 0; i < kRuns; ++i) {
+      if constexpr (Source::kVectorized) staged_[i] = count(i) > 0 ? Run::load(address(step_to(i))) : Run{};
+      else staged_[i] = source_.template read<kRun>(batch_, at_.row + step_to(i).row, at_.k + step_to(i).k, count(i));
+    }
+  }
+
+  const Source source_;
+  const int batch_;
+  const Place own_;     // this thread's first run, in the tile
+  Place at_;            // the same in the operand
+  Place left_;          // from there to the operand's end
+  const char* cursor_;  // its address, if the Source is vectorized
+  Run staged_[kAsync ? 1 : kRuns];
+};
+
+}  // namespace kb::tiled

@@ -1,0 +1,71 @@
+// cp.async: copies from global to shared memory that pass through no register.
+#pragma once
+
+namespace kb {
+
+#ifdef KERNELBED_HOST
+
+constexpr bool kHasAsyncCopy = true;
+
+// A copy lands as late as PTX allows, so a missing wait gives wrong data here too.
+class AsyncCopies {
+ public:
+  __device__ __noinline__ void start(void* shared, const void* global, bool inside) {
+    if (started_ - landed_ == kCapacity) land_oldest();
+    queue_[started_++ % kCapacity] = {shared, inside ? global : nullptr, group_};
+  }
+
+  __device__ void commit() { ++group_; }
+
+  template <int kPending>
+  __device__ void wait() {
+    while (landed_ < started_ && queue_[landed_ % kCapacity].group < group_ - kPending) land_oldest();
+  }
+
+ private:
+  static constexpr int kCapacity = 128;
+
+  struct Copy {
+    void* to;
+    const void* from;
+    int group;
+  };
+
+  __device__ void land_oldest() {
+    const Copy& copy = queue_[landed_++ % kCapacity];
+    copy.from ? __builtin_memcpy(copy.to, copy.from, 16) : __builtin_memset(copy.to, 0, 16);
+  }
+
+  Copy queue_[kCapacity];
+  unsigned long long started_ = 0, landed_ = 0;
+  int group_ = 0;
+};
+
+#else
+
+constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
+
+// One thread's copies in flight.
+class AsyncCopies {
+ public:
+  // Copies 16 aligned bytes. Unless `inside`, it writes zeros and reads nothing.
+  __device__ void start(void* shared, const void* global, bool inside) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))),
+                 "l"(global), "r"(inside ? 16 : 0));
+  }
+
+  // Closes the group of copies started since the last commit.
+  __device__ void commit() {
+    if constexpr (kHasAsyncCopy) asm volatile("cp.async.commit_group;");
+  }
+
+  // Returns when all but the newest kPending groups have landed.
+  template <int kPending>
+  __device__ void wait() {
+    if constexpr (kHasAsyncCopy) asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  }
+};
+
+#endif
+
+}  // namespace kb
