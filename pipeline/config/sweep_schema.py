@@ -23,5 +23,6 @@ class SweepConfig:
     search: SearchConfig = field(default_factory=SearchConfig)
     launcher: Literal["local", "submitit", "ray"] = "local"
     batch_size: int = 200  # cases in one submitit job or Ray task
+    jobs: int = 8  # batches submitted at a time
     submitit: dict[str, Any] = field(default_factory=dict)  # `cluster`, and AutoExecutor's parameters
     ray: dict[str, Any] = field(default_factory=dict)  # `address`, and a task's options

@@ -1,0 +1,1 @@
+__global__ void add(int a, const int* x, int* y) { y[threadIdx.x] = x[threadIdx.x] + a; }

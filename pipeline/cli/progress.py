@@ -1,0 +1,183 @@
+"""A run on the terminal: where it runs, how far it is, failures as they happen, and what came of it."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from pipeline.cli.layout import print_text
+from pipeline.errors import Status
+from pipeline.sweep.observer import Entry, Observer
+from pipeline.sweep.run import run_cases, run_sweep
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from pipeline.config.request import Request, Resolved
+    from pipeline.config.schema import Config
+
+PLAIN_LINE_INTERVAL_S = 5
+MOST_ROWS = 40  # past this, the closing table has only each problem's best
+MOST_BEST_ROWS = 200
+MOST_CAUSES = 20
+
+
+def run_and_report(request: "Request") -> int:
+    return _report(lambda observer: run_sweep(request, observer))[0]
+
+
+def report_cases(cases: Sequence["Resolved"], base: "Config") -> tuple[int, Path]:
+    """The exit status, and the results file."""
+    return _report(lambda observer: run_cases(cases, base, observer))
+
+
+def _report(run: Callable[[Observer], Path]) -> tuple[int, Path]:
+    console = Console()
+    reporter = _Reporter(console)
+    try:
+        path = run(reporter)
+    except KeyboardInterrupt:
+        reporter.close()
+        if reporter.path and reporter.path.exists():
+            advice = f"To run the rest, add output.path={reporter.path} output.resume=true"
+            print_text(console, f"The finished cases are in {reporter.path}\n{advice}")
+        raise
+    finally:
+        reporter.close()
+    _print_closing(console, reporter, path)
+    statuses = {entry.status for entry in reporter.entries.values()}
+    return int(any(status.failed for status in statuses) or not any(status.ran for status in statuses)), path
+
+
+class _Reporter(Observer):
+    def __init__(self, console: Console) -> None:
+        self.path: Path | None = None
+        self.entries: dict[str, Entry] = {}
+        self.skips: Counter[str] = Counter()
+        self.winners: list[tuple[Entry, Path]] = []
+        self.total: int | None = None
+        self._console = console
+        self._counts: Counter[Status] = Counter()
+        self._resumed = 0
+        self._causes: set[str] = set()
+        self._bar: Progress | None = None
+        self._start = self._last_line = time.monotonic()
+
+    def recording(self, path: Path) -> None:
+        self.path = path
+
+    def started(self, where: str, total: int | None) -> None:
+        print_text(self._console, f"Running on {where}")
+        self.total = total
+        if total != 1 and self._console.is_terminal:
+            from rich.progress import BarColumn, Progress, TextColumn
+
+            columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+            self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
+            self._bar.add_task("starting", total=total)
+            self._bar.start()
+
+    def skipped(self, reason: str) -> None:
+        self.skips[reason] += 1
+        self._advance()
+
+    def finished(self, entry: Entry) -> None:
+        self.entries[entry.slot] = entry
+        self._counts[entry.status] += 1
+        self._resumed += entry.is_resumed
+        self._show_failure(entry)
+        self._advance()
+
+    def retimed(self, entry: Entry) -> None:
+        self.entries[entry.slot] = entry
+        self._show_failure(entry)
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], description="timing the leaders again")
+
+    def won(self, entry: Entry, config: Path) -> None:
+        self.winners.append((entry, config))
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def _show_failure(self, entry: Entry) -> None:
+        is_news = (entry.status.failed or entry.config_error) and not entry.is_resumed and self.total != 1
+        if is_news and (cause := _kind_of_cause(entry)) not in self._causes:
+            self._causes.add(cause)
+            print_text(self._console, f"{entry.status} at {_label(entry)}: {entry.cause}", "red", hanging="  ")
+
+    def _advance(self) -> None:
+        now, done = time.monotonic(), len(self.entries) + self.skips.total()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=done, description=self._state(done, now))
+        elif self.total != 1 and now - self._last_line >= PLAIN_LINE_INTERVAL_S:
+            self._last_line = now
+            print_text(self._console, self._state(done, now))
+
+    def _state(self, done: int, now: float) -> str:
+        parts = [f"{done:,}" + (f" of {self.total:,}" if self.total else "")]
+        parts += [f"{self._counts[status]:,} {status}" for status in Status if self._counts[status]]
+        if self.total and (fresh := done - self._resumed):
+            parts.append(f"{timedelta(seconds=round((now - self._start) / fresh * (self.total - done)))} left")
+        return ", ".join(parts)
+
+
+def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
+    from pipeline.cli.table import print_outcome, print_rows, status_counts
+    from pipeline.results.reader import open_results
+    from pipeline.results.selection import best_rows
+
+    entries = list(reporter.entries.values())
+    resumed = sum(entry.is_resumed for entry in entries)
+    with open_results(path) as results:
+        rows = sorted(results.table.row_of[entry.case] for entry in entries)
+        print_text(console, "")
+        if reporter.total == 1:
+            print_outcome(console, results.record(entries[0].case))
+        elif len(rows) <= MOST_ROWS:
+            print_rows(console, results.table, rows)
+        else:
+            if 0 < len(best := best_rows(results.table, rows)) <= MOST_BEST_ROWS:
+                print_text(console, "The best of each problem", "bold")
+                print_rows(console, results.table, best)
+            _print_causes(console, entries)
+        if reporter.total != 1:
+            print_text(console, f"\n{status_counts(results.table, rows)}")
+    notes = [f"{resumed:,} finished earlier"] if resumed else []
+    notes += [f"{count:,} {reason}" for reason, count in reporter.skips.items()]
+    if reporter.total and (left := reporter.total - len(entries) - reporter.skips.total()) > 0:
+        notes.append(f"{left:,} not run")
+    if notes:
+        print_text(console, "; ".join(notes))
+    for entry, config in reporter.winners[:MOST_BEST_ROWS]:
+        print_text(console, f"Winner: {_label(entry)}: {config}", hanging="  ")
+    print_text(console, f"Results: {path}")
+
+
+def _print_causes(console: Console, entries: Iterable[Entry]) -> None:
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.status not in (Status.PASSED, Status.NOT_VERIFIED):
+            groups.setdefault(_kind_of_cause(entry), []).append(entry)
+    ranked = sorted(groups.values(), key=lambda group: (not group[0].status.failed, -len(group)))
+    for group in ranked[:MOST_CAUSES]:
+        first = group[0]
+        text = f"\n{len(group):,} {first.status}, such as {first.case[:8]} at {_label(first)}:\n{first.cause}"
+        print_text(console, text, "red" if first.status.failed else "yellow")
+    if len(ranked) > MOST_CAUSES:
+        print_text(console, f"\n{len(ranked) - MOST_CAUSES:,} more causes: kernelbed show lists them.")
+
+
+def _kind_of_cause(entry: Entry) -> str:
+    """Messages that differ only in their figures have one cause; a line number is no such figure."""
+    return entry.status + re.sub(r"(?<![\w.])(?<!\w[(:])-?\d[\w.,+-]*", "#", entry.cause)
+
+
+def _label(entry: Entry) -> str:
+    return str(entry.point) or entry.case[:8]

@@ -1,0 +1,13 @@
+"""Packages that only some sweeps need."""
+
+from importlib import import_module
+from types import ModuleType
+
+from pipeline.errors import ConfigError
+
+
+def import_extra(module: str, extra: str, key: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ConfigError(f"{key}: this needs {error.name}. Install kernelbed[{extra}].") from None

@@ -1,0 +1,80 @@
+"""What makes two cases the same: config, sources, data files and device model, wherever the folder is."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.paths import map_paths
+from pipeline.device.protocol import DeviceFacts
+from pipeline.device.sources import source_files
+from pipeline.errors import ConfigError
+from pipeline.resources import KERNELS
+from pipeline.stages.plan import Plan
+
+SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
+HOW_IT_IS_RUN = ("output", "sweep")
+_ID_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files that a case reads, by their path from the config's folder."""
+
+    sources: dict[str, str] = field(default_factory=dict)  # text
+    data_files: dict[str, str] = field(default_factory=dict)  # SHA-256
+
+
+def read_inputs(plan: Plan, folder: Path) -> Inputs:
+    texts = {path: text for build in plan.builds for path, text in source_files(build).items()}
+    try:
+        texts |= {path: path.read_text(encoding="utf-8-sig", errors="replace") for path in plan.python_files}
+        digests = {path: _file_digest(path, *_version(path)) for path in plan.data_files}
+    except OSError as error:
+        raise ConfigError(f"{error.filename}: {error.strerror}. Paths start from {folder}.") from None
+    return Inputs(
+        {_name(path, folder): text for path, text in texts.items()},
+        {_name(path, folder): digest for path, digest in digests.items()},
+    )
+
+
+def slot_id(tree: Mapping[str, Any], folder: Path, facts: DeviceFacts) -> str:
+    deciding = {key: value for key, value in tree.items() if key not in HOW_IT_IS_RUN}
+    deciding["device"] = {"model": facts.name, "arch": facts.arch, "timeout_s": tree.get("device", {}).get("timeout_s")}
+    return short_hash(map_paths(deciding, lambda path, _: _name(folder / path, folder)))
+
+
+def case_id(slot: str, inputs: Inputs) -> str:
+    return short_hash([slot, {name: _text_digest(text) for name, text in inputs.sources.items()}, inputs.data_files])
+
+
+def short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:_ID_LENGTH]
+
+
+@lru_cache(4096)
+def _name(path: Path, folder: Path) -> str:
+    path = Path(os.path.normpath(path))
+    if path.is_relative_to(KERNELS):
+        return SHIPPED + path.relative_to(KERNELS).as_posix()
+    return os.path.relpath(path, folder)
+
+
+@lru_cache(1024)
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_ctime_ns, status.st_size
+
+
+@lru_cache(1024)
+def _file_digest(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

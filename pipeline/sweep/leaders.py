@@ -1,0 +1,80 @@
+"""Naming each problem's winner. The least of many noisy times is partly luck, so the leaders run again first."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.config.paths import map_paths
+from pipeline.config.request import Request, dump
+from pipeline.results.record import CaseRecord
+from pipeline.sweep.identity import HOW_IT_IS_RUN
+from pipeline.sweep.ledger import Ledger, entry_of
+from pipeline.sweep.observer import Entry
+from pipeline.sweep.planner import as_outcome, plan_point
+from pipeline.sweep.runner import Runner
+
+if TYPE_CHECKING:
+    from pipeline.sweep.local import Launcher
+
+
+def name_winners(request: Request, launcher: "Launcher", ledger: Ledger) -> None:
+    count = request.base.sweep.leaders
+    if not count:
+        return
+    if _due_for_retiming(ledger.entries.values(), count):
+        for entry, record in launcher.retime(list(ledger.entries.values()), ledger.recorder.blob_folder):
+            ledger.replace(entry, record)
+    for ranking in filter(None, _rankings(ledger.entries.values())):
+        ledger.observer.won(ranking[0], _write_winner(request, ranking[0], ledger.recorder.path))
+
+
+def retime_leaders(
+    request: Request, entries: Iterable[Entry], runner: Runner, blob_folder: Path
+) -> Iterator[tuple[Entry, CaseRecord]]:
+    """Goes on until the least time of every problem is one from a second run."""
+    standings = {entry.slot: entry for entry in entries}
+    while due := _due_for_retiming(standings.values(), request.base.sweep.leaders):
+        cases = (plan_point(request, entry.point, []) for entry in due)
+        for case, result in runner.run(filter(None, cases), blob_folder):
+            outcome = as_outcome(result)
+            outcome = replace(outcome, metrics=outcome.metrics | {"first_time_ms": standings[case.slot].time_ms or 0})
+            standings[case.slot] = entry_of(case, outcome)
+            yield standings[case.slot], case.record(outcome)
+
+
+def _due_for_retiming(entries: Iterable[Entry], count: int) -> list[Entry]:
+    return [
+        entry
+        for ranking in _rankings(entries)
+        if len(ranking) > 1 and ranking[0].first_time_ms is None
+        for entry in ranking[:count]
+        if entry.first_time_ms is None
+    ]
+
+
+def _write_winner(request: Request, winner: Entry, results: Path) -> Path:
+    label = re.sub(r"[^A-Za-z0-9_]+", "-", winner.point.name).strip("-")[:64] or "problem"
+    path = results.with_name(f"{results.stem}.winners") / f"{label}-{winner.problem[:8]}.yaml"
+    path.parent.mkdir(exist_ok=True)
+    resolved = request.resolve(winner.point.values)
+    tree = {key: value for key, value in resolved.tree.items() if key not in HOW_IT_IS_RUN}
+    tree = map_paths(tree, lambda text, _: os.path.normpath(resolved.config.folder / text))
+    heading = f"# Case {winner.case}, the fastest that passed: {winner.time_ms:.4g} ms\n"
+    path.write_text(heading + dump(tree), encoding="utf-8")
+    return path
+
+
+def _rankings(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """For each problem that has several cases, those that passed and were timed, fastest first."""
+    by_problem = defaultdict(list)
+    for entry in entries:
+        by_problem[entry.problem].append(entry)
+    return [
+        sorted((entry for entry in rivals if entry.can_win), key=lambda entry: entry.time_ms or 0)
+        for rivals in by_problem.values()
+        if len(rivals) > 1
+    ]

@@ -1,0 +1,72 @@
+"""What a launcher does, and the one that uses this machine."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pipeline.config.request import Request
+from pipeline.config.schema import Config
+from pipeline.results.record import CaseRecord
+from pipeline.sweep.leaders import retime_leaders
+from pipeline.sweep.ledger import Ledger
+from pipeline.sweep.observer import Entry
+from pipeline.sweep.planner import Planned, devices_for, plan_point
+from pipeline.sweep.runner import Runner
+from pipeline.sweep.space import Point, constraints_of
+
+if TYPE_CHECKING:
+    from pipeline.sweep.search import Search
+
+
+class Launcher(Protocol):
+    def open(self, ledger: Ledger) -> str:
+        """Says where the cases will run, and why there."""
+
+    def run(self, points: Iterable[Point], ledger: Ledger) -> None: ...
+
+    def retime(self, entries: list[Entry], blob_folder: Path) -> Iterable[tuple[Entry, CaseRecord]]: ...
+
+    def stop(self) -> None: ...
+
+
+class LocalLauncher:
+    def __init__(self, request: Request, runner: Runner) -> None:
+        self._request = request
+        self._runner = runner
+
+    def open(self, ledger: Ledger) -> str:
+        return open_devices(self._request.base, self._runner)
+
+    def run(self, points: Iterable[Point], ledger: Ledger) -> None:
+        constraints = constraints_of(self._request)
+        run_planned((plan_point(self._request, point, constraints) for point in points), self._runner, ledger)
+
+    def search(self, search: "Search", ledger: Ledger) -> None:
+        def measure(points: list[Point]) -> list[float | None]:
+            cases = [plan_point(self._request, point, []) for point in points]
+            run_planned(cases, self._runner, ledger)
+            entries = [ledger.entries[case.slot] for case in cases if case]
+            # The first time, so that a resumed search takes the same path.
+            return [entry.first_time_ms or entry.time_ms if entry.can_win else None for entry in entries]
+
+        constraints = constraints_of(self._request)
+        search.run(lambda point: plan_point(self._request, point, constraints) is not None, measure)
+
+    def retime(self, entries: list[Entry], blob_folder: Path) -> Iterable[tuple[Entry, CaseRecord]]:
+        return retime_leaders(self._request, entries, self._runner, blob_folder)
+
+    def stop(self) -> None:
+        self._runner.stop()
+
+
+def open_devices(base: Config, runner: Runner) -> str:
+    found = devices_for(base)
+    runner.open(found.devices[0])  # the others are opened when there is work for them
+    first, count = found.devices[0], len(found.devices)
+    name = first.name if first.is_gpu else f"host, standing in for {first.arch}"
+    return f"{f'{count} x ' if count > 1 else ''}{name} ({found.reason})"
+
+
+def run_planned(cases: Iterable[Planned | None], runner: Runner, ledger: Ledger) -> None:
+    for case, result in runner.run(ledger.admit(cases), ledger.recorder.blob_folder):
+        ledger.add(case, result)

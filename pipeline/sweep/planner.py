@@ -1,0 +1,149 @@
+"""From a point of a sweep to a case that is ready to compile."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from pipeline.config.expressions import evaluate
+from pipeline.config.request import Request, Resolved, dump
+from pipeline.config.schema import Config
+from pipeline.device.compiler import nvrtc_version
+from pipeline.device.discovery import Found, find_devices
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import CaseError, ConfigError, Status
+from pipeline.results.record import CaseRecord, Outcome, Value
+from pipeline.stages.plan import Plan, plan_case
+from pipeline.stages.user.tensors import scope
+from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
+from pipeline.sweep.space import Point
+
+_PACKAGES = ("kernelbed", "numpy", "cuda-bindings", "cuda-core", "h5py")
+
+
+@dataclass(frozen=True)
+class Planned:
+    case: str
+    slot: str
+    point: Point
+    resolved: Resolved
+    devices: tuple[DeviceFacts, ...]  # any of them may run it
+    plan: Plan | Outcome | ConfigError  # or why there is none
+    inputs: Inputs
+    columns: dict[str, Value]
+
+    def record(self, result: Outcome | ConfigError) -> CaseRecord:
+        return CaseRecord(
+            case=self.case,
+            slot=self.slot,
+            config=dump(self.resolved.tree),
+            request=dump(self.resolved.unresolved),
+            columns=self.columns,
+            provenance=_provenance(self.devices[0]) | {"folder": str(self.resolved.config.folder)},
+            sources=self.inputs.sources,
+            data_files=self.inputs.data_files,
+            outcome=as_outcome(result),
+        )
+
+
+def as_outcome(result: Outcome | ConfigError) -> Outcome:
+    return result if isinstance(result, Outcome) else Outcome(Status.INVALID_PROBLEM, str(result))
+
+
+def devices_for(config: Config) -> Found:
+    ids = config.device.ids
+    return _find_devices(config.device.kind, None if ids is None else tuple(ids), config.device.arch)
+
+
+def plan_point(request: Request, point: Point, constraints: list[str]) -> Planned | None:
+    """None for a point that a constraint rules out."""
+    try:
+        resolved = request.resolve(point.values)
+    except ConfigError as error:
+        return _planned(point, _stand_in(request, point), error.with_traceback(None))
+    try:
+        if not _satisfies(resolved.config, constraints):
+            return None
+    except ConfigError as error:
+        return _planned(point, resolved, error.with_traceback(None))
+    return plan_resolved(resolved, point)
+
+
+def plan_resolved(resolved: Resolved, point: Point) -> Planned:
+    config = resolved.config
+    try:
+        plan = plan_case(config, devices_for(config).devices[0])
+        return _planned(point, resolved, plan, read_inputs(plan, config.folder))
+    except ConfigError as error:
+        return _planned(point, resolved, error.with_traceback(None))
+    except CaseError as error:
+        return _planned(point, resolved, Outcome(error.status, str(error)))
+
+
+def _satisfies(config: Config, constraints: list[str]) -> bool:
+    names = scope(config, devices_for(config).devices[0]) if constraints else {}
+    return all(evaluate(constraint, names, "sweep.constraints") for constraint in constraints)
+
+
+def _stand_in(request: Request, point: Point) -> Resolved:
+    """A point that does not resolve is recorded as the first point's config with its own values written in."""
+    first = request.resolve({})
+    tree = first.tree
+    for key, value in point.values.items():
+        tree = _with_value(tree, key.split("."), value)
+    return replace(first, tree=tree, unresolved=tree, choices={})
+
+
+def _with_value(tree: Any, path: list[str], value: object) -> Any:
+    if not path:
+        return value
+    node = tree if isinstance(tree, dict) else {}
+    return node | {path[0]: _with_value(node.get(path[0]), path[1:], value)}
+
+
+def _planned(
+    point: Point, resolved: Resolved, plan: Plan | Outcome | ConfigError, inputs: Inputs | None = None
+) -> Planned:
+    devices = devices_for(resolved.config).devices
+    slot = slot_id(resolved.tree, resolved.config.folder, devices[0])
+    inputs = inputs or Inputs()
+    columns = _columns(point, resolved, devices[0], plan.columns if isinstance(plan, Plan) else {})
+    return Planned(case_id(slot, inputs), slot, point, resolved, devices, plan, inputs, columns)
+
+
+def _columns(point: Point, resolved: Resolved, facts: DeviceFacts, planned: Mapping[str, Any]) -> dict[str, Value]:
+    config = resolved.config
+    kernel = config.kernel
+    columns: dict[str, Any] = {"device": _device_name(facts), "kernel": kernel.name or kernel.builtin or kernel.entry}
+    columns["name"] = point.name or None
+    columns |= {f"problem.{name}": value for name, value in config.problem.items()}
+    columns |= {f"kernel.params.{name}": value for name, value in kernel.params.items()}
+    for name, tensor in config.tensors.items():
+        columns |= {f"tensors.{name}.dtype": tensor.dtype, f"tensors.{name}.layout": tensor.layout}
+    for key, value in point.values.items():
+        columns[f"{key}.choice" if key in point.groups else key] = value
+    columns |= planned
+    return {
+        key: value if isinstance(value, Value) else str(value) for key, value in columns.items() if value is not None
+    }
+
+
+def _device_name(facts: DeviceFacts) -> str:
+    return facts.name if facts.is_gpu else "host"
+
+
+_find_devices = cache(find_devices)
+
+
+@cache
+def _provenance(facts: DeviceFacts) -> dict[str, Value]:
+    return {
+        "device": _device_name(facts),
+        "arch": facts.arch,
+        "driver": facts.driver or "none",
+        "nvrtc": nvrtc_version(),
+        "python": platform.python_version(),
+        **{package: version(package) for package in _PACKAGES},
+    }

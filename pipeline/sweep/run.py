@@ -1,0 +1,108 @@
+"""A run from start to end. A single run is a sweep of one case."""
+
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.config.request import Request, Resolved
+from pipeline.config.schema import Config, OutputConfig
+from pipeline.errors import ConfigError
+from pipeline.sweep.observer import Observer
+from pipeline.sweep.runner import Runner
+from pipeline.sweep.search import Search
+from pipeline.sweep.space import Point, count_points, dimensions_of, is_search, points_of
+
+if TYPE_CHECKING:
+    from pipeline.sweep.ledger import Ledger
+
+# Planning, HDF5 and CUDA are imported inside the functions, after the first worker has begun its own imports.
+
+
+def run_sweep(request: Request, observer: Observer | None = None) -> Path:
+    """Runs every case that the results file lacks, and returns its path."""
+    observer, base = observer or Observer(), request.base
+    dimensions = dimensions_of(request)
+    search = Search(base.sweep.search, dimensions) if is_search(base.sweep) else None
+    if search and not (base.timing.enabled and base.verify.enabled):
+        raise ConfigError("sweep.search: only a verified, timed case can win. Turn timing and verify on.")
+    total = search.most_cases if search else count_points(dimensions)
+    with ExitStack() as stack:
+        runner = stack.enter_context(Runner()) if base.sweep.launcher == "local" else None
+        from pipeline.sweep.cluster import ClusterLauncher
+        from pipeline.sweep.leaders import name_winners
+        from pipeline.sweep.local import LocalLauncher
+
+        launcher = LocalLauncher(request, runner) if runner else ClusterLauncher(request)
+        with _recording(base, observer) as ledger:
+            try:
+                observer.started(launcher.open(ledger), total)
+                if search and isinstance(launcher, LocalLauncher):
+                    launcher.search(search, ledger)
+                else:
+                    launcher.run(points_of(dimensions), ledger)
+                name_winners(request, launcher, ledger)
+            finally:
+                launcher.stop()
+    return ledger.recorder.path
+
+
+def run_cases(cases: Iterable[Resolved], base: Config, observer: Observer | None = None) -> Path:
+    """Runs these cases on this machine, with no constraints and no winners."""
+    observer = observer or Observer()
+    with Runner() as runner:
+        from pipeline.sweep.local import open_devices, run_planned
+        from pipeline.sweep.planner import plan_resolved
+
+        with _recording(base, observer) as ledger:
+            try:
+                observer.started(open_devices(base, runner), len(cases) if isinstance(cases, Sized) else None)
+                run_planned((plan_resolved(resolved, Point()) for resolved in cases), runner, ledger)
+            finally:
+                runner.stop()
+    return ledger.recorder.path
+
+
+@contextmanager
+def _recording(base: Config, observer: Observer) -> Iterator["Ledger"]:
+    from pipeline.results.writer import Recorder
+    from pipeline.sweep.ledger import Ledger, StopSweep, read_earlier
+
+    output = base.output
+    with _results_path(output) as path, Recorder(path, output.resume, output.compression) as recorder:
+        ledger = Ledger(recorder, observer, read_earlier(recorder), base.sweep.stop_on_failure)
+        observer.recording(path)
+        with suppress(StopSweep):
+            yield ledger
+        ledger.refuse_if_no_case_is_valid()
+
+
+@contextmanager
+def _results_path(output: OutputConfig) -> Iterator[Path]:
+    if output.path is not None:
+        yield Path(output.path)
+        return
+    if output.resume:
+        raise ConfigError("output.resume: there is no file to continue. Name it with output.path.")
+    folder = _claim_folder(Path("outputs", datetime.now().strftime("%Y-%m-%d/%H-%M-%S")))
+    try:
+        yield folder / "results.h5"
+    finally:
+        with suppress(OSError):  # they go only if they are empty
+            for unused in (folder, *folder.parents[:2]):
+                unused.rmdir()
+
+
+def _claim_folder(wanted: Path) -> Path:
+    """Making a folder is atomic, so runs that start in the same second get different ones."""
+    for attempt in count(1):
+        folder = wanted if attempt == 1 else wanted.with_name(f"{wanted.name}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not folder.exists():
+                raise ConfigError(f"output.path: cannot make {folder}: {error.strerror}. Name another file.") from None
+    return folder

@@ -1,0 +1,170 @@
+"""Compiles ahead on every core, and keeps one worker a device fed."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pipeline.errors import CaseError, ConfigError
+from pipeline.results.record import Outcome
+from pipeline.sweep.worker import Order
+from pipeline.sweep.worker_process import WorkerProcess
+
+if TYPE_CHECKING:
+    from pipeline.device.program import Binary, Build
+    from pipeline.device.protocol import DeviceFacts
+    from pipeline.sweep.planner import Planned
+
+Result = tuple["Planned", Outcome | ConfigError]
+
+CORES = len(os.sched_getaffinity(0))
+LOOK_AHEAD = 16 + 8 * CORES  # cases planned and not yet sent; the bound keeps memory flat
+ORDERS_PER_WORKER = 4
+REMEMBERED_BUILDS = 1024
+WATCH_INTERVAL_S = 0.05
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    case: "Planned"
+    binaries: "dict[Build, Future[Binary]]"
+
+
+class Runner:
+    """One loop in the calling thread does all the parent's work but compiling."""
+
+    def __init__(self) -> None:
+        self._unassigned: list[WorkerProcess[Planned]] = [WorkerProcess()]
+        self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
+        self._compilers = ThreadPoolExecutor(CORES, "compile")
+        self._builds: dict[tuple[Build, DeviceFacts], Future[Binary]] = {}
+        self._sent = self._answered = 0
+        # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
+        self._settled: deque[tuple[int, Result]] = deque()
+        self._bell, self._bell_rope = (
+            os.fdopen(end, mode, 0) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True)
+        )
+        os.set_blocking(self._bell_rope.fileno(), False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        for worker in self._all_workers():
+            worker.join()
+        self._bell_rope.close()
+        self._bell.close()
+
+    def stop(self) -> None:
+        """Does not wait, so that contexts are torn down while the caller publishes."""
+        self._compilers.shutdown(wait=False, cancel_futures=True)
+        for worker in self._all_workers():
+            worker.kill()
+
+    def open(self, facts: "DeviceFacts") -> "WorkerProcess[Planned]":
+        if facts not in self._workers:
+            self._workers[facts] = self._unassigned.pop() if self._unassigned else WorkerProcess()
+            self._workers[facts].open(facts)
+        return self._workers[facts]
+
+    def run(self, cases: "Iterable[Planned]", blob_folder: Path) -> Iterator[Result]:
+        """With one device, results come in the order of `cases`."""
+        upcoming = iter(cases)
+        ahead: deque[_Waiting] = deque()
+        has_more = True
+        while has_more or ahead or self._busy_workers():
+            if has_more and len(ahead) + len(self._settled) < LOOK_AHEAD:
+                if case := next(upcoming, None):
+                    ahead.append(self._start_compiling(case))
+                has_more = case is not None
+            self._feed(ahead, blob_folder)
+            yield from self._release_settled()
+            if (busy := self._busy_workers()) or ahead:
+                can_plan = has_more and len(ahead) + len(self._settled) < LOOK_AHEAD
+                sources = [self._bell.fileno(), *(worker.connection for worker in busy)]
+                if self._bell.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
+                    self._bell.read(4096)
+            yield from self._collect()
+
+    def _all_workers(self) -> "list[WorkerProcess[Planned]]":
+        return [*self._unassigned, *self._workers.values()]
+
+    def _busy_workers(self) -> "list[WorkerProcess[Planned]]":
+        return [worker for worker in self._workers.values() if worker.orders]
+
+    def _load(self, facts: "DeviceFacts") -> int:
+        return len(self._workers[facts].orders) if facts in self._workers else 0
+
+    def _start_compiling(self, case: "Planned") -> _Waiting:
+        if isinstance(case.plan, Outcome | ConfigError):
+            return _Waiting(case, {})
+        binaries = {build: self._compile(build, case.devices[0]) for build in case.plan.builds}
+        for build in case.plan.helper_builds:  # the worker finds these in the cache
+            self._compile(build, case.devices[0])
+        return _Waiting(case, binaries)
+
+    def _compile(self, build: "Build", facts: "DeviceFacts") -> "Future[Binary]":
+        from pipeline.device.compiler import compile_kernel
+
+        future = self._builds.pop((build, facts), None)
+        if future is None:
+            future = self._compilers.submit(compile_kernel, build, facts)
+            future.add_done_callback(self._ring)
+        self._builds[build, facts] = future
+        if len(self._builds) > REMEMBERED_BUILDS:
+            del self._builds[next(iter(self._builds))]
+        return future
+
+    def _ring(self, _: object) -> None:
+        with suppress(ValueError, OSError):  # the run may be over
+            self._bell_rope.write(b"!")
+
+    def _feed(self, ahead: deque[_Waiting], blob_folder: Path) -> None:
+        while ahead and all(future.done() for future in ahead[0].binaries.values()):
+            case = ahead[0].case
+            facts = min(case.devices, key=self._load)
+            if self._load(facts) >= ORDERS_PER_WORKER:
+                return
+            order = _order(ahead.popleft(), blob_folder)
+            if isinstance(order, Order):
+                self.open(facts).send(case, order)
+                self._sent += 1
+            else:
+                self._settled.append((self._sent, (case, order)))
+
+    def _release_settled(self) -> Iterator[Result]:
+        while self._settled and self._settled[0][0] <= self._answered:
+            yield self._settled.popleft()[1]
+
+    def _collect(self) -> Iterator[Result]:
+        for facts, worker in list(self._workers.items()):
+            while not worker.has_ended and (result := worker.collect()):
+                yield result
+                self._answered += 1
+                yield from self._release_settled()
+            if worker.has_ended:
+                worker.join()
+                del self._workers[facts]
+                for case, order in worker.orders:
+                    self.open(facts).send(case, order)
+
+
+def _order(waiting: _Waiting, blob_folder: Path) -> Order | Outcome | ConfigError:
+    case = waiting.case
+    if isinstance(case.plan, Outcome | ConfigError):
+        return case.plan
+    try:
+        binaries = {build: future.result() for build, future in waiting.binaries.items()}
+        case.plan.check(binaries)
+    except CaseError as error:
+        return Outcome(error.with_traceback(None).status, str(error))
+    except ConfigError as error:
+        return error.with_traceback(None)
+    config = case.resolved.config
+    return Order(case.plan, binaries, blob_folder, config.device.timeout_s, config.timing.enabled)

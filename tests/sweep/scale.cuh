@@ -1,0 +1,1 @@
+__device__ inline int times(int a, int x) { return a * x; }
