@@ -1,7 +1,10 @@
 """Where the shipped configs and CUDA sources are."""
 
-from importlib.resources import files
 from pathlib import Path
 
-CONF = Path(str(files("pipeline.conf")))
-KERNELS = Path(str(files("pipeline.kernels")))
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds them inside the package, a checkout beside it.
+_HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
+
+CONF = _HOME / "conf"
+KERNELS = _HOME / "kernels"

@@ -1,10 +1,5 @@
 // The kernels that timing needs around the one under test.
-
-__device__ inline unsigned long long nanoseconds() {
-  unsigned long long now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
+#include "clock.cuh"
 
 // Holds the stream until the host has queued what follows, so that no launch cost falls between two events.
 // It gives up after `patience_ns`, so a host that blocks while queueing cannot deadlock.

@@ -55,7 +55,8 @@ def check_arguments(launch: Launch, binary: Binary, specs: Mapping[str, TensorSp
     signature = f"{launch.build.entry}({', '.join(parameter.type_name for parameter in binary.parameters)})"
     if len(launch.args) != len(binary.parameters):
         raise ConfigError(
-            f"kernel.args: {len(launch.args)} are given, but the kernel takes {len(binary.parameters)}. Give one for each parameter of {signature}"
+            f"kernel.args: {len(launch.args)} are given, but the kernel takes {len(binary.parameters)}. "
+            f"Give one for each parameter of {signature}"
         )
     for index, (argument, parameter) in enumerate(zip(launch.args, binary.parameters, strict=True)):
         try:

@@ -46,7 +46,8 @@ def encode_tensor_map(spec: TensorMapSpec) -> bytes:
     )
     if status:
         raise InvalidProblem(
-            f"tensor map: the driver refuses extent {spec.extent}, strides {spec.stride_bytes} and box {spec.box} ({status.name})"
+            f"tensor map: the driver refuses extent {spec.extent}, "
+            f"strides {spec.stride_bytes} and box {spec.box} ({status.name})"
         )
     return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
 

@@ -11,9 +11,8 @@ def explain(spec: TensorSpec, found: Comparison, where: str) -> str:
     if pattern := _pattern(spec, found):
         lines.append(f"Pattern: {'; '.join(pattern)}.")
     for each in found.first[:_SHOWN]:
-        lines.append(
-            f"{spec.name}[{', '.join(map(str, each.coordinate))}]: expected {_number(each.expected)}, got {_number(each.computed)}"
-        )
+        element = f"{spec.name}[{', '.join(map(str, each.coordinate))}]"
+        lines.append(f"{element}: expected {_number(each.expected)}, got {_number(each.computed)}")
     return "\n".join(lines)
 
 

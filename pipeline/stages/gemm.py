@@ -81,7 +81,8 @@ def users_problem(operands: GemmOperands, tensors: Mapping[str, TensorPlan], nam
         specs[key] = tensors[name].spec
         if len(specs[key].extent) != 2:
             raise ConfigError(
-                f"verify.gemm.{key}: {name} is no matrix. Give it two extents, and tensors.{name}.batch if there are several."
+                f"verify.gemm.{key}: {name} is no matrix. Give it two extents, "
+                f"and tensors.{name}.batch if there are several."
             )
     (m, n), k = specs["d"].extent, specs["b"].extent[0]
     wanted = {"a": (m, k / 2 if "e" in specs else k), "b": (k, n), "c": (m, n), "e": (m, k / _COLUMNS_A_METADATA_WORD)}
@@ -123,7 +124,8 @@ def _problem(specs: Mapping[str, TensorSpec], names: Names) -> GemmProblem:
     for spec in (problem.c, problem.d):
         if spec and (spec.dtype.kind == "complex") != (problem.accumulator.kind == "complex"):
             raise InvalidProblem(
-                f"tensors.{spec.name}.dtype: {spec.dtype.name} does not go with a sum in {problem.accumulator.name}. Make all complex, or none."
+                f"tensors.{spec.name}.dtype: {spec.dtype.name} does not go with a sum in {problem.accumulator.name}. "
+                "Make all complex, or none."
             )
     return problem
 

@@ -1,5 +1,6 @@
 """Judging what one launch left in memory."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,9 @@ def consult_references(case: Case) -> None:
     for check in this.checks:
         name = check.reference.name
         try:
-            expectations = inputs.consult(check.reference)
+            # A reference that is a user's kernel can hang like any other.
+            with case.kept.watch() if getattr(check.reference, "builds", ()) else nullcontext():
+                expectations = inputs.consult(check.reference)
         except NotSupported as reason:
             case.outcome.message = case.outcome.message or f"the {name} reference is not_supported: {reason}"
             case.unsupported[name] = str(reason)
