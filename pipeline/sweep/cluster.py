@@ -12,7 +12,6 @@ from uuid import uuid4
 
 from pipeline.config.request import Request
 from pipeline.errors import ConfigError, KernelbedError
-from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord
 from pipeline.results.writer import Recorder
 from pipeline.sweep.ledger import Earlier, Ledger, StopSweep, read_earlier
@@ -115,7 +114,9 @@ class ClusterLauncher:
     def _merge_leftovers(self, recorder: Recorder) -> None:
         try:
             for folder in self._parts.glob("batch-*"):
-                _merge(folder / _PART, recorder)
+                with suppress(ConfigError):  # cut off before its first case
+                    recorder.absorb(folder / _PART)
+                shutil.rmtree(folder, ignore_errors=True)
         except BaseException:
             self._keeps_parts = True
             raise
@@ -128,12 +129,8 @@ def _batches(points: Iterable[Point], size: int) -> Iterator[list[Point]]:
 
 
 def _merge(part: Path, recorder: Recorder) -> None:
-    with ExitStack() as stack:
-        results = None
-        with suppress(ConfigError):  # a batch that ran no case leaves no file
-            results = stack.enter_context(open_results(part))
-        if results:
-            recorder.add_from(results)
+    if any(part.parent.glob("*")):  # a batch that ran no case leaves nothing
+        recorder.absorb(part)
     shutil.rmtree(part.parent, ignore_errors=True)
 
 

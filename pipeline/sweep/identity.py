@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.paths import map_paths
+from pipeline.device.program import Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.device.sources import source_files
 from pipeline.errors import ConfigError
@@ -27,10 +28,12 @@ class Inputs:
 
     sources: dict[str, str] = field(default_factory=dict)  # text
     data_files: dict[str, str] = field(default_factory=dict)  # SHA-256
+    builds: dict[Build, dict[Path, str]] = field(default_factory=dict)  # the very text that is to be compiled
 
 
 def read_inputs(plan: Plan, folder: Path) -> Inputs:
-    texts = {path: text for build in plan.builds for path, text in source_files(build).items()}
+    builds = {build: source_files(build) for build in plan.builds}
+    texts = {path: text for files in builds.values() for path, text in files.items()}
     try:
         texts |= {path: path.read_text(encoding="utf-8-sig", errors="replace") for path in plan.python_files}
         digests = {path: _file_digest(path, *_version(path)) for path in plan.data_files}
@@ -39,6 +42,7 @@ def read_inputs(plan: Plan, folder: Path) -> Inputs:
     return Inputs(
         {_name(path, folder): text for path, text in texts.items()},
         {_name(path, folder): digest for path, digest in digests.items()},
+        builds,
     )
 
 

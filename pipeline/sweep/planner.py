@@ -4,9 +4,12 @@ import platform
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
+import cuda.bindings
+import numpy as np
+
+from pipeline import __version__
 from pipeline.config.expressions import evaluate
 from pipeline.config.request import Request, Resolved, dump
 from pipeline.config.schema import Config
@@ -19,8 +22,6 @@ from pipeline.stages.plan import Plan, plan_case
 from pipeline.stages.user.tensors import scope
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
 from pipeline.sweep.space import Point
-
-_PACKAGES = ("kernelbed", "numpy", "cuda-bindings", "cuda-core", "h5py")
 
 
 @dataclass(frozen=True)
@@ -145,5 +146,7 @@ def _provenance(facts: DeviceFacts) -> dict[str, Value]:
         "driver": facts.driver or "none",
         "nvrtc": nvrtc_version(),
         "python": platform.python_version(),
-        **{package: version(package) for package in _PACKAGES},
+        "kernelbed": __version__,
+        "numpy": np.__version__,
+        "cuda_bindings": cuda.bindings.__version__,
     }

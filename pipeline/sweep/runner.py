@@ -42,7 +42,7 @@ class Runner:
         self._unassigned: list[WorkerProcess[Planned]] = [WorkerProcess()]
         self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
         self._compilers = ThreadPoolExecutor(CORES, "compile")
-        self._builds: dict[tuple[Build, DeviceFacts], Future[Binary]] = {}
+        self._builds: dict[object, Future[Binary]] = {}
         self._sent = self._answered = 0
         # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
         self._settled: deque[tuple[int, Result]] = deque()
@@ -104,19 +104,20 @@ class Runner:
     def _start_compiling(self, case: "Planned") -> _Waiting:
         if isinstance(case.plan, Outcome | ConfigError):
             return _Waiting(case, {})
-        binaries = {build: self._compile(build, case.devices[0]) for build in case.plan.builds}
+        binaries = {build: self._compile(build, case.devices[0], files) for build, files in case.inputs.builds.items()}
         for build in case.plan.helper_builds:  # the worker finds these in the cache
             self._compile(build, case.devices[0])
         return _Waiting(case, binaries)
 
-    def _compile(self, build: "Build", facts: "DeviceFacts") -> "Future[Binary]":
+    def _compile(self, build: "Build", facts: "DeviceFacts", files: dict[Path, str] | None = None) -> "Future[Binary]":
         from pipeline.device.compiler import compile_kernel
 
-        future = self._builds.pop((build, facts), None)
+        key = (build, facts, files and tuple(files.items()))
+        future = self._builds.pop(key, None)
         if future is None:
-            future = self._compilers.submit(compile_kernel, build, facts)
+            future = self._compilers.submit(compile_kernel, build, facts, files)
             future.add_done_callback(self._ring)
-        self._builds[build, facts] = future
+        self._builds[key] = future
         if len(self._builds) > REMEMBERED_BUILDS:
             del self._builds[next(iter(self._builds))]
         return future

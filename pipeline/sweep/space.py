@@ -64,7 +64,14 @@ def dimensions_of(request: Request) -> list[Dimension]:
         if _is_under(axis.key, _FIXED_FOR_A_RUN):
             raise ConfigError(f"{axis.key}: it holds for a whole run, so it cannot be swept. Give it one value.")
     axes = {axis.key: axis for axis in request.axes}
-    groups = {keys[0]: keys for keys in _paired_keys(request.base.sweep.paired, axes, request.typed_keys)}
+    groups = {
+        keys[0]: keys
+        for keys in _paired_keys(
+            request.base.sweep.paired,
+            axes,
+            (vars(request).get("typed_keys") or vars(request).get("_typed_keys", set())),
+        )
+    }
     followers = {key for keys in groups.values() for key in keys[1:]}
     dimensions = [
         Dimension(tuple(axes[key] for key in groups.get(first, [first]))) for first in axes if first not in followers
@@ -151,6 +158,8 @@ def _problem_list(request: Request) -> Dimension:
     base = request.base
     columns, names = read_problems(Path(str(base.sweep.problems)), base, MAX_POINTS)
     # The command line beats a file, and this is one.
-    taken = {axis.key for axis in request.axes} | request.typed_keys
+    taken = {axis.key for axis in request.axes} | (
+        vars(request).get("typed_keys") or vars(request).get("_typed_keys", set())
+    )
     axes = tuple(Axis(key, values) for key, values in columns.items() if key not in taken)
     return Dimension(axes, names, is_problem_list=True)

@@ -90,7 +90,8 @@ def test_a_sweep_killed_at_20_random_moments_resumes_to_an_undisturbed_one(bed):
                 time.sleep(chance.uniform(0, 0.3))
             process.kill()
         assert process.returncode in (-signal.SIGKILL, -signal.SIGINT, 130)
-        assert done <= (done := finished(bed.path))
+        before, done = done, finished(bed.path)
+        assert before <= done
 
     assert 0 < len(done) < len(undisturbed)
     assert bed.sweep(*words) == 1
