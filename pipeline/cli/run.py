@@ -25,9 +25,11 @@ def main(argv: list[str]) -> int:
     arguments = _parse(argv)
     file, overrides = _file_and_overrides(arguments.words)
 
+    from pipeline.cli.names import check_swept_names
     from pipeline.config.request import load_request
 
     request = load_request(file, overrides, arguments.multirun, arguments.config_dir)
+    check_swept_names(request)
     if arguments.cfg:
         return _print_config(request, arguments.resolve, arguments.package)
     if request.skips_own_sweep:

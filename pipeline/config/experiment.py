@@ -100,7 +100,7 @@ def read_experiment(file: Path, groups: Groups) -> Experiment:
 
 
 def _defaults_list(entries: Any, file: Path) -> dict[str, str]:
-    choices = {}
+    choices: dict[str, str] = {}
     for entry in entries if isinstance(entries, list) else [entries]:
         if isinstance(entry, dict):
             choices |= {group.removeprefix("override ").strip(" /"): str(option) for group, option in entry.items()}

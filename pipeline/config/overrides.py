@@ -98,8 +98,8 @@ def _value(key: str, text: str, groups: Groups) -> Any:
         low, high = float(value.start or 0), float(value.end or 0)
         if not -math.inf < low < high < math.inf or ("log" in value.tags and low <= 0):
             raise ConfigError(f"{key}: {text} must rise between finite ends, and from above 0 if it is logarithmic.")
-        ends = (int(low), int(high)) if text.lstrip().startswith("int(") or "(int(" in text else (low, high)
-        return Axis(key, (), interval=(*ends, "log" in value.tags))
+        end = int if isinstance(value.start, int) else float
+        return Axis(key, (), interval=(end(low), end(high), "log" in value.tags))
     if isinstance(value, Glob):
         values: Sequence[Any] = value.filter(list(groups.options.get(key, ())))
     elif isinstance(value, RangeSweep):

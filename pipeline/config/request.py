@@ -22,7 +22,9 @@ from pipeline.config.yaml_text import dump
 from pipeline.errors import ConfigError, suggestion
 from pipeline.resources import CONF
 
-__all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_tree"]
+__all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_experiment", "request_from_tree"]
+
+Words = Sequence[str | Override]
 
 _GEMM_SECTIONS = ("problem", "tensors", "kernel")
 _USERS_NAMES = ("problem", "kernel.params", "tensors")
@@ -46,7 +48,7 @@ class _Composition:
 
 
 class Request:
-    def __init__(self, source: Path | Experiment | None, words: Sequence[str], multirun: bool, groups: Groups) -> None:
+    def __init__(self, source: Path | Experiment | None, words: Words, multirun: bool, groups: Groups) -> None:
         self._groups = groups
         self._current = Path.cwd()
         self._now = datetime.now()
@@ -55,7 +57,7 @@ class Request:
 
         hydra = HydraSettings()
         typed: dict[str, Override] = {}
-        for override in (parse_override(word, groups) for word in words):
+        for override in (parse_override(word, groups) if isinstance(word, str) else word for word in words):
             if override.key.split(".")[0].split("/")[0] == "hydra":
                 hydra.set(override.key, override.value, groups)
             else:
@@ -65,7 +67,7 @@ class Request:
         fixed = {key: item.value for key, item in typed.items() if key not in swept}
         self._choices, self._values = self._split(fixed)
 
-        self._typed_keys = {*swept, *fixed}
+        self.typed_keys = {*swept, *fixed}
         own = self._own_sweep(swept)
         is_multirun = multirun or next(
             (mode for mode in (hydra.is_multirun, own.is_multirun) if mode is not None), None
@@ -77,7 +79,7 @@ class Request:
             )
         self.skips_own_sweep = bool(own.sweep) and not is_multirun
         if is_multirun:
-            swept = {key: item for key, item in own.sweep.items() if not self._is_overridden(key)} | swept
+            swept = {key: item for key, item in own.sweep.items() if not self.sets(key)} | swept
         self._added = [item.key for item in (*typed.values(), *swept.values()) if item.is_addition]
         self.axes: list[Axis] = [item.value for item in swept.values()]
         self.base: Config = self.resolve({}).config
@@ -126,15 +128,13 @@ class Request:
         is_named_sweep = "experiment" in self._choices and own.sweep and own.is_multirun is None
         return replace(own, is_multirun=True) if is_named_sweep else own
 
-    def _is_overridden(self, key: str) -> bool:
-        """Whether the command line sets a key that the experiment would sweep."""
-        if key in self._typed_keys:
+    def sets(self, key: str) -> bool:
+        """Whether the command line sets this key, which then beats any sweep of it in a file."""
+        if key in self.typed_keys:
             return True
         group = key.split(".")[0]
-        if group in self._choices:
-            if select(self._groups.compose({group: self._choices[group]}, None), key) is not ABSENT:
-                return True
-        return any(key in leaves(value, name) for name, value in self._values.items())
+        by_group = self._groups.compose({group: self._choices[group]}, None) if group in self._choices else {}
+        return key in leaves(by_group) or any(key in leaves(value, name) for name, value in self._values.items())
 
     def _compose(self, chosen: dict[str, str]) -> _Composition:
         identity = tuple(sorted(chosen.items()))
@@ -167,7 +167,7 @@ class Request:
         if experiment.has_own_kernel and not any(f"{key}.".startswith(f"{added}.") for added in self._added):
             for leaf in leaves(value, key):
                 _check_name_exists(tree, leaf)
-        if key in self._typed_keys:
+        if key in self.typed_keys:
             value = from_command_line(value, key, self._current, experiment.folder)
         return assign(tree, key, value)
 
@@ -193,11 +193,16 @@ def _with_short_forms_expanded(tree: Tree) -> Tree:
 
 
 def load_request(
-    file: Path | None, overrides: Sequence[str] = (), multirun: bool = False, config_dirs: Sequence[Path] = ()
+    file: Path | None, overrides: Words = (), multirun: bool = False, config_dirs: Sequence[Path] = ()
 ) -> Request:
     return Request(file, overrides, multirun, Groups(tuple(Path(folder).resolve() for folder in config_dirs)))
 
 
-def request_from_tree(unresolved: Tree, folder: Path, overrides: Sequence[str] = ()) -> Request:
+def request_from_experiment(tree: Tree, overrides: Words = ()) -> Request:
+    """A request for an experiment that is in no file."""
+    return Request(Experiment(Path.cwd(), tree), overrides, False, Groups())
+
+
+def request_from_tree(unresolved: Tree, folder: Path, overrides: Words = ()) -> Request:
     """A request that starts from a recorded one, and takes nothing from today's defaults."""
     return Request(Experiment(folder, unresolved, is_complete=True), overrides, False, Groups())

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
+from pipeline.config.expressions import evaluate
 from pipeline.config.schema import Config
 from pipeline.config.tree import Tree, assign, select
 from pipeline.config.typed import build_fields, converter
@@ -17,6 +18,7 @@ GEMM_PROBLEM: dict[str, Any] = {
 }  # fmt: skip
 GEMM_TENSORS = ("A", "B", "C", "D", "E")
 _BUILTIN_KERNEL_KEYS = ("builtin", "name", "params")
+_LOCAL_NUMBER = re.compile(r"\W?\d+([,.'\s]\d+)*")  # 1,000 or 2,5, or a typographic minus
 _OWN_KERNEL = "A kernel of your own needs a file with kernel.source."
 
 # Inclusive.
@@ -42,6 +44,9 @@ def normalised(tree: Tree) -> Tree:
         if isinstance(values := select(tree, key), dict):
             spell = _as_written if not is_gemm else _gemm_value if key == "problem" else _tunable
             tree = assign(tree, key, {name: spell(value, f"{key}.{name}") for name, value in values.items()})
+    if is_gemm and isinstance(params := select(tree, "kernel.params"), dict) and None in params.values():
+        given = {name: value for name, value in params.items() if value is not None}  # null means "choose by rule"
+        tree = tree | {"kernel": tree["kernel"] | {"params": given}}
     return tree
 
 
@@ -64,10 +69,11 @@ def build_config(tree: Tree, folder: Path) -> Config:
 def _as_written(value: Any, key: str) -> Any:
     if not isinstance(value, str):
         return value
-    if key.startswith("problem.") and (has_leading_zero(value) or re.fullmatch(r"\W?\d+([,.'\s]\d+)+", value)):
-        if number(value) is None:
-            raise ConfigError(f"{key}: {value} is not a number. Write numbers like 4096, 1_000, 2.5 or 1e-5.")
-    return value if (parsed := number(value)) is None else parsed
+    if (parsed := number(value.strip())) is not None:
+        return parsed
+    if key.startswith("problem.") and (has_leading_zero(value) or _LOCAL_NUMBER.fullmatch(value)):
+        raise ConfigError(f"{key}: {value} is not a number. Write numbers like 4096, 1_000, 2.5 or 1e-5.")
+    return value
 
 
 def _tunable(value: Any, key: str) -> Any:
@@ -79,6 +85,8 @@ def _gemm_value(value: Any, key: str) -> Any:
     name = key.removeprefix("problem.")
     if name not in GEMM_PROBLEM:
         raise ConfigError(f"{key}: a built-in GEMM has no such value. {suggestion(name, GEMM_PROBLEM)} {_OWN_KERNEL}")
+    if GEMM_PROBLEM[name] in (int, float) and isinstance(value := _as_written(value, key), str):
+        value = evaluate(value, {}, key)
     value = converter(GEMM_PROBLEM[name])(value, key)
     if isinstance(value, float) and not math.isfinite(value):
         raise ConfigError(f"{key}: {value} is not a finite number.")
@@ -96,12 +104,10 @@ def _check_gemm(tree: Tree, config: Config) -> None:
                 f"kernel.{name}: this does not apply to the built-in {config.kernel.builtin}, whose tunables are under "
                 f"kernel.params. {_OWN_KERNEL}"
             )
-    for name, tensor in config.tensors.items():
+    for name in config.tensors:
         if name not in GEMM_TENSORS:
             advice = suggestion(name, GEMM_TENSORS)
             raise ConfigError(f"tensors.{name}: a built-in GEMM has no such tensor. {advice} {_OWN_KERNEL}")
-        if tensor.extent is not None:
-            raise ConfigError(f"tensors.{name}.extent: a built-in GEMM takes its extents from problem.m, n and k.")
 
 
 def _check_bounds(config: Config) -> None:

@@ -10,6 +10,7 @@ Value = bool | int | float | str | None
 Expr = int | float | str  # a number, or an expression over `problem` and `kernel.params`
 Dims = Expr | list[Expr]
 
+Builtin = Literal["gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse", "cublas"]
 InitKind = Literal[
     "auto", "integers", "uniform", "normal", "sequential", "identity", "constant", "sparse_meta", "file", "function",
     "none",
@@ -88,9 +89,7 @@ class LaunchConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class KernelConfig(LaunchConfig):
-    builtin: (
-        Literal["gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse", "cublas"] | None
-    ) = None
+    builtin: Builtin | None = None
     name: str | None = None
     params: dict[str, Value] = field(default_factory=dict)
     options: list[str] = field(default_factory=list)

@@ -148,7 +148,7 @@ def _scalar(types: tuple[type, ...]) -> Converter:
     def convert(value: Any, key: str) -> Any:
         if type(value) in types:
             return value
-        parsed = number(value.strip()) if isinstance(value, str) else value
+        parsed: Any = number(value.strip()) if isinstance(value, str) else value
         if type(parsed) in (int, float):
             if float in types:
                 return parsed
