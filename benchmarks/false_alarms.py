@@ -19,7 +19,11 @@ TYPES = (
     *(("f32", "f32", "f32"), ("f64", "f64", "f64"), ("s8", "s32", "s32"), ("cf32", "cf32", "cf32")),
 )
 PRIMES = (2, 3, 7, 31, 61, 127, 251, 509, 1021, 4093, 16381, 65521)
-DATA = ({}, {"init.kind": "uniform", "init.min": 0, "init.max": 1}, {"init.kind": "normal"})
+DATA: tuple[dict[str, object], ...] = (
+    {},
+    {"init.kind": "uniform", "init.min": 0, "init.max": 1},
+    {"init.kind": "normal"},
+)
 
 
 def size(rng: random.Random, largest: int) -> int:

@@ -52,3 +52,27 @@ def open_kind(kind):
     from pipeline.device.discovery import find_devices, open_device
 
     return open_device(find_devices(kind).devices[0])
+
+
+@pytest.fixture(scope="session")
+def benches():
+    return {}
+
+
+@pytest.fixture
+def run_on(benches, tmp_path):
+    """Runs one case in this process, and returns its Outcome."""
+    from pipeline.config.request import load_request
+    from pipeline.device.compiler import compile_kernel
+    from pipeline.stages.bench import Bench
+    from pipeline.stages.plan import plan_case
+
+    def run(device, *overrides, file=None):
+        plan = plan_case(load_request(file, overrides).base, device.facts)
+        binaries = {build: compile_kernel(build, device.facts) for build in plan.builds}
+        plan.check(binaries)
+        if device.facts not in benches:
+            benches[device.facts] = Bench(device)
+        return benches[device.facts].run(plan, binaries, tmp_path)
+
+    return run

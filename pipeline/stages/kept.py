@@ -51,7 +51,7 @@ class Kept:
         self._matmuls: dict[Hashable, Matmul] = {}
 
     def pass_data(self, key: Hashable) -> PassData:
-        self._passes[key] = self._passes.pop(key, None) or PassData(self._memory)
+        self._passes[key] = self._passes.pop(key) if key in self._passes else PassData(self._memory)
         return self._passes[key]
 
     def make_room(self, specs: list[TensorSpec]) -> None:

@@ -11,7 +11,10 @@ from pipeline.device.parameters import check_arguments
 from pipeline.device.program import Binary, Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
+from pipeline.ops.compare import CHECKSUM_BUILD
+from pipeline.ops.fill import fill_build
 from pipeline.ops.gemm.problem import GemmProblem
+from pipeline.ops.guards import GUARDS_BUILD
 from pipeline.ops.kernel import KernelPlan, TensorPlan
 from pipeline.results.record import Value
 from pipeline.stages import gemm
@@ -43,7 +46,9 @@ class Plan:
     @property
     def helper_builds(self) -> tuple[Build, ...]:
         """Worth compiling ahead, but none of the case's own sources."""
-        return tuple(self._of_references("helper_builds"))
+        filled = {tensor.spec.dtype for tensor in self.tensors.values() if tensor.fill}
+        own = [GUARDS_BUILD, CHECKSUM_BUILD, *map(fill_build, filled)]
+        return (*own, *self._of_references("helper_builds"))
 
     @property
     def python_files(self) -> tuple[Path, ...]:
@@ -100,8 +105,8 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         kernel,
         plan_passes(config, facts, names, tensors, kernel, problem),
         problem,
-        flops=_amount(config.timing.flops, names, "timing.flops", problem and problem.flops),
-        bytes=_amount(config.timing.bytes, names, "timing.bytes", problem and problem.bytes),
+        flops=_amount(config.timing.flops, names, "timing.flops", problem.flops if problem else None),
+        bytes=_amount(config.timing.bytes, names, "timing.bytes", problem.bytes if problem else None),
     )
 
 

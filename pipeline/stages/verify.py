@@ -15,6 +15,7 @@ from pipeline.stages.checks import Check
 from pipeline.stages.explain import explain
 from pipeline.stages.initialize import poisoned
 from pipeline.stages.store import store_evidence
+from pipeline.tensor.poison import is_nan
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 
@@ -102,9 +103,9 @@ def verify(case: Case, after_timing: bool = False) -> None:
         name = expectation.tensor
         if name in unchanged:
             continue
-        variant = case.poison_variant if name in is_poisoned else None
+        poison = case.poison_variant if name in is_poisoned else None
         found = compare(
-            case.device, case.tensors[name], expectation.expected, expectation.tolerance, expectation.region, variant
+            case.device, case.tensors[name], expectation.expected, expectation.tolerance, expectation.region, poison
         )
         _record(case, name, label, reference, found)
         if found.mismatches and not case.has_failed:
@@ -115,7 +116,8 @@ def verify(case: Case, after_timing: bool = False) -> None:
 def _is_as_before(case: Case, name: str) -> bool:
     """Whether an earlier launch of this pass wrote the same values. Notes a kernel whose results vary."""
     # Unwritten integers differ with the poison; to a checksum all NaNs are alike.
-    key = (name, case.poison_variant if case.tensors[name].spec.dtype.is_integer else 0)
+    is_alike = name not in poisoned(case) or is_nan(case.tensors[name].spec.dtype, 1)
+    key = (name, 0 if is_alike else case.poison_variant)
     before, case.seen[key] = case.seen.get(key), case.checksums[name]
     is_same = case.seen[key] in (before, case.seen.get((name, 1 - key[1])))
     if is_same or before:

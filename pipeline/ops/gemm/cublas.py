@@ -42,6 +42,7 @@ _COMPUTE_TF32 = 77
 _TENSOR_OP_FLAGS, _GAUSSIAN_FLAG = 0xFE, 1 << 32
 _ALLOC_FAILED = 3
 _CANNOT_DO = (7, 8, 15)  # invalid value, architecture mismatch, not supported
+_WORKSPACES: dict[Device, int] = {}
 
 
 def obstacle(problem: GemmProblem, facts: DeviceFacts) -> str | None:
@@ -122,9 +123,10 @@ def version() -> int:
     return _loaded()[0].get_version()
 
 
-@cache
 def _workspace(device: Device) -> int:
-    return device.allocate(WORKSPACE_BYTES)
+    if device not in _WORKSPACES:
+        _WORKSPACES[device] = device.allocate(WORKSPACE_BYTES)
+    return _WORKSPACES[device]
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from pipeline.device.arguments import run
-from pipeline.device.launch import Launch, Pointer, Ref, Resident, Scalar, Struct
+from pipeline.device.launch import Argument, Launch, Pointer, Ref, Resident, Scalar, Struct
 from pipeline.device.program import Build
 from pipeline.device.protocol import Device
 from pipeline.errors import NotSupported
+from pipeline.ops.compare import compare_build
 from pipeline.ops.gemm import cublas
 from pipeline.ops.gemm.bound import Bound, derive
 from pipeline.ops.gemm.problem import GemmProblem
@@ -19,6 +20,7 @@ from pipeline.ops.tolerance import Tolerance
 from pipeline.ops.transfer import download, upload
 from pipeline.resources import KERNELS
 from pipeline.tensor.convert import widen
+from pipeline.tensor.dtypes import DTYPES, DType
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.sparse import expand
 from pipeline.tensor.spec import TensorSpec
@@ -41,11 +43,8 @@ class _WideReference:
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.problem, self.problem.d
         bound = derive(problem, self.arithmetic, (inputs.fills[problem.a.name], inputs.fills[problem.b.name]))
-        layout = "column_major" if d.layout.name == "column_major" else "row_major"
-        expected, slack = (
-            inputs.allocate(TensorSpec.create(f"{d.name} {purpose}", dtype, d.extent, layout, batch=d.batch))
-            for purpose, dtype in (("expected", self.expected_type), ("slack", "f32"))
-        )
+        expected = inputs.allocate(_packed(d, f"{d.name} expected", self.expected_type))
+        slack = inputs.allocate(_packed(d, f"{d.name} slack", "f32"))
         if d.size:
             self._compute(inputs, bound, expected, slack)
         return [Expectation(d.name, expected, Tolerance(slack=slack))]
@@ -62,6 +61,10 @@ class _WideReference:
             problem.has_whole_scalars and problem.d.dtype.is_integer and (not problem.c or problem.c.dtype.is_integer)
         )
         return "f64" if self.sum_type == "s64" and not is_exact else self.sum_type
+
+    @property
+    def helper_builds(self) -> tuple[Build, ...]:
+        return (compare_build(self.problem.d.dtype, DTYPES[self.expected_type]),)
 
     def _compute(self, inputs: Inputs, bound: Bound, expected: TensorRef, slack: TensorRef) -> None:
         raise NotImplementedError
@@ -86,7 +89,7 @@ class DeviceReference(_WideReference):
 
     @property
     def helper_builds(self) -> tuple[Build, ...]:
-        return (self.build,)
+        return (self.build, *super().helper_builds)
 
     def _compute(self, inputs: Inputs, bound: Bound, expected: TensorRef, slack: TensorRef) -> None:
         problem = self.problem
@@ -99,7 +102,7 @@ class DeviceReference(_WideReference):
         tensors["c"] = inputs.tensors[problem.c.name] if problem.beta and problem.c else tensors["a"]
         tensors["e"] = inputs.tensors[problem.e.name] if problem.e else tensors["a"]
         window = (self.window.period, self.window.start, self.window.width) if self.window else (0, 0, 0)
-        arguments = (
+        arguments: tuple[Argument, ...] = (
             *map(Ref, ("a", "e", "b", "c", "expected", "slack")),
             *map(Scalar, (problem.batch, problem.m, problem.n, problem.k, problem.alpha, problem.beta)),
             Struct(tuple(Scalar(value, "s64") for value in window)),
@@ -138,6 +141,16 @@ class HostReference(_WideReference):
         upload(inputs.device, slack, np.where(np.isfinite(allowance), np.minimum(allowance, np.finfo("f4").max), 0))
 
 
+def _packed(like: TensorSpec, name: str, dtype: DType | str, extent: tuple[int, int] | None = None) -> TensorSpec:
+    """A matrix with no padding, in the same order if that is column-major."""
+    is_by_column = like.layout.name == "column_major" or (
+        like.strides is not None and like.strides[0] < like.strides[1]
+    )
+    return TensorSpec.create(
+        name, dtype, extent or like.extent, "column_major" if is_by_column else "row_major", batch=like.batch
+    )
+
+
 def _size(values: np.ndarray) -> np.ndarray:
     return np.abs(values.real) + np.abs(values.imag) if np.iscomplexobj(values) else np.abs(values, dtype=float)
 
@@ -162,9 +175,15 @@ class CublasReference:
     wide: _WideReference
     name: ClassVar[str] = "cublas"
 
+    @property
+    def helper_builds(self) -> tuple[Build, ...]:
+        d = self.wide.problem.d.dtype
+        return _width_build(d, DTYPES[self.wide.expected_type]), compare_build(d, d)
+
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.wide.problem, self.wide.problem.d
         dense = dense_problem(problem)
+        dense = replace(dense, d=_packed(d, dense.d.name, d.dtype))  # laid out like the allowances
         matmul = cublas.Matmul(inputs.device, dense, simt_only=self.wide.arithmetic == "simt")
         (exact,) = inputs.consult(self.wide)
         tensors = {**inputs.tensors, dense.d.name: inputs.allocate(dense.d)}
@@ -175,12 +194,16 @@ class CublasReference:
         return [Expectation(d.name, tensors[dense.d.name], _between_peers(inputs, exact, d))]
 
 
+def _width_build(result: DType, expected: DType) -> Build:
+    return Build(_SOURCE, f"interval_width<{result.cuda}, {expected.cuda}>")
+
+
 def _between_peers(inputs: Inputs, exact: Expectation, d: TensorSpec) -> Tolerance:
     """Each element's allowance is the width of the interval that a right result may fall in."""
     assert exact.tolerance.slack
     width = inputs.allocate(replace(exact.tolerance.slack.spec, name=f"{d.name} width"))
     tensors = {"expected": exact.expected, "slack": exact.tolerance.slack, "width": width}
-    build = Build(_SOURCE, f"interval_width<{d.dtype.cuda}, {exact.expected.spec.dtype.cuda}>")
+    build = _width_build(d.dtype, exact.expected.spec.dtype)
     run(inputs.device, Launch(build, Resident(), (256, 1, 1), (*map(Pointer, tensors), Scalar(d.size))), tensors)
     return Tolerance(slack=width)
 
@@ -189,15 +212,14 @@ def dense_problem(problem: GemmProblem) -> GemmProblem:
     """The same product as cuBLAS is given it: into a D of its own, and with a sparse A expanded."""
     a = problem.a
     if problem.e:
-        layout = "column_major" if a.layout.name == "column_major" else "row_major"
-        a = TensorSpec.create(f"{a.name} expanded", a.dtype, (problem.m, problem.k), layout, batch=a.batch)
+        a = _packed(a, f"{a.name} expanded", a.dtype, (problem.m, problem.k))
     return replace(problem, a=a, d=replace(problem.d, name=f"{problem.d.name} by cuBLAS"), e=None)
 
 
 def expand_on_device(device: Device, problem: GemmProblem, tensors: dict[str, TensorRef]) -> None:
     """Writes the A of `dense_problem`."""
     assert problem.e
-    arguments = (
+    arguments: tuple[Argument, ...] = (
         *map(Ref, (problem.a.name, problem.e.name, dense_problem(problem).a.name)),
         *map(Scalar, (problem.a.batch, problem.m, problem.k)),
     )

@@ -1,0 +1,104 @@
+"""What the stages demand of any kernel, shown on one whose behaviour is chosen at run time."""
+
+import pytest
+
+from pipeline.errors import Status
+
+SOURCE = """
+enum { kRight, kSkipsLast, kVaries, kPastTheEnd, kWritesInput, kTiresLate };
+__device__ int launches;
+
+__global__ void twice(int how, int n, int* x, int* y, float* z) {
+  launches = how == kRight ? 0 : launches + 1;
+  for (int i = 0; i < n; ++i) {
+    if (!(how == kSkipsLast && i == n - 1) && !(how == kTiresLate && launches > 10)) y[i] = 2 * x[i];
+    z[i] = z[i] + 1 + (how == kVaries ? 5e-7f * (launches % 2) : 0);
+  }
+  if (how == kPastTheEnd) y[n] = 0;
+  if (how == kWritesInput) x[0] += 1;
+}
+"""
+EXPERIMENT = """
+problem: {n: 50, how: 0}
+tensors:
+  x: {dtype: s32, extent: [n]}
+  y: {dtype: s32, extent: [n], role: output}
+  z: {dtype: f32, extent: [n], role: inout}
+kernel: {source: twice.cu, entry: twice, grid: 1, block: 1, args: [how, n, x, y, z]}
+verify: {expect: {y: 2 * x, z: z + 1}}
+timing: {samples: 10, bytes: 16 * n}
+"""
+
+
+@pytest.fixture(scope="module")
+def experiment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("twice")
+    (folder / "twice.cu").write_text(SOURCE)
+    (folder / "twice.yaml").write_text(EXPERIMENT)
+    return folder / "twice.yaml"
+
+
+@pytest.fixture
+def run(run_on, device, experiment):
+    run_on(device, "timing=none", file=experiment)  # zeroes the kernel's count of launches
+    return lambda *overrides: run_on(device, *overrides, file=experiment)
+
+
+def test_a_tensor_changed_in_place_is_restored_for_every_launch(run, device):
+    outcome = run()
+    assert (outcome.status, outcome.warnings, outcome.metrics["deterministic"]) == (Status.PASSED, [], True)
+    assert set(outcome.verification["z"].parts) == {"realistic"}
+    assert len(outcome.samples["samples_ms"]) == 10
+    assert ("gbps" in outcome.metrics) == device.facts.is_gpu
+
+
+def test_results_that_vary_within_the_tolerance_pass_and_are_flagged(run):
+    outcome = run("problem.how=2")
+    assert (outcome.status, outcome.metrics["deterministic"]) == (Status.PASSED, False)
+    assert "z differs from launch to launch" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        (1, "never written; only the last element (49)"),
+        (3, "y: a write out of bounds"),
+        (4, "x: this input was overwritten"),
+        (5, "after timing"),
+    ],
+)
+def test_a_fault_is_named_and_gets_no_time(run, how, words):
+    outcome = run(f"problem.how={how}")
+    assert outcome.status == Status.INCORRECT
+    assert words in outcome.message
+    assert "time_ms" not in outcome.metrics
+
+
+def test_a_failure_keeps_the_input_as_it_was_before_the_kernel_overwrote_it(run):
+    right, wrong = run(), run("problem.how=4")
+    assert wrong.verification["x"].parts["realistic"].tensors["x"] == right.tensors["x"] != wrong.tensors["x"]
+
+
+def test_an_output_without_a_reference_keeps_the_case_from_passing(run):
+    outcome = run("~verify.expect.z")
+    assert (outcome.status, outcome.message.split(".")[0]) == (Status.NOT_VERIFIED, "z had no reference")
+
+
+@pytest.mark.parametrize("override", ["init=none", "verify=none"])
+def test_a_case_that_is_not_checked_is_timed_but_does_not_pass(run, override):
+    outcome = run(override)
+    assert outcome.status == Status.NOT_VERIFIED
+    assert outcome.metrics["time_ms"] > 0
+
+
+def test_once_launches_once(run):
+    for _ in range(10):
+        assert run("problem.how=5", "timing=once").status == Status.PASSED
+    assert run("problem.how=5", "timing=once").status == Status.INCORRECT
+
+
+def test_a_problem_too_large_says_what_is_needed_and_what_is_free(run):
+    outcome = run("tensors.x.extent=[n, 1000000000000]", "verify=none")
+    assert outcome.status == Status.NOT_SUPPORTED
+    assert "need 2000000" in outcome.message
+    assert "are free" in outcome.message
