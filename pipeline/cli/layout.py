@@ -44,28 +44,22 @@ def print_fields(console: Console, fields: Sequence[tuple[str, str]]) -> None:
     width = max(len(printable(label)) for label, _ in fields)
     for label, text in fields:
         if text:
-            style = _colour(text) if label == "status" else "none"
+            style = str(_colour(text)) if label == "status" else "none"
             print_text(console, text, style, printable(label).ljust(width) + _GAP, " " * width + _GAP)
 
 
 def print_table(console: Console, columns: Sequence[Column]) -> None:
-    texts = [[printable(text) for text in (column.title, *column.cells)] for column in columns]
-    widths = [max(map(cell_len, set(cells))) for cells in texts]
-    too_wide = _has_margin(console) and sum(widths) + len(_GAP) * (len(widths) - 1) > console.width
+    padded = [_padded(column) for column in columns]
+    too_wide = _has_margin(console) and cell_len(_GAP.join(cells[0] for cells in padded)) > console.width
     folded = [column for column in columns if too_wide and column.folds]
-    padded = [
-        [_pad(text, width, column.is_figure) for text in cells]
-        for column, cells, width in zip(columns, texts, widths, strict=True)
-        if not (too_wide and column.folds)
-    ]
+    kept = [cells for column, cells in zip(columns, padded, strict=True) if not (too_wide and column.folds)]
     verdict = next((index for index, column in enumerate(columns) if column.is_verdict), 0)
-    title, *rows = zip(*padded, strict=True)
+    title, *rows = zip(*kept, strict=True)
     segments = [Segment(_GAP.join(title).rstrip() + "\n", Style(bold=True))]
     for index, row in enumerate(rows):
-        line, start = _GAP.join(row).rstrip(), sum(len(cell) + len(_GAP) for cell in row[:verdict])
+        line, start = _GAP.join(row).rstrip(), len(_GAP.join((*row[:verdict], "")))
         end = start + len(row[verdict])
-        segments += [Segment(line[:start]), Segment(line[start:end], Style.parse(_colour(row[verdict])))]
-        segments.append(Segment(line[end:] + "\n"))
+        segments += Segment(line[:start]), Segment(line[start:end], _colour(row[verdict])), Segment(f"{line[end:]}\n")
         if folded:
             words = [printable(f"{column.title}={column.cells[index]}") for column in folded if column.cells[index]]
             segments += (Segment(f"{line}\n", Style.parse("dim")) for line in _packed(words, console.width))
@@ -103,11 +97,12 @@ def _packed(words: list[str], width: int) -> list[str]:
     return lines
 
 
-def _pad(text: str, width: int, right: bool) -> str:
-    if not text.isascii():
-        width += len(text) - cell_len(text)
-    return text.rjust(width) if right else text.ljust(width)
+def _padded(column: Column) -> list[str]:
+    texts = [printable(text) for text in (column.title, *column.cells)]
+    lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
+    width, pad = max(lengths), str.rjust if column.is_figure else str.ljust
+    return [pad(text, width + len(text) - length) for text, length in zip(texts, lengths, strict=True)]
 
 
-def _colour(text: str) -> str:
-    return "dim" if "(superseded)" in text else _COLOURS.get(text.partition(" ")[0], "none")
+def _colour(text: str) -> Style:
+    return Style.parse("dim" if "(superseded)" in text else _COLOURS.get(text.partition(" ")[0], "none"))

@@ -7,10 +7,10 @@ from pathlib import Path
 from rich.console import Console
 
 from pipeline.cli.layout import print_text
-from pipeline.cli.table import print_case, print_problems_without_best, print_rows, status_counts
+from pipeline.cli.table import print_case, print_problems_without_best, print_rows
 from pipeline.results.reader import Results, open_results
 from pipeline.results.selection import best_rows, filter_rows, find_columns, sort_rows
-from pipeline.results.wording import counted
+from pipeline.results.wording import counted, status_counts
 
 
 def main(argv: Sequence[str]) -> int:

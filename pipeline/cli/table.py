@@ -1,19 +1,17 @@
 """Cases on the terminal: many as a table, one in detail."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
 
 from pipeline.cli.layout import Column, print_fields, print_table, print_text
-from pipeline.errors import Status
 from pipeline.results import wording
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, Value, Verification
 from pipeline.results.selection import best_rows, problems, ranked_rows
-from pipeline.results.summary import Summary, as_text, describes_problem
-from pipeline.results.wording import assignments, counted, duration, figure
+from pipeline.results.summary import Summary, as_text
+from pipeline.results.wording import counted, duration, figure
 
 
 def print_cases(console: Console, results: Results, best: bool = False) -> None:
@@ -64,20 +62,13 @@ def print_case(console: Console, results: Results, case: str) -> None:
             print_text(console, text.rstrip(), indent="  ")
 
 
-def status_counts(summary: Summary, rows: Sequence[int]) -> str:
-    statuses, superseded = summary["status"], summary["superseded"]
-    counts = Counter("superseded" if superseded[row] else statuses[row] for row in rows)
-    parts = [f"{counts[status]:,} {status}" for status in (*Status, "superseded") if counts[status]]
-    return counted(len(rows), "case") + (f": {', '.join(parts)}" if parts else "")
-
-
 def print_rows(console: Console, summary: Summary, rows: list[int], extra: Sequence[str] = ()) -> None:
     """What the rows share, a table of the rest with any `extra` columns, then their causes and warnings."""
     if not rows:
         return
     shared, differing, figures = wording.brief_columns(summary, rows)
     heading = {name: summary[name][rows[0]] for name in shared}
-    print_fields(console, _setting_fields({name: value for name, value in heading.items() if value is not None}))
+    print_fields(console, wording.setting_fields(heading))
     print_text(console, "")
     names = list(dict.fromkeys(["case", "status", *differing, *figures, *extra]))
     columns = [
@@ -112,23 +103,6 @@ def _print_notes(console: Console, summary: Summary, rows: list[int]) -> None:
         print_text(console, "\n".join(["", *lines]), hanging="")
 
 
-def _setting_fields(columns: Mapping[str, Value]) -> list[tuple[str, str]]:
-    problem = {name: value for name, value in columns.items() if name.startswith("problem.")}
-    params = {name: value for name, value in columns.items() if name.startswith("kernel.params.")}
-    tensors: dict[str, list[str]] = {}
-    for name, value in columns.items():
-        if describes_problem(name) and name not in problem:
-            tensors.setdefault(name.removeprefix("tensors.").rpartition(".")[0], []).append(as_text(value))
-    known = {"device", "kernel", *params, *filter(describes_problem, columns)}
-    return [
-        ("device", as_text(columns.get("device"))),
-        ("kernel", f"{as_text(columns.get('kernel'))} {assignments(params)}".strip()),
-        ("problem", assignments(problem)),
-        ("tensors", ", ".join(f"{name} {' '.join(words)}" for name, words in tensors.items())),
-        ("settings", assignments({name: value for name, value in columns.items() if name not in known})),
-    ]
-
-
 def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
     metrics = {name: value for name, value in record.outcome.metrics.items() if value == value}
 
@@ -155,7 +129,7 @@ def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
         ],
     }
     measured = [(label, ", ".join(filter(None, parts))) for label, parts in phrases.items()]
-    return [("status", str(record.outcome.status)), *_setting_fields(record.columns), *measured]
+    return [("status", str(record.outcome.status)), *wording.setting_fields(record.columns), *measured]
 
 
 def _time_text(record: CaseRecord, metrics: Mapping[str, Value]) -> str:

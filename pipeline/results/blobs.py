@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
 from pipeline.errors import ConfigError
@@ -62,6 +61,8 @@ def source_text(folder: Path, name: str) -> str:
 
 
 def storage_type(storage: str) -> np.dtype:
+    import ml_dtypes  # slow to import, and tables need none of it
+
     if not re.fullmatch(r"(bool|u?int|b?float|complex)\w*", storage):
         raise ConfigError(f"{storage!r} is not a number type, so the results that name it are damaged.")
     return np.dtype(getattr(ml_dtypes, storage, storage))

@@ -9,8 +9,8 @@ import numpy as np
 from h5py.h5g import GroupID
 
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, source_hash
-from pipeline.results.nodes import create_dataset, create_group, create_tensor, link, set_attrs, utf8
-from pipeline.results.record import CaseRecord, StoredTensor, Verification
+from pipeline.results.nodes import copy_group, create_dataset, create_group, create_tensor, link, set_attrs, utf8
+from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
 from pipeline.results.summary import Summary
 
 _HDF5_VERSION = ("v108", "v108")  # the oldest with compact groups and checksummed metadata
@@ -29,7 +29,8 @@ class Draft:
         """Starts as a copy of the `published` file, when there is one."""
         self._tensor_slabs = tensor_slabs
         self._compression = compression
-        self._twins: dict[tuple[str, str], str] = {}  # (name, content) -> the case that has it
+        self._twins: dict[tuple[str, str], str] = {}  # (path, content) -> the case that has it
+        self._blank_cases: dict[str, GroupID] = {}
         if published:
             shutil.copyfile(published, path)
             shutil.copymode(published, path)
@@ -48,8 +49,8 @@ class Draft:
         if self._cases.links.exists(utf8(name)):
             self._cases.unlink(utf8(name))
             self._twins.clear()
-        attrs = {"status": outcome.status, "message": outcome.message, "warnings": outcome.warnings or None}
-        case = create_group(self._cases, name, {**record.provenance, **attrs})
+        case = self._create_case(name, record.provenance, outcome.status)
+        set_attrs(case, {"message": outcome.message, "warnings": outcome.warnings or None})
         create_dataset(case, "config", record.config)
         create_dataset(case, "request", record.request)
         sources = {path: source_hash(text) for path, text in record.sources.items()}
@@ -63,7 +64,7 @@ class Draft:
         if not self._link_twin(case, name, "tensors", outcome.tensors):
             self._put_tensors(create_group(case, "tensors"), outcome.tensors)
         if not self._link_twin(case, name, "verification", outcome.verification):
-            self._put_checks(create_group(case, "verification"), outcome.verification)
+            self._put_checks(create_group(case, "verification"), name, "verification", outcome.verification)
         timing = create_group(case, "timing", outcome.timing)
         for series, samples in outcome.samples.items():
             create_dataset(timing, link_name(series), np.array(samples, float))
@@ -78,14 +79,21 @@ class Draft:
     def close(self) -> None:
         self._file.close()
 
-    def _link_twin(self, case: GroupID, case_name: str, name: str, content: object) -> bool:
-        """Link to an earlier case's equal group, if there is one. Otherwise the caller makes it, for later cases."""
+    def _create_case(self, name: str, provenance: Mapping[str, Value], status: str) -> GroupID:
+        """Copying a group that has the attributes is five times as fast as writing them."""
+        key = repr((provenance, status))
+        if key not in self._blank_cases:
+            self._blank_cases[key] = create_group(self._cases, None, {**provenance, "status": status})
+        return copy_group(self._blank_cases[key], self._cases, name)
+
+    def _link_twin(self, parent: GroupID, case: str, path: str, content: object) -> bool:
+        """Link to an equal group at this path of an earlier case. If there is none, the caller makes it."""
         if len(self._twins) > _TWINS_REMEMBERED:
             self._twins.clear()
-        owner = self._twins.setdefault((name, repr(content)), case_name)
-        if owner != case_name:
-            link(case, name, self._cases, f"{owner}/{name}")
-        return owner != case_name
+        owner = self._twins.setdefault((path, repr(content)), case)
+        if owner != case:
+            link(parent, path.rpartition("/")[2], self._cases, f"{owner}/{path}")
+        return owner != case
 
     def _put_sources(self, texts: Iterable[str]) -> None:
         for text in texts:
@@ -103,8 +111,11 @@ class Draft:
                 step = "".join(f"%{byte:02X}" for byte in utf8(name))
             link(group, step, self._tensors, link_name(tensor.blob))
 
-    def _put_checks(self, parent: GroupID, checks: Mapping[str, Verification]) -> None:
+    def _put_checks(self, parent: GroupID, case: str, path: str, checks: Mapping[str, Verification]) -> None:
         for name, check in checks.items():
+            own_path = f"{path}/{link_name(name)}"
+            if self._link_twin(parent, case, own_path, check):
+                continue
             attrs = {
                 **check.attrs,
                 "passed": bool(check.passed),
@@ -114,5 +125,5 @@ class Draft:
                 "error_map": check.error_map,
             }
             group = create_group(parent, link_name(name), attrs)
-            self._put_checks(group, check.parts)
+            self._put_checks(group, case, own_path, check.parts)
             self._put_tensors(group, check.tensors)

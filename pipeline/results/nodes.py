@@ -8,13 +8,11 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5p, h5s, h5t
+from h5py import h5a, h5d, h5g, h5o, h5p, h5s, h5t
 
 from pipeline.results.blobs import storage_type
 from pipeline.results.format import link_name, slab_shape, slabs
 from pipeline.results.record import StoredTensor
-
-Node = h5g.GroupID | h5d.DatasetID
 
 TEXT = h5py.string_dtype()
 _SCALAR = h5s.create(h5s.SCALAR)
@@ -33,27 +31,33 @@ _DATASETS = h5p.create(h5p.DATASET_CREATE)
 _DATASETS.set_obj_track_times(False)
 
 
-def create_group(parent: h5g.GroupID, name: str, attrs: Mapping[str, Any] | None = None) -> h5g.GroupID:
-    group = h5g.create(parent, utf8(name), _UTF8_LINKS, _GROUPS)
+def create_group(parent: h5g.GroupID, name: str | None, attrs: Mapping[str, Any] | None = None) -> h5g.GroupID:
+    """A group with no name lasts until the file is closed."""
+    group = h5g.create(parent, None if name is None else utf8(name), _UTF8_LINKS, _GROUPS)
     set_attrs(group, attrs or {})
     return group
+
+
+def copy_group(group: h5g.GroupID, parent: h5g.GroupID, name: str) -> h5g.GroupID:
+    h5o.copy(group, b".", parent, utf8(name))
+    return h5g.open(parent, utf8(name))
 
 
 def link(parent: h5g.GroupID, name: str, root: h5g.GroupID, path: str) -> None:
     parent.links.create_hard(utf8(name), root, utf8(path), lcpl=_UTF8_LINKS)
 
 
-def set_attrs(node: Node, attrs: Mapping[str, Any]) -> None:
+def set_attrs(node: h5g.GroupID | h5d.DatasetID, attrs: Mapping[str, Any]) -> None:
     for name, value in attrs.items():
         if value is not None:
             array = _as_array(value)
-            in_file, in_memory = _types(array.dtype)
+            in_file, in_memory = hdf5_types(array.dtype)
             h5a.create(node, utf8(name), in_file, _space(array)).write(array, mtype=in_memory)
 
 
 def create_dataset(parent: h5g.GroupID, name: str, value: Any) -> h5d.DatasetID:
     array = _as_array(value)
-    in_file, in_memory = _types(array.dtype)
+    in_file, in_memory = hdf5_types(array.dtype)
     dataset = h5d.create(parent, utf8(name), in_file, _space(array), dcpl=_DATASETS, lcpl=_UTF8_LINKS)
     dataset.write(h5s.ALL, h5s.ALL, array, in_memory)
     return dataset
@@ -120,7 +124,8 @@ def _space(array: np.ndarray) -> h5s.SpaceID:
 
 
 @cache
-def _types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
+def hdf5_types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
+    """In the file, and in memory."""
     return h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
 
 

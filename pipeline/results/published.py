@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import h5py
 import numpy as np
+from h5py import h5a, h5d, h5l, h5o, h5s, h5t
+from h5py.h5d import DatasetID
+from h5py.h5g import GroupID
 
 from pipeline.errors import ConfigError, Status
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, slabs
-from pipeline.results.nodes import select, tensor_types, utf8
+from pipeline.results.nodes import TEXT, hdf5_types, select, tensor_types, utf8
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
 from pipeline.results.summary import BOOKKEEPING, Cell, Summary, cells_from
 
-Member = TypeVar("Member", h5py.Group, h5py.Dataset)
-
 _DEEPEST_CHECK = 6  # hard links can form a loop
 _CHECK_FIELDS = ("passed", "mismatches", "max_abs_error", "max_rel_error", "error_map")
+_PLAIN_TYPES = {h5t.STRING: TEXT, h5t.FLOAT: np.dtype(float), h5t.INTEGER: np.dtype(np.int64), h5t.ENUM: np.dtype(bool)}
 
 
 class PublishedFile:
@@ -29,6 +31,9 @@ class PublishedFile:
         try:
             with self._reading():
                 self._check_format()
+                self._summary, self._cases, self._sources, self._tensors = (
+                    _group(self._file.id, name) for name in ("summary", "cases", "sources", "tensors")
+                )
         except ConfigError:
             self.close()
             raise
@@ -39,64 +44,62 @@ class PublishedFile:
     def summary(self) -> Summary:
         with self._reading():
             cells, measured = {}, set()
-            for name, column in _datasets(_group(self._file, "summary")):
-                array = column.asstr(errors="replace")[:] if h5py.check_string_dtype(column.dtype) else column[:]
-                cells[name] = cells_from(array, column.attrs.get("type", ""))
-                if column.attrs.get("measured"):
+            for name, column in _members(self._summary, DatasetID).items():
+                attrs = _attrs(column)
+                cells[name] = cells_from(_values(column), attrs.get("type", ""))
+                if attrs.get("measured"):
                     measured.add(name)
-            if any(len(column) != len(set(cells["case"])) for column in cells.values()):
+            if {len(column) for column in cells.values()} != {len(set(cells["case"]))}:
                 raise ValueError("its summary does not have one row a case")
             for status in set(cells["status"]):
                 Status(str(status))
             return Summary(cells, measured)
 
-    def record(self, row: dict[str, Cell], measured: set[str]) -> CaseRecord:
+    def record(self, row: dict[str, Cell], measured: set[str], brief: bool) -> CaseRecord:
         with self._reading():
-            case = self._case(str(row["case"]))
-            provenance = _attrs(case)
+            case = _group(self._cases, link_name(str(row["case"])))
+            provenance, timing = _attrs(case), _group(case, "timing")
             values = {name: value for name, value in row.items() if value is not None and name not in BOOKKEEPING}
             outcome = Outcome(
                 Status(provenance.pop("status")),
                 provenance.pop("message"),
                 provenance.pop("warnings", []),
                 {name: value for name, value in values.items() if name in measured},
-                {name: samples[:].tolist() for name, samples in _datasets(_group(case, "timing"))},
-                _attrs(_group(case, "timing")),
+                {name: _values(samples) for name, samples in _members(timing, DatasetID).items()},
+                _attrs(timing),
                 _attrs(_group(case, "checksums")),
-                _tensors(_group(case, "tensors")),
-                _checks(_group(case, "verification")),
+                {} if brief else _tensors(_group(case, "tensors")),
+                {} if brief else _checks(_group(case, "verification")),
             )
             return CaseRecord(
                 str(row["case"]),
                 str(row["slot"]),
-                _text(case, "config"),
-                _text(case, "request"),
+                "" if brief else _values(_dataset(case, "config")),
+                "" if brief else _values(_dataset(case, "request")),
                 {name: value for name, value in values.items() if name not in measured},
                 provenance,
                 {path: self._source_text(name) for path, name in _attrs(_group(case, "sources")).items()},
                 outcome,
-                _attrs(_group(case, "data_files")) if case.id.links.exists(b"data_files") else {},
+                _attrs(_group(case, "data_files")) if case.links.exists(b"data_files") else {},
             )
 
     def has_tensor(self, tensor: StoredTensor) -> bool:
         with self._reading():
-            return bool(_group(self._file, "tensors").id.links.exists(utf8(link_name(tensor.blob))))
+            return bool(self._tensors.links.exists(utf8(link_name(tensor.blob))))
 
     def tensor_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
         with self._reading():
-            dataset = _member(_group(self._file, "tensors"), link_name(tensor.blob), h5py.Dataset).id
+            dataset = _dataset(self._tensors, link_name(tensor.blob))
             value_type, hdf5_type = tensor_types(tensor.storage)
             for start, shape in slabs(tensor.shape):
                 slab = np.empty(shape, value_type)
                 dataset.read(*select(dataset.get_space(), start, shape), slab, hdf5_type)
                 yield slab
 
-    def _case(self, case: str) -> h5py.Group:
-        return _group(_group(self._file, "cases"), link_name(case))
-
     def _source_text(self, name: str) -> str:
         if name not in self._source_texts:
-            self._source_texts[name] = _text(_group(self._file, "sources"), link_name(name))
+            dataset = h5py.Dataset(_dataset(self._sources, link_name(name)))
+            self._source_texts[name] = dataset.asstr(errors="surrogateescape")[()]
         return self._source_texts[name]
 
     def _check_format(self) -> None:
@@ -142,53 +145,70 @@ def _open(path: Path) -> h5py.File:
         raise ConfigError(f"{path}: {cause}.") from error
 
 
-def _member(group: h5py.Group, name: str, kind: type[Member]) -> Any:
-    if not group.id.links.exists(utf8(name)):
-        raise ValueError(f"{name} is missing")
-    if group.id.links.get_info(utf8(name)).type != h5py.h5l.TYPE_HARD:
-        raise ValueError(f"{name} is a link that may lead out of the file, and is not followed")
-    member = group[name]
-    if not isinstance(member, kind):
-        raise ValueError(f"{name} is not what the format has there")
-    if isinstance(member, h5py.Dataset) and (member.is_virtual or member.external):
-        raise ValueError(f"{name} keeps its data in another file, which is not read")
+def _member(group: GroupID, name: bytes) -> Any:
+    if not group.links.exists(name):
+        raise ValueError(f"{name.decode()} is missing")
+    if group.links.get_info(name).type != h5l.TYPE_HARD:
+        raise ValueError(f"{name.decode()} is a link that may lead out of the file, and is not followed")
+    member = h5o.open(group, name)
+    if isinstance(member, DatasetID):
+        storage = member.get_create_plist()
+        if storage.get_layout() == h5d.VIRTUAL or storage.get_external_count():
+            raise ValueError(f"{name.decode()} keeps its data in another file, which is not read")
     return member
 
 
-def _group(group: h5py.Group, name: str) -> h5py.Group:
-    return _member(group, name, h5py.Group)
+def _group(group: GroupID, name: str) -> GroupID:
+    if not isinstance(member := _member(group, utf8(name)), GroupID):
+        raise ValueError(f"{name} is not a group")
+    return member
 
 
-def _members(group: h5py.Group) -> list[tuple[str, Any]]:
-    return [(unquote(name), _member(group, name, h5py.HLObject)) for name in group]
+def _dataset(group: GroupID, name: str) -> DatasetID:
+    if not isinstance(member := _member(group, utf8(name)), DatasetID):
+        raise ValueError(f"{name} is not a dataset")
+    return member
 
 
-def _datasets(group: h5py.Group) -> list[tuple[str, h5py.Dataset]]:
-    return [(name, member) for name, member in _members(group) if isinstance(member, h5py.Dataset)]
+def _members(group: GroupID, kind: type) -> dict[str, Any]:
+    members = {unquote(name): _member(group, name) for name in group}
+    return {name: member for name, member in members.items() if isinstance(member, kind)}
 
 
-def _text(group: h5py.Group, name: str) -> str:
-    return str(_member(group, name, h5py.Dataset).asstr(errors="surrogateescape")[()])
+def _values(node: DatasetID | h5a.AttrID) -> Any:
+    """A dataset or an attribute as plain Python: a number, a string or a list."""
+    array = np.empty(node.shape, _PLAIN_TYPES[node.get_type().get_class()])
+    _, in_memory = hdf5_types(array.dtype)
+    if isinstance(node, DatasetID):
+        node.read(h5s.ALL, h5s.ALL, array, in_memory)
+    else:
+        node.read(array, in_memory)
+    if array.dtype.kind != "O":
+        return array.tolist()
+    texts = [text.decode(errors="replace") for text in array.flat]
+    return texts if array.shape else texts[0]
 
 
-def _attrs(node: h5py.HLObject) -> dict[str, Any]:
-    return {name: value if isinstance(value, str) else np.asarray(value).tolist() for name, value in node.attrs.items()}
+def _attrs(node: GroupID | DatasetID) -> dict[str, Any]:
+    names: list[bytes] = []
+    h5a.iterate(node, names.append)
+    return {name.decode(): _values(h5a.open(node, name)) for name in names}
 
 
-def _tensors(group: h5py.Group) -> dict[str, StoredTensor]:
-    return {
-        name: StoredTensor(*(str(dataset.attrs[key]) for key in ("blob", "dtype", "storage")), dataset.shape)  # type: ignore[call-arg, arg-type]
-        for name, dataset in _datasets(group)
-    }
+def _tensors(group: GroupID) -> dict[str, StoredTensor]:
+    tensors = {}
+    for name, dataset in _members(group, DatasetID).items():
+        attrs = _attrs(dataset)
+        tensors[name] = StoredTensor(attrs["blob"], attrs["dtype"], attrs["storage"], dataset.shape)
+    return tensors
 
 
-def _checks(parent: h5py.Group, depth: int = 0) -> dict[str, Verification]:
+def _checks(parent: GroupID, depth: int = 0) -> dict[str, Verification]:
     if depth > _DEEPEST_CHECK:
         raise ValueError("its verification groups form a loop")
     checks = {}
-    for name, group in _members(parent):
-        if isinstance(group, h5py.Group):
-            attrs = _attrs(group)
-            fields = {key: attrs.pop(key) for key in _CHECK_FIELDS if key in attrs}
-            checks[name] = Verification(**fields, attrs=attrs, parts=_checks(group, depth + 1), tensors=_tensors(group))
+    for name, group in _members(parent, GroupID).items():
+        attrs = _attrs(group)
+        fields = {key: attrs.pop(key) for key in _CHECK_FIELDS if key in attrs}
+        checks[name] = Verification(**fields, attrs=attrs, parts=_checks(group, depth + 1), tensors=_tensors(group))
     return checks

@@ -90,12 +90,13 @@ class Results:
         """A case by its id, or by the start of it."""
         return Case(self, self._whole_id(case))
 
-    def record(self, case: str) -> CaseRecord:
+    def record(self, case: str, brief: bool = False) -> CaseRecord:
+        """A brief record is quicker to read: it may lack the config, the tensors and the verification."""
         case = self._whole_id(case)
         if case in self._offsets or not self._published:
             entry = next(journal.entries(self._journal, self._offsets[case]))
             return entry.record(lambda name: blobs.source_text(self._staging.blobs, name))
-        return self._published.record(self.table.row(self.table.row_of[case]), self.table.measured)
+        return self._published.record(self.table.row(self.table.row_of[case]), self.table.measured, brief)
 
     def tensor_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
         """A tensor of any size, a few MiB at a time, in C order and in its `storage` type."""

@@ -1,6 +1,5 @@
 """The table with one row a case."""
 
-import math
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -73,11 +72,8 @@ class Summary:
                 value = sys.intern(value) or None
             column[index : index + 1] = (value if value == value else None,)  # NaN is how files spell None
 
-    def copy(self) -> "Summary":
-        return Summary({name: list(column) for name, column in self.cells.items()}, set(self.measured))
-
     def row(self, index: int) -> dict[str, Cell]:
-        return {name: self.cells[name][index] for name in self.names}
+        return {name: column[index] for name, column in self.cells.items()}
 
     @property
     def names(self) -> list[str]:
@@ -113,14 +109,10 @@ class Summary:
         return np.array(values, float if None in values else kind)
 
 
-def cells_from(array: np.ndarray, kind: str) -> list[Cell]:
+def cells_from(values: list[Value], kind: str) -> list[Cell]:
     """The inverse of `Summary.array`."""
-    if array.dtype.kind == "O":
-        return [text or None for text in array.tolist()]
-    if array.dtype.kind != "f":
-        return array.tolist()
-    restore = {"bool": bool, "int": int}.get(kind, float)
-    return [None if math.isnan(value) else restore(value) for value in array.tolist()]
+    restore: type = {"bool": bool, "int": int, "float": float, "str": str}.get(kind, type(values[0]))
+    return [None if value == "" or value != value else restore(value) for value in values]
 
 
 def describes_problem(name: str) -> bool:

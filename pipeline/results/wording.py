@@ -1,10 +1,12 @@
 """How values read in tables, whether on a terminal, in Markdown or on a page."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
+from pipeline.errors import Status
 from pipeline.results.selection import short_name
-from pipeline.results.summary import Cell, Summary, as_text, varying
+from pipeline.results.summary import Cell, Summary, as_text, describes_problem, varying
 
 ID_DIGITS = 8
 
@@ -40,6 +42,32 @@ def assignments(values: Mapping[str, Cell]) -> str:
     """Settings in brief: m=128 A.dtype=f16 BM=64."""
     names = short_names(values)
     return " ".join(f"{names[name]}={as_text(value)}" for name, value in values.items() if value is not None)
+
+
+def setting_fields(settings: Mapping[str, Cell]) -> list[tuple[str, str]]:
+    """Labelled lines for a heading. Some may be empty."""
+    columns = {name: value for name, value in settings.items() if value is not None}
+    problem = {name: value for name, value in columns.items() if name.startswith("problem.")}
+    params = {name: value for name, value in columns.items() if name.startswith("kernel.params.")}
+    tensors: dict[str, list[str]] = {}
+    for name, value in columns.items():
+        if describes_problem(name) and name not in problem:
+            tensors.setdefault(name.removeprefix("tensors.").rpartition(".")[0], []).append(as_text(value))
+    known = {"device", "kernel", *params, *filter(describes_problem, columns)}
+    return [
+        ("device", as_text(columns.get("device"))),
+        ("kernel", f"{as_text(columns.get('kernel'))} {assignments(params)}".strip()),
+        ("problem", assignments(problem)),
+        ("tensors", ", ".join(f"{name} {' '.join(words)}" for name, words in tensors.items())),
+        ("settings", assignments({name: value for name, value in columns.items() if name not in known})),
+    ]
+
+
+def status_counts(summary: Summary, rows: Sequence[int]) -> str:
+    statuses, superseded = summary["status"], summary["superseded"]
+    counts = Counter("superseded" if superseded[row] else statuses[row] for row in rows)
+    parts = [f"{counts[status]:,} {status}" for status in (*Status, "superseded") if counts[status]]
+    return counted(len(rows), "case") + (f": {', '.join(parts)}" if parts else "")
 
 
 def short_names(names: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 from itertools import takewhile
@@ -14,8 +14,8 @@ from typing import BinaryIO, Self
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results import blobs, journal
 from pipeline.results.draft import Draft
-from pipeline.results.reader import Results, open_results
-from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
+from pipeline.results.reader import open_results
+from pipeline.results.record import CaseRecord, StoredTensor, Verification
 from pipeline.results.selection import current_rows
 from pipeline.results.summary import Summary
 
@@ -35,8 +35,6 @@ class Recorder:
         self._key = key
         self._staging = journal.Staging(self.path.resolve())
         self.blob_folder = self._staging.blobs
-        self._earlier: Results | None = None
-        self._offsets: dict[str, int] = {}
         self._source_texts: set[str] = set()
         self._length = 0
         self._cleanup = ExitStack()
@@ -44,12 +42,12 @@ class Recorder:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             try:
-                self._take_over(cleanup)
+                earlier = self._take_over(cleanup)
             except OSError as error:
                 raise ConfigError(
                     f"{self._key}: cannot write {self.path}: {error.strerror}. Choose a file in a writable folder."
                 ) from error
-            self._publisher = _Publisher(self._staging, self._compression, self._earlier)
+            self._publisher = _Publisher(self._staging, self._compression, earlier)
             self._publisher.start()
             cleanup.callback(self._publisher.abandon)
             self._cleanup = cleanup.pop_all()
@@ -78,23 +76,7 @@ class Recorder:
         except OSError as error:
             raise self._cannot_write(error) from error
         self._length += len(line)
-        self._offsets[record.case] = offset
         self.finished[record.case] = record.outcome.status
-
-    def record(self, case: str) -> CaseRecord:
-        """A finished case, of this run or of the one it resumes."""
-        if case not in self._offsets and self._earlier is not None:
-            return self._earlier.record(case)
-        with self._staging.journal.open("rb") as lines:
-            entry = next(journal.entries(lines, self._offsets[case]))
-        return entry.record(partial(blobs.source_text, self.blob_folder))
-
-    def amend(self, case: str, metrics: Mapping[str, Value], samples: Mapping[str, Sequence[float]]) -> None:
-        """Replace some of a finished case's metrics and samples."""
-        record = self.record(case)
-        record.outcome.metrics.update(metrics)
-        record.outcome.samples.update({name: list(values) for name, values in samples.items()})
-        self.add(record)
 
     def absorb(self, path: str | os.PathLike[str]) -> None:
         """Add every case of another results file, with its tensors."""
@@ -112,8 +94,9 @@ class Recorder:
         self._journal.truncate(0)
         self._length = 0
 
-    def _take_over(self, cleanup: ExitStack) -> None:
-        staging = self._staging
+    def _take_over(self, cleanup: ExitStack) -> Summary:
+        """Lock the path, and return the cases that it has already."""
+        staging, earlier = self._staging, Summary()
         if staging.results.is_dir():
             raise ConfigError(f"{self._key}: {self.path} is a folder. Name a file, such as {self.path / 'results.h5'}.")
         if staging.results.exists() and not self._resume:
@@ -126,17 +109,17 @@ class Recorder:
         if staging.results.exists() or any(journal.entries(self._journal)):
             if not self._resume:
                 raise self._taken("already exists" if staging.results.exists() else "has an unfinished run's cases")
-            self._earlier = cleanup.enter_context(open_results(self.path))
-            cases, statuses = self._earlier.table["case"], self._earlier.table["status"]
-            self.finished = {str(cases[row]): Status(str(statuses[row])) for row in current_rows(self._earlier.table)}
-        if self._earlier is not None and self._earlier.unpublished:
-            self._length = self._earlier.journal_length
+            with open_results(self.path) as results:
+                earlier, self._length = results.table, results.journal_length if results.unpublished else 0
+            cases, statuses = earlier["case"], earlier["status"]
+            self.finished = {str(cases[row]): Status(str(statuses[row])) for row in current_rows(earlier)}
         self._journal.truncate(self._length)  # drops a torn last line
         staging.blobs.mkdir(exist_ok=True)
         for leftover in (staging.draft, *staging.blobs.glob("*.draft")):
             leftover.unlink(missing_ok=True)
         blobs.sync(staging.folder)
         blobs.sync(staging.folder.parent)
+        return earlier
 
     def _lock(self) -> BinaryIO:
         while True:
@@ -178,11 +161,11 @@ class Recorder:
 class _Publisher(threading.Thread):
     """Follows the journal into the draft while the run goes on, so that little is left to do at its end."""
 
-    def __init__(self, staging: journal.Staging, compression: str, earlier: Results | None) -> None:
+    def __init__(self, staging: journal.Staging, compression: str, earlier: Summary) -> None:
         super().__init__(name="publisher", daemon=True)
         self._staging = staging
         self._compression = compression
-        self._summary = Summary() if earlier is None else earlier.table.copy()
+        self._summary = earlier
         self._published = staging.results if staging.results.exists() else None
         self._ended = threading.Event()
         self._abandoned = False

@@ -1,0 +1,144 @@
+"""Two results files, case by case."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from pipeline.errors import Status
+from pipeline.results.reader import Results
+from pipeline.results.record import CaseRecord
+from pipeline.results.selection import current_rows, group_rows, problem_columns
+from pipeline.results.summary import Cell, Summary, as_text
+from pipeline.results.wording import on_host
+
+# A GPU's medians move between runs by more than the samples of one run show: by a share, and by a fixed amount.
+DEFAULT_NOISE = 0.02
+_NOISE_MS = 0.00025
+_Z_99 = 2.58
+
+
+class Verdict(StrEnum):
+    BROKEN = "broken"  # fails or is refused now, and was not
+    MISSING = "missing"
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"
+    FIXED = "fixed"
+    NEW = "new"
+    UNTIMED = "untimed"  # one side has no time that can be trusted, or only one side ran on a GPU
+
+
+@dataclass(frozen=True)
+class Change:
+    verdict: Verdict
+    old_row: int | None
+    new_row: int | None
+    time_change: float | None = None  # 0.05: the new median is 5% longer
+    noise: float | None = None  # the smallest change that these samples could have shown
+    outputs: tuple[str, ...] = ()  # tensors whose values differ
+    differences: tuple[str, ...] = ()  # in sources, settings and environment
+
+    def is_regression(self, threshold: float) -> bool:
+        slower = self.verdict == Verdict.SLOWER and (self.time_change or 0) > threshold
+        return slower or self.verdict in (Verdict.BROKEN, Verdict.MISSING)
+
+
+def compare(old: Results, new: Results, noise: float = DEFAULT_NOISE) -> list[Change]:
+    """One change for each case that is not superseded, in the new file's order, and then the missing ones."""
+    matches = match_rows(old.table, new.table)
+    changes = []
+    for row in current_rows(new.table):
+        if row in matches:
+            before = old.record(str(old.table["case"][matches[row]]), brief=True)
+            after = new.record(str(new.table["case"][row]), brief=True)
+            changes.append(_change(matches[row], row, before, after, noise))
+        else:
+            changes.append(Change(Verdict.NEW, None, row))
+    matched = set(matches.values())
+    return changes + [Change(Verdict.MISSING, row, None) for row in current_rows(old.table) if row not in matched]
+
+
+def match_rows(old: Summary, new: Summary) -> dict[int, int]:
+    """New row -> old row: by config; else by summary settings; else as the only case of a problem in both files."""
+    settings = [name for name in old.settings if name in new.settings]
+    problem = [name for name in problem_columns(old) if name in settings]
+    matches: dict[int, int] = {}
+    for names in (["slot"], ["device", "kernel", *settings], ["kernel", *settings], settings, problem):
+        taken = set(matches.values())
+        old_groups = _groups(old, names)
+        for key, rows in _groups(new, names).items():
+            others = old_groups.get(key, [])
+            if len(rows) == len(others) == 1 and rows[0] not in matches and others[0] not in taken:
+                matches[rows[0]] = others[0]
+    return matches
+
+
+def judge(old: Mapping[str, list[float]], new: Mapping[str, list[float]], floor: float) -> tuple[Verdict, float, float]:
+    """The verdict on two sets of samples, the change of their median, and the noise that it had to exceed."""
+    (before, old_error), (after, new_error) = _median(old["samples_ms"]), _median(new["samples_ms"])
+    change = after / before - 1
+    noise = max(floor, _NOISE_MS / before, math.hypot(old_error, new_error) / before)
+    if abs(change) <= noise:
+        return Verdict.SAME, change, noise
+    return Verdict.SLOWER if change > 0 else Verdict.FASTER, change, noise
+
+
+def _median(samples: list[float]) -> tuple[float, float]:
+    """The median, and half its 99% interval. That lies between order statistics, so it assumes no distribution."""
+    ordered = np.sort(samples)
+    outside = max(0, math.floor((len(ordered) + 1 - _Z_99 * math.sqrt(len(ordered))) / 2))
+    return float(np.median(ordered)), float(ordered[-1 - outside] - ordered[outside]) / 2
+
+
+def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[int]]:
+    """Keyed by text, since a column of numbers in one file is a column of text in a file that mixes the two."""
+    return {tuple(map(as_text, key)): rows for key, rows in group_rows(summary, current_rows(summary), names).items()}
+
+
+def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor: float) -> Change:
+    before, after = old.outcome, new.outcome
+    outputs = tuple(name for name, value in after.checksums.items() if before.checksums.get(name, value) != value)
+    worked, works = (outcome.status in (Status.PASSED, Status.NOT_VERIFIED) for outcome in (before, after))
+    timed = all(
+        outcome.samples.get("samples_ms") and min(outcome.samples["samples_ms"]) > 0 for outcome in (before, after)
+    )
+    change = noise = None
+    if (worked and not works) or (after.status.failed and not before.status.failed):
+        verdict = Verdict.BROKEN
+    elif works and not worked:
+        verdict = Verdict.FIXED
+    elif works and timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
+        verdict, change, noise = judge(before.samples, after.samples, floor)
+    else:
+        verdict = Verdict.UNTIMED
+    return Change(verdict, old_row, new_row, change, noise, outputs, tuple(_differences(old, new)))
+
+
+def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:
+    for name in _changed(old.sources, new.sources):
+        yield f"source changed: {name}"
+    for name in _changed(old.data_files, new.data_files):
+        yield f"input file changed: {name}"
+    for name in _changed(old.provenance, new.provenance):
+        yield f"environment changed: {_transition(name, old.provenance, new.provenance)}"
+    settings = [name for name in _changed(old.columns, new.columns) if name != "device"]
+    for name in settings:
+        yield f"setting changed: {_transition(name, old.columns, new.columns)}"
+    if old.slot != new.slot and not settings and old.columns.get("device") == new.columns.get("device"):
+        yield "config changed: `kernelbed show --case` prints each one"
+    if (old.outcome.status, new.outcome.status) == (Status.PASSED, Status.NOT_VERIFIED):
+        yield "no longer verified"
+    for side, record in (("old", old), ("new", new)):
+        if record.outcome.metrics.get("throttled"):
+            yield f"the GPU was throttled in the {side} run"
+
+
+def _changed(old: Mapping[str, Cell], new: Mapping[str, Cell]) -> list[str]:
+    return [name for name in {**old, **new} if as_text(old.get(name)) != as_text(new.get(name))]
+
+
+def _transition(name: str, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> str:
+    return f"{name} {as_text(old.get(name)) or 'unset'} -> {as_text(new.get(name)) or 'unset'}"

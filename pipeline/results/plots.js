@@ -1,0 +1,185 @@
+// The report's figures, as plotly traces and layouts. A case is a row number into the summary's columns.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const columns = new Map(Object.entries(data.columns));
+const names = new Map(Object.entries(data.names));
+const COLOURS = ["#1f6fd0", "#d9730d", "#17915a", "#8a4fd0", "#c93a6b", "#0e94a8", "#8c6d1f", "#56606e"];
+const PEER_COLOUR = "#8b94a1";
+const SAMPLE_ROWS = 8;
+
+const cell = (name, row) => columns.get(name)?.[row] ?? null;
+const isNumeric = (name) => data.current.every((row) => typeof cell(name, row) !== "string");
+const caseId = (row) => data.table[0].cells[row];
+const colour = (index) => COLOURS[index % COLOURS.length];
+
+// Plotly reads tags in any text that it is given.
+const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function describe(row, settings) {
+  const given = settings.filter((name) => cell(name, row) !== null);
+  return given.map((name) => (name === "kernel" ? "" : `${names.get(name)}=`) + cell(name, row)).join(" ");
+}
+
+function hover(row) {
+  const lines = data.table.filter(({ cells }) => cells[row]).map(({ title, cells }) => `${title}: ${cells[row]}`);
+  return lines.map(plain).join("<br>");
+}
+
+function grouped(rows, keyOf) {
+  const groups = new Map();
+  for (const row of rows) {
+    const key = keyOf(row);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(row);
+  }
+  return groups;
+}
+
+function ascending(a, b) {
+  if (typeof a === "number" && typeof b === "number") return a - b;
+  return String(a).localeCompare(String(b), "en", { numeric: true });
+}
+
+// The figures that can be plotted, most telling first.
+const METRICS = [
+  { name: "tflops", title: "TFLOP/s" },
+  { name: "gbps", title: "GB/s" },
+  { name: "cublas_ratio", title: "speed over cuBLAS's" },
+  { name: "time_ms", title: data.onHost ? "host time (ms)" : "time (ms)", lessIsBetter: true },
+].filter(({ name }) => data.drawn.some((row) => cell(name, row) !== null));
+
+const sizeColumns = data.problemColumns.filter(isNumeric);
+const seriesColumns = ["kernel", ...data.problemColumns.filter((name) => !isNumeric(name))];
+const tunedColumns = data.swept.filter((name) => !data.problemColumns.includes(name) && name !== "name");
+const seriesNames = [...grouped(data.drawn, (row) => describe(row, seriesColumns)).keys()].sort(ascending);
+const series = (rows) => seriesNames.map((name) => [name, rows.filter((row) => describe(row, seriesColumns) === name)]);
+
+function axis(title, values = []) {
+  const least = values.reduce((a, b) => Math.min(a, b), Infinity);
+  const most = values.reduce((a, b) => Math.max(a, b), -Infinity);
+  const scale = least > 0 && most / least >= 16 ? { type: "log", dtick: most / least > 300 ? 1 : "D2" } : {};
+  return { title: { text: plain(title) }, gridcolor: "#eceff3", zeroline: false, automargin: true, ...scale };
+}
+
+function points(name, rows, x, y, style) {
+  return { name: plain(name), x: rows.map(x), y: rows.map(y), text: rows.map(hover), hoverinfo: "text", ...style };
+}
+
+function throughputFigure(size, metric) {
+  const x = (row) => size.of(row);
+  const y = (row) => cell(metric.name, row);
+  const peerY = (row) => y(row) * (cell("cublas_time_ms", row) / cell("time_ms", row)) ** (metric.lessIsBetter ? 1 : -1);
+  const measured = data.drawn.filter((row) => x(row) !== null && y(row) !== null);
+  const groups = series(measured).map(([name, rows], index) => {
+    const fastest = [...grouped(rows, (row) => describe(row, data.problemColumns)).values()].map(([row]) => row);
+    return { name, index, rows: fastest.sort((a, b) => x(a) - x(b)) };
+  });
+  // A line would suggest a trend between shapes that have nothing but their size in common.
+  const [first] = sizeColumns;
+  const isTrend = ({ rows }) => new Set(rows.map(x)).size === rows.length && rows.every((row, index) =>
+    !first || !index || sizeColumns.every((name) => cell(name, row) >= cell(name, rows[index - 1])));
+  const mode = groups.every(isTrend) ? "lines+markers" : "markers";
+  const traces = groups.map(({ name, index, rows }) =>
+    points(name, rows, x, y, { mode, marker: { size: 8, color: colour(index) } }));
+  const raced = groups.flatMap(({ rows }) => rows).filter((row) => cell("cublas_time_ms", row) !== null);
+  for (const [types, rows] of grouped(raced, (row) => describe(row, seriesColumns.slice(1)))) {
+    const once = [...grouped(rows, (row) => describe(row, data.problemColumns)).values()].map(([row]) => row);
+    const color = types ? colour(seriesNames.indexOf(describe(rows[0], seriesColumns))) : PEER_COLOUR;
+    traces.unshift(points(`cuBLAS ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
+      mode, marker: { size: 9, color, symbol: "diamond-open" }, line: { dash: "dot" }, hoverinfo: "name+x+y",
+      ...(metric.name === "cublas_ratio" && { y: once.map(() => 1) }),
+    }));
+  }
+  const yaxis = metric.lessIsBetter ? axis(metric.title, measured.map(y)) : axis(metric.title);
+  return [traces, { xaxis: axis(size.title, measured.map(x)), yaxis: { ...yaxis, rangemode: "tozero" } }];
+}
+
+function heatmapFigure(rows, across, down, metric) {
+  const ticks = (name) => [...new Set(rows.map((row) => cell(name, row) ?? "unset"))].sort(ascending);
+  const [xs, ys] = [ticks(across), ticks(down)];
+  const place = new Map(data.drawn.map((row, index) => [row, index]));
+  const ranked = rows.toSorted((a, b) => (place.get(a) ?? place.size) - (place.get(b) ?? place.size));
+  const key = (x, y) => JSON.stringify([x ?? "unset", y ?? "unset"]);
+  const cells = grouped(ranked, (row) => key(cell(across, row), cell(down, row)));
+  const grid = (of) => ys.map((y) => xs.map((x) => (cells.has(key(x, y)) ? of(cells.get(key(x, y))[0]) : null)));
+  const value = (row) => (place.has(row) ? cell(metric.name, row) : null);
+  const hasRoom = xs.length <= 12 && ys.length <= 14;
+  const gaps = grid((row) => (place.has(row) ? null : cell("status", row))).flatMap((line, y) =>
+    line.map((status, x) => ({ x, y, text: status?.replace("_", "<br>"), showarrow: false, font: { size: 10 } })));
+  const trace = {
+    type: "heatmap", z: grid(value), text: grid(hover), hoverinfo: "text", xgap: 2, ygap: 2,
+    texttemplate: hasRoom ? "%{z:.3~r}" : "", colorscale: "Viridis", reversescale: Boolean(metric.lessIsBetter),
+    colorbar: { title: { text: metric.title, side: "right" }, thickness: 12, outlinewidth: 0 },
+  };
+  const labelled = (name, values) => {
+    const tickvals = [...values.keys()].filter((index) => index % Math.ceil(values.length / 20) === 0);
+    return { ...axis(names.get(name)), showgrid: false, tickvals, ticktext: tickvals.map((at) => plain(values[at])) };
+  };
+  const annotations = hasRoom ? gaps.filter(({ text }) => text) : [];
+  return [[trace], { xaxis: labelled(across, xs), yaxis: labelled(down, ys), annotations, showlegend: false }];
+}
+
+function rooflineFigure(rows) {
+  const intensity = (row) => cell("tflops", row) * 1e3 / cell("gbps", row);
+  const traces = series(rows).map(([name, own], index) => points(name, own, intensity, (row) => cell("tflops", row), {
+    mode: "markers", marker: { size: 7, color: colour(index), opacity: 0.8 },
+  }));
+  const roofed = rows.filter((row) => cell("peak_gbps", row));
+  const roofs = [...grouped(roofed, (row) => `${cell("peak_gbps", row)} ${cell("peak_tflops", row)}`).values()];
+  const knees = roofs.map(([row]) => cell("peak_tflops", row) * 1e3 / cell("peak_gbps", row)).filter(Boolean);
+  const span = [...rows.map(intensity), ...knees].sort(ascending);
+  const [left, right] = [span[0] / 2, span.at(-1) * 2];
+  for (const [row] of roofs) {
+    const [gbps, peak] = [cell("peak_gbps", row), cell("peak_tflops", row)];
+    const x = peak ? [left, peak * 1e3 / gbps, right] : [left, right];
+    traces.unshift({
+      name: `peak: ${Math.round(gbps)} GB/s${peak ? `, ${Math.round(peak)} TFLOP/s` : ""}`,
+      x, y: x.map((at) => Math.min(at * gbps / 1e3, peak ?? Infinity)),
+      mode: "lines", line: { color: PEER_COLOUR, width: 2 }, hoverinfo: "name", hoverlabel: { namelength: -1 },
+    });
+  }
+  const logarithmic = (title, values) => ({ ...axis(title, values), type: "log" });
+  const heights = traces.flatMap(({ y }) => y);
+  return [traces, { xaxis: logarithmic("FLOP per byte", [left, right]), yaxis: logarithmic("TFLOP/s", heights) }];
+}
+
+function samplesFigure(problem) {
+  const rows = data.drawn.filter((row) => problem.includes(row) && data.samples[row]).slice(0, SAMPLE_ROWS);
+  const scale = cell("time_ms", rows[0]) < 1 ? 1e3 : 1;
+  const boxes = (name, kept, color) => {
+    const samples = rows.map((row) => data.samples[row][kept] ?? []);
+    return {
+      type: "box", orientation: "h", name, boxpoints: "all", pointpos: 0, jitter: 0.7,
+      x: samples.flat().map((ms) => ms * scale), y: samples.flatMap((own, index) => own.map(() => index)),
+      marker: { color, size: 3, opacity: 0.6 }, line: { color, width: 1.5 }, hoverinfo: "x", hoveron: "boxes",
+    };
+  };
+  const kernels = new Set(rows.map((row) => cell("kernel", row)));
+  const own = kernels.size === 1 ? plain(cell("kernel", rows[0])) : "kernel";
+  const traces = [boxes(own, "samples_ms", COLOURS[0]), boxes("cuBLAS", "cublas_samples_ms", PEER_COLOUR)];
+  const telling = tunedColumns.filter((name) => new Set(rows.map((row) => cell(name, row))).size > 1);
+  const label = (row) => (describe(row, telling).length <= 36 && describe(row, telling)) || caseId(row);
+  return [traces.filter(({ x }) => x.length), {
+    boxmode: "group",
+    xaxis: axis(`${data.onHost ? "host time" : "time"} (${scale === 1 ? "ms" : "us"})`),
+    yaxis: {
+      ...axis(""), showgrid: false, autorange: "reversed",
+      tickvals: [...rows.keys()], ticktext: rows.map((row) => plain(label(row))),
+    },
+  }];
+}
+
+function errorMapFigure({ tensor, counts, shape }) {
+  const [height, width] = shape ?? [100, 100];
+  const edges = (size, cells) => Array.from({ length: cells + 1 }, (_, index) => index * size / cells);
+  const trace = {
+    type: "heatmap", z: counts, zmin: 0, x: edges(width, counts[0].length), y: edges(height, counts.length),
+    colorscale: [[0, "#eef1f5"], [1e-9, "#f2a08f"], [1, "#9c1111"]],
+    colorbar: { title: { text: "mismatches", side: "right" }, thickness: 12, outlinewidth: 0 },
+    hovertemplate: "%{z} mismatches near row %{y:d}, column %{x:d}<extra></extra>",
+  };
+  const along = (what) => ({ ...axis(`${what} of ${tensor}${shape ? "" : " (%)"}`), showgrid: false });
+  const yaxis = { ...along("row"), autorange: "reversed", visible: height > 1 };
+  return [[trace], { xaxis: along(height > 1 ? "column" : "element"), yaxis, showlegend: false }];
+}

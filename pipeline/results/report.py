@@ -1,0 +1,113 @@
+"""One HTML page that needs no network. This module chooses its data; report.js draws it."""
+
+import html
+import json
+import math
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from plotly.offline import get_plotlyjs
+
+from pipeline.errors import Status
+from pipeline.results import wording
+from pipeline.results.reader import Results
+from pipeline.results.record import CaseRecord
+from pipeline.results.selection import best_rows, current_rows, problem_columns, problems, ranked_rows, sort_rows
+from pipeline.results.summary import Cell, Summary, as_text, varying
+
+CASES_WITH_SAMPLES = 200
+FAILURES_IN_DETAIL = 12
+
+
+def render_report(results: Results) -> str:
+    assets = files("pipeline.results")
+    # Inside a script element, only "<" can end the data.
+    data = json.dumps(page_data(results), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return Template((assets / "report.html").read_text(encoding="utf-8")).substitute(
+        title=html.escape(results.path.name),
+        style=(assets / "report.css").read_text(encoding="utf-8"),
+        data=data,
+        plotly=get_plotlyjs(),
+        script="\n".join((assets / name).read_text(encoding="utf-8") for name in ("plots.js", "report.js")),
+    )
+
+
+def page_data(results: Results) -> dict[str, Any]:
+    summary, everything = results.table, list(range(len(results)))
+    current = current_rows(summary)
+    shared, differing, figures = wording.brief_columns(summary, everything)
+    table = ["case", "status", *differing, *figures]
+    drawn = _drawn_rows(summary, current)
+    swept = varying(summary, differing, current)
+    problem = [name for name in swept if name in ("device", *problem_columns(summary))]
+    return {
+        "counts": wording.status_counts(summary, everything),
+        "unpublished": results.unpublished,
+        "shared": wording.setting_fields({name: summary[name][row] for name in shared for row in everything[:1]}),
+        "provenance": {name: as_text(value) for case in _first(results) for name, value in case.provenance.items()},
+        "columns": {name: list(map(_json_value, summary[name])) for name in summary.names if name != "slot"},
+        "names": wording.short_names(summary.names),
+        "table": [
+            {"name": name, "title": title, "cells": wording.column_text(summary, name, everything)}
+            for name, title in zip(table, wording.titles(table), strict=True)
+        ],
+        "current": current,
+        "drawn": drawn,
+        "best": best_rows(summary, everything),
+        "onHost": any(wording.on_host(summary["device"][row]) for row in drawn),
+        "swept": swept,
+        "problemColumns": problem,
+        "problems": problems(summary, current),
+        "samples": {row: _samples(results, row) for row in _sampled_rows(summary, drawn)},
+        "failures": _failures(results, current),
+    }
+
+
+def _first(results: Results) -> list[CaseRecord]:
+    return [results.record(str(results.table["case"][row]), brief=True) for row in current_rows(results.table)[:1]]
+
+
+def _drawn_rows(summary: Summary, rows: list[int]) -> list[int]:
+    """Fastest first. Unverified cases are drawn only where no case passed, and the page says so."""
+    unverified = (row for row in rows if summary["status"][row] == Status.NOT_VERIFIED and summary["time_ms"][row])
+    return ranked_rows(summary, rows) or sort_rows(summary, unverified, ["time_ms"])
+
+
+def _sampled_rows(summary: Summary, drawn: list[int]) -> list[int]:
+    """Every problem's fastest, then every problem's second, and so on."""
+    places = [(place, row) for group in problems(summary, drawn) for place, row in enumerate(group)]
+    return [row for _, row in sorted(places)[:CASES_WITH_SAMPLES]]
+
+
+def _samples(results: Results, row: int) -> dict[str, list[float]]:
+    samples = results.record(str(results.table["case"][row]), brief=True).outcome.samples
+    return {name: [float(f"{ms:.5g}") for ms in series if math.isfinite(ms)] for name, series in samples.items()}
+
+
+def _failures(results: Results, rows: list[int]) -> dict[str, Any]:
+    """One case for each cause before a second for any."""
+    summary = results.table
+    causes: dict[tuple[Cell, str], list[int]] = {}
+    for row in rows:
+        if Status(str(summary["status"][row])).failed:
+            cause = as_text(summary["message"][row]).partition("\n")[0]
+            causes.setdefault((summary["status"][row], cause), []).append(row)
+    places = sorted((place, row) for group in causes.values() for place, row in enumerate(group))
+    shown = [{"row": row, "maps": _error_maps(results, row)} for _, row in places[:FAILURES_IN_DETAIL]]
+    return {"count": len(places), "shown": shown}
+
+
+def _error_maps(results: Results, row: int) -> list[dict[str, Any]]:
+    outcome = results.record(str(results.table["case"][row])).outcome
+    maps = []
+    for name, check in outcome.verification.items():
+        if check.error_map:
+            tensors = [outcome.tensors.get(name), *(part.tensors.get("computed") for part in check.parts.values())]
+            shape = next(((1, 1, *tensor.shape)[-2:] for tensor in tensors if tensor), None)
+            maps.append({"tensor": name, "counts": check.error_map, "shape": shape})
+    return maps
+
+
+def _json_value(value: Cell) -> Cell:
+    return as_text(value) if isinstance(value, float) and math.isinf(value) else value
