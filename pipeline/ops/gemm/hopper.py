@@ -1,12 +1,168 @@
-"""The TMA + wgmma GEMM for Hopper."""
+"""The TMA + wgmma GEMM for Hopper: from a problem and its tunables to launches."""
 
+from dataclasses import replace
+
+from pipeline.device.launch import Argument, Launch, Pointer, Resident, TensorMap
+from pipeline.device.program import Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
+from pipeline.ops.gemm.hopper_choice import TUNABLES, choose_variant, tunables_of
+from pipeline.ops.gemm.hopper_repack import repack
+from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, Variant
+from pipeline.ops.gemm.hopper_view import TMA_ALIGNMENT, Matrix, Operand, View
 from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.kernel import KernelPlan, Params
+from pipeline.ops.kernel import KernelPlan, Params, TensorPlan
+from pipeline.resources import KERNELS
+from pipeline.tensor.fill import Fill
+from pipeline.tensor.spec import TensorSpec
 
-TUNABLES = ("tile_m", "tile_n", "stages", "cluster_m", "cluster_n", "schedule", "split_k", "swap", "group")
+__all__ = ["TUNABLES", "plan"]
+
+_SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
+_METADATA_BOX_WORDS = 8
+
+Macros = dict[str, int | str]
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
-    raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0. Use kernel=gemm.")
+    if not facts.has_wgmma:
+        raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma. Use kernel=gemm.")
+    variant = choose_variant(View.of(problem), facts, params)
+    view = variant.view
+
+    lines = {"a": view.a.lines, "b": view.b.lines} | ({"e": view.e} if view.e else {})
+    repacks = {
+        key: repack(matrix, f"workspace_{matrix.tensor}") for key, matrix in lines.items() if not matrix.suits_tma
+    }
+    lines |= {key: each.lines for key, each in repacks.items()}
+    exchange = _exchange_workspace(variant)
+    launches = [*(each.launch for each in repacks.values()), _gemm_launch(problem, variant, lines, exchange)]
+    return KernelPlan(
+        name="gemm_hopper",
+        launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
+        params=tunables_of(variant),
+        workspace=(*(each.workspace for each in repacks.values()), *exchange),
+        math="tensor_op",
+    )
+
+
+def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
+    if variant.schedule != "split_workspace":
+        return ()
+    partials = TensorSpec.create("workspace_partials", "u32", (variant.blocks, variant.partial_bytes // 4))
+    counters = TensorSpec.create("workspace_counters", "u32", (variant.tiles,))
+    return TensorPlan(partials, "workspace"), TensorPlan(counters, "workspace", Fill("constant"), persistent=True)
+
+
+def _gemm_launch(
+    problem: GemmProblem, variant: Variant, lines: dict[str, Matrix], exchange: tuple[TensorPlan, ...]
+) -> Launch:
+    view = variant.view
+    a_map = _operand_map(lines["a"], view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n)
+    b_map = _operand_map(lines["b"], view.b, variant.tile_n, variant.tile_k, variant.cluster_m)
+    args: list[Argument] = [a_map, b_map]
+    if view.e:
+        args.append(_tensor_map(lines["e"], _METADATA_BOX_WORDS, variant.tile_m))
+    if variant.box_columns and not variant.run_bytes and view.d_lines:
+        box = (variant.box_columns, BAND_ROWS) if view.d_lines is view.d else (BAND_ROWS, variant.box_columns)
+        args.append(_tensor_map(view.d_lines, *box))
+    args += [Pointer(view.c.tensor if view.c else None), Pointer(view.d.tensor)]
+    args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
+
+    macros = _problem_macros(problem, view) | _variant_macros(variant)
+    macros |= {"A_BOX_LINES": a_map.box[1], "B_BOX_LINES": b_map.box[1]}
+    is_exact = variant.split_k > 1 or variant.waves == 1
+    return Launch(
+        Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
+        grid=(variant.blocks, 1, 1) if is_exact else Resident(limit=variant.blocks),
+        block=(variant.threads, 1, 1),
+        args=tuple(args),
+        shared_bytes=variant.shared_bytes,
+        cluster=(variant.cluster_size, 1, 1) if variant.cluster_size > 1 else None,
+    )
+
+
+def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int) -> TensorMap:
+    line = LINE_BYTES // lines.element_bytes
+    if operand.transposed:
+        return _tensor_map(lines, line, depth // sharers)
+    # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
+    return _tensor_map(lines, min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers)
+
+
+def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
+    size = lines.element_bytes
+    return TensorMap(
+        lines.tensor,
+        box=(box_width, box_lines, 1),
+        extent=(lines.columns, lines.rows, lines.batch),
+        stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
+        swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
+        dtype=f"u{lines.dtype.bits}",
+    )
+
+
+def _problem_macros(problem: GemmProblem, view: View) -> Macros:
+    macros: Macros = {
+        "SIZE_M": view.d.rows,
+        "SIZE_N": view.d.columns,
+        "SIZE_K": view.k,
+        "BATCH": problem.batch,
+        "ALPHA": float(problem.alpha).hex(),
+        "BETA": float(problem.beta).hex(),
+        "ACCUMULATOR": view.accumulator.name,
+        "SCALE_TYPE": _scale_type(problem),
+        "INPUT_BYTES": view.input_bytes,
+        "INSTRUCTION_K": view.instruction_k,
+        "PROMOTE": int(view.promotes),
+        "SPARSE": int(view.e is not None),
+        "E_BATCHED": int(view.e is not None and view.e.batch > 1),
+        "E_REPACKED": int(view.e is not None and not view.e.suits_tma),
+        "D_TRANSPOSED": int(view.d_lines is not view.d),
+    }
+    for name, operand in (("A", view.a), ("B", view.b)):
+        macros[f"{name}_TYPE"] = operand.lines.dtype.name
+        macros[f"{name}_TRANSPOSED"] = int(operand.transposed)
+        macros[f"{name}_BATCHED"] = int(operand.lines.batch > 1)
+        macros[f"{name}_REPACKED"] = int(operand.is_repacked)
+    for name, matrix in (("C", view.c or view.d), ("D", view.d)):
+        macros[f"{name}_TYPE"] = matrix.dtype.cuda
+        macros[f"{name}_ROW_STRIDE"] = matrix.row_stride
+        macros[f"{name}_COLUMN_STRIDE"] = matrix.column_stride
+        macros[f"{name}_BATCH_STRIDE"] = matrix.batch_stride
+    return macros
+
+
+def _scale_type(problem: GemmProblem) -> str:
+    """What alpha * sum + beta * C is computed in. Integer sums stay exact for as long as they can."""
+    if not problem.accumulator.is_integer:
+        return "f32"
+    if (problem.alpha, problem.beta) == (1, 0):
+        return "s32"
+    c_is_whole = not problem.beta or (problem.c is not None and problem.c.dtype.is_integer)
+    return "s64" if problem.has_whole_scalars and c_is_whole else "f64"
+
+
+def _variant_macros(variant: Variant) -> Macros:
+    sizes = (
+        "tile_m",
+        "tile_n",
+        "tile_k",
+        "stages",
+        "cluster_m",
+        "cluster_n",
+        "group",
+        "split_k",
+        "consumers",
+        "threads",
+    )
+    derived = ("band_registers", "stage_bytes", "box_columns", "held_boxes", "run_bytes")
+    return {name.upper(): getattr(variant, name) for name in (*sizes, *derived)} | {
+        "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
+        "ONE_TILE_EACH": int(variant.split_k > 1 or variant.waves == 1),
+        "A_EVICTION": "kNormal",
+        "B_EVICTION": "kNormal",
+        "D_EVICTION": "kNormal",
+        "X_ZIGZAG": 0,
+        "X_IN_FLIGHT": int(variant.view.e is None),
+    }

@@ -1,0 +1,165 @@
+// Two ways for a finished tile to reach D. Each has take() for a tile's sums, make_progress() for the main loop to
+// call while the tensor cores are busy, and finish().
+#pragma once
+#include "mma.cuh"
+#include "output.cuh"
+
+namespace kb::hopper {
+
+// Each thread stores its own values. It takes any type and strides, and is the quickest for narrow tiles.
+class DirectEpilogue {
+ public:
+  __device__ explicit DirectEpilogue(Output output) : output_(output) {}
+
+  __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) const {
+#pragma unroll
+    for (int band = 0; band < kBands; ++band)
+#pragma unroll
+      for (int pair = 0; pair < 2 * kFragments; ++pair) {
+        const int row = sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
+        const int column = pair / 2 * 8 + fragment_column(threadIdx.x);
+        output_.store(sums.band(band)[2 * pair], sums.band(band)[2 * pair + 1], tile, row, column);
+      }
+  }
+  __device__ void make_progress() const {}
+  __device__ void finish() const {}
+
+ private:
+  const Output output_;
+};
+
+// The tile leaves through shared memory in boxes of 64 x BoxColumns, so that whole lines are written. The last
+// HeldBoxes wait in registers, already rounded, and leave one a step during the next tile's main loop.
+// RunBytes is 0 where TMA can store D, and otherwise the widest store that D's strides allow.
+template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
+ public:
+  __device__ BoxedEpilogue(Output output, const TensorMap& map, int consumer)
+      : output_(output), map_(map), consumer_(consumer) {}
+
+  __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
+    if constexpr (kSteps < HeldBoxes) drain();
+    tile_ = tile;
+#pragma unroll
+    for (int box = 0; box < kFirstHeld; ++box) {
+      write(round_box(sums, box));
+      send(box);
+    }
+#pragma unroll
+    for (int box = kFirstHeld; box < kBoxes; ++box) held_[box - kFirstHeld] = round_box(sums, box);
+    next_ = kFirstHeld;
+  }
+
+  __device__ __forceinline__ void make_progress() {
+    if (!is_holding()) return;
+#pragma unroll
+    for (int box = kFirstHeld; box < kBoxes; ++box)  // registers have no run-time index
+      if (box == next_) write(held_[box - kFirstHeld]);
+    send(next_++);
+  }
+
+  __device__ __forceinline__ void finish() {
+    drain();
+    if (RunBytes == 0 && is_sender()) wait_until_stores_have_read();
+  }
+
+ private:
+  static constexpr int kElementBytes = sizeof(ElementD);
+  static constexpr bool kTransposed = D_TRANSPOSED;  // lines run down the columns
+  static constexpr int kLines = kTransposed ? BoxColumns : kBandRows;
+  static constexpr int kLineBytes = (kTransposed ? kBandRows : BoxColumns) * kElementBytes;
+  static constexpr int kBoxBytes = kLines * kLineBytes;
+  static constexpr int kBoxesInBand = kTileN / BoxColumns, kBoxes = kBands * kBoxesInBand;
+  static constexpr int kFirstHeld = kBoxes - HeldBoxes;
+  static constexpr int kPairs = BoxColumns / 4;
+  static_assert(kTileN % BoxColumns == 0 && kTileM % kBandRows == 0 && (!kTransposed || kElementBytes == 2));
+
+  using Word = Choose<kElementBytes == 1, u16, Choose<kElementBytes == 2, u32, u64>>;  // a pair, kept packed
+  struct Box {
+    Word pairs[kPairs];
+  };
+  using Run = Choose<RunBytes == 1, u8, Choose<RunBytes == 2, u16, Choose<RunBytes == 4, u32, u64>>>;
+
+  __device__ bool is_holding() const { return HeldBoxes > 0 && next_ < kBoxes; }
+  __device__ static bool is_sender() { return warp_uniform(threadIdx.x % kWarpgroup / 32) == 0 && elect_one(); }
+  __device__ int box_row(unsigned box) const { return (consumer_ * kBands + box / kBoxesInBand) * kBandRows; }
+  __device__ static int box_column(unsigned box) { return box % kBoxesInBand * BoxColumns; }
+
+  // TMA's swizzle, within the one of this consumer's two buffers whose turn it is.
+  __device__ char* place(unsigned line, unsigned byte) const {
+    const unsigned start = line * kLineBytes, swizzle = (start >> 7 & (kLineBytes / 16 - 1)) << 4;
+    return shared_memory + kBoxesOffset + (2 * consumer_ + buffer_) * kBoxBytes + start + (byte ^ swizzle);
+  }
+
+  __device__ __forceinline__ Box round_box(const Accumulator& sums, int box) const {
+    const Band& band = sums.band(box / kBoxesInBand);
+    Box rounded;
+#pragma unroll
+    for (int pair = 0; pair < kPairs; ++pair) {
+      const int index = box_column(box) / 2 + 2 * pair;
+      const int row = box_row(box) + fragment_row(threadIdx.x) + pair % 2 * 8;
+      const int column = box_column(box) + pair / 2 * 8 + fragment_column(threadIdx.x);
+      rounded.pairs[pair] = bit_cast<Word>(output_.finish(band[index], band[index + 1], tile_, row, column));
+    }
+    return rounded;
+  }
+
+  __device__ __forceinline__ void write(const Box& box) const {
+    const int warp_row = threadIdx.x % kWarpgroup / 32 * 16, lane = threadIdx.x % 16;
+#pragma unroll
+    for (int pair = 0; pair < kPairs; pair += 2) {
+      const int column = pair / 2 * 8;
+      if constexpr (kElementBytes == 2) {
+        char* line = kTransposed ? place(column + lane % 8, (warp_row + lane / 8 * 8) * 2) : place(warp_row + lane, column * 2);
+        store_matrices<kTransposed>(shared_address(line), box.pairs[pair], box.pairs[pair + 1]);
+      } else {
+        const int row = fragment_row(threadIdx.x), byte = (column + fragment_column(threadIdx.x)) * kElementBytes;
+        *reinterpret_cast<Word*>(place(row, byte)) = box.pairs[pair];
+        *reinterpret_cast<Word*>(place(row + 8, byte)) = box.pairs[pair + 1];
+      }
+    }
+  }
+
+  // Its one barrier says both that this buffer is written and that the other has been read.
+  __device__ __forceinline__ void send(int box) {
+    const int row = tile_.row + box_row(box), column = tile_.column + box_column(box);
+    const Corner corner{kTransposed ? row : column, kTransposed ? column : row, tile_.batch};
+    if constexpr (RunBytes == 0) {
+      publish_shared_to_tma();
+      if (is_sender()) wait_until_stores_have_read();
+      sync_named<kWarpgroup>(1 + consumer_);
+      if (is_sender()) store_box(map_, corner, shared_address(place(0, 0)), Eviction::D_EVICTION);
+    } else {
+      sync_named<kWarpgroup>(1 + consumer_);
+      copy_runs(corner);
+    }
+    buffer_ ^= 1;
+  }
+
+  __device__ __forceinline__ void copy_runs(Corner corner) const {
+    constexpr int kRunsInLine = kLineBytes / sizeof(Run), kLinesAtOnce = kWarpgroup / kRunsInLine;
+    const int thread = threadIdx.x % kWarpgroup, byte = thread % kRunsInLine * sizeof(Run);
+    const int inner = corner.inner + byte / kElementBytes;
+    if (inner >= (kTransposed ? kM : kN)) return;
+#pragma unroll 4
+    for (int first = 0; first < kLines; first += kLinesAtOnce) {
+      const int line = first + thread / kRunsInLine, outer = corner.outer + line;
+      ElementD* to = kTransposed ? output_.d.at(corner.batch, inner, outer) : output_.d.at(corner.batch, outer, inner);
+      if ((kLines % kLinesAtOnce == 0 || line < kLines) && outer < (kTransposed ? kN : kM))
+        *reinterpret_cast<Run*>(to) = *reinterpret_cast<const Run*>(place(line, byte));
+    }
+  }
+
+  __device__ __forceinline__ void drain() {
+#pragma unroll 1
+    while (is_holding()) make_progress();
+  }
+
+  const Output output_;
+  const TensorMap& map_;
+  const int consumer_;
+  Tile tile_;
+  Box held_[HeldBoxes ? HeldBoxes : 1];
+  int next_ = kBoxes, buffer_ = 0;
+};
+
+}  // namespace kb::hopper

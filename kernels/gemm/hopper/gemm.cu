@@ -1,0 +1,67 @@
+// D = alpha * A @ B + beta * C on Hopper. Two loader threads fill a ring of stages by TMA, and one to three consumer
+// warpgroups multiply them with wgmma. docs/gemm.md describes the variants.
+#include "epilogue.cuh"
+#include "loads.cuh"
+#include "split_k.cuh"
+
+namespace kb::hopper {
+
+// With more than one consumer, a large tile needs the loaders' warpgroup to hand over its registers.
+constexpr bool kMovesRegisters = kThreads % kWarpgroup == 0;
+constexpr int kLoaderRegisters = 24, kConsumerRegisters = kConsumers == 2 ? 240 : 160;
+
+template <class Epilogue> __device__ __forceinline__ void consume(int consumer, Epilogue epilogue) {
+  Ring ring;
+  Accumulator sums(consumer);
+  Scheduler scheduler;
+  do {
+    sums.sum_tile(ring, scheduler, [&] { epilogue.make_progress(); });
+    epilogue.take(sums, scheduler.tile());
+  } while (scheduler.advance());
+  epilogue.finish();
+}
+
+__global__ void __launch_bounds__(kThreads, 1)
+gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+#if SPARSE
+     const __grid_constant__ TensorMap e,
+#endif
+#if BOX_COLUMNS && !RUN_BYTES
+     const __grid_constant__ TensorMap d_map,
+#endif
+     const ElementC* c, ElementD* d, void* partials, unsigned* counters) {
+#if !SPARSE
+  const TensorMap& e = a;  // never read
+#endif
+#if !BOX_COLUMNS || RUN_BYTES
+  const TensorMap& d_map = a;  // never read
+#endif
+  const int warp = warp_uniform(threadIdx.x / 32), loader = warp - kConsumerThreads / 32;
+  if (warp == 2 && elect_one()) {
+    prefetch(a), prefetch(b);
+    if constexpr (kSparse) prefetch(e);
+    if constexpr (BOX_COLUMNS && !RUN_BYTES) prefetch(d_map);
+  }
+  Ring::init(warp);
+
+  if (loader >= 0) {
+    if constexpr (kMovesRegisters) shrink_registers<kLoaderRegisters>();
+    if (loader == 0 && elect_one()) load_a(a, e);
+    if (loader == 1 && elect_one()) load_b(b);
+  } else {
+    if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
+    const int consumer = kConsumers > 1 ? warp / 4 : 0;
+    const Output output{{c}, {d}};
+#if SPLIT_K > 1 && SPLIT_IN_CLUSTER
+    consume(consumer, SplitEpilogue(output, ClusterExchange()));
+#elif SPLIT_K > 1
+    consume(consumer, SplitEpilogue(output, WorkspaceExchange(static_cast<Quad*>(partials), counters)));
+#elif BOX_COLUMNS
+    consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer));
+#else
+    consume(consumer, DirectEpilogue(output));
+#endif
+  }
+}
+
+}  // namespace kb::hopper

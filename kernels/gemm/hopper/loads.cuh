@@ -1,0 +1,43 @@
+// The two loaders, one thread each. They are apart so that an operand that is being repacked holds up only itself.
+#pragma once
+#include "ring.cuh"
+
+namespace kb::hopper {
+
+// `Count` blocks, `Distance` ranks apart, of which this one is number `place`.
+template <int Count, int Distance> __device__ inline Sharing sharing(int place) {
+  unsigned blocks = 0;
+  for (int i = 0; i < Count; ++i) blocks |= 1 << i * Distance;
+  return {place, static_cast<unsigned short>(blocks << (blockIdx.x % kClusterSize - place * Distance))};
+}
+
+template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
+  Ring ring;
+  Scheduler scheduler;
+  do {
+    const Tile tile = scheduler.tile();
+#pragma unroll 1
+    for (int turn = 0; turn < Scheduler::steps(); ++turn, ring.advance())
+      load(shared_address(shared_memory) + ring.offset(), tile, scheduler.step_at(turn), ring.claim(bytes));
+  } while (scheduler.advance());
+  if constexpr (kSharers > 1) ring.wait_until_drained();
+}
+
+__device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
+  if constexpr (A_REPACKED || E_REPACKED) wait_for_previous_launch();
+  const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
+  feed_ring(OperandA::kLoadedBytes + Metadata::kLoadedBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
+    OperandA::load(stage, a, tile.row, step, tile.batch, share, done);
+    if constexpr (kSparse) Metadata::load(stage + kOffsetMetadata, e, tile.row, step, tile.batch, done);
+  });
+}
+
+__device__ inline void load_b(const TensorMap& b) {
+  if constexpr (B_REPACKED) wait_for_previous_launch();
+  const Sharing share = sharing<kClusterM, 1>(Scheduler::place_m());
+  feed_ring(OperandB::kLoadedBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
+    OperandB::load(stage + kOffsetB, b, tile.column, step, tile.batch, share, done);
+  });
+}
+
+}  // namespace kb::hopper

@@ -1,0 +1,76 @@
+// How one step of an operand lies in shared memory: how TMA puts it there, and how wgmma is told to read it.
+#pragma once
+#include "config.cuh"
+#include "ptx.cuh"
+#include "wgmma.cuh"
+
+namespace kb::hopper {
+
+// The blocks that need the same tile each load a share of every box, and send it to all of them.
+struct Sharing {
+  int place;
+  unsigned short blocks;
+};
+
+template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, Eviction kEviction>
+struct Operand {
+  // A line is a run of contiguous elements: along K, or along the rows when the operand is transposed.
+  static constexpr int kLineBytes = Transposed ? 128 : smaller(Depth * kInputBytes, 128);
+  static constexpr int kLine = kLineBytes / kInputBytes;
+  static constexpr int kBoxes = ceil_div(Transposed ? Rows : Depth, kLine);
+  static constexpr int kBoxBytes = (Transposed ? Depth : Rows) * kLineBytes;
+  static constexpr int kBytes = kBoxes * kBoxBytes;
+  static constexpr int kLoadedBytes = kBoxes * Sharers * BoxLines * kLineBytes;
+  static_assert(!Transposed || kInputBytes == 2, "wgmma transposes only 16-bit operands");
+  static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
+
+  __device__ static void load(SharedAddress tile, const TensorMap& map, int row, int step, int batch, Sharing sharing,
+                              Barrier done) {
+    const int first_line = sharing.place * BoxLines, k = step * Depth;
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) {
+      const SharedAddress to = tile + box * kBoxBytes + first_line * kLineBytes;
+      const Corner at{(Transposed ? row : k) + box * kLine, (Transposed ? k : row) + first_line, Batched ? batch : 0};
+      if constexpr (Sharers > 1) multicast_box(to, map, at, done, kEviction, sharing.blocks);
+      else load_box(to, map, at, done, kEviction);
+    }
+  }
+
+  // `tile` counts 16-byte units, and `row` is a multiple of 64.
+  __device__ static Descriptor descriptor(unsigned tile, int row, int k) {
+    const int along = Transposed ? row : k, line = Transposed ? k : row;
+    const int offset = along / kLine * (kBoxBytes / 16) + line * (kLineBytes / 16) + along % kLine * kInputBytes / 16;
+    return describe<kLineBytes>(tile + offset, Transposed ? kBoxBytes : 16, 8 * kLineBytes);
+  }
+};
+
+constexpr int kCompression = kSparse ? 2 : 1;
+using OperandA =
+    Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINES, kClusterN, A_BATCHED, Eviction::A_EVICTION>;
+using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, Eviction::B_EVICTION>;
+
+// 2:4 metadata in logical order: a 16-bit word for each 16 of K. TMA's narrowest box holds 128 of K, so a step of 64
+// loads its neighbour's words too.
+struct Metadata {
+  static constexpr int kWords = 8, kLineBytes = 2 * kWords;
+  static constexpr int kLoadedBytes = kSparse ? kTileM * kLineBytes : 0;
+  static constexpr int kBytes = round_up(kLoadedBytes, 1024);
+  static_assert(!kSparse || kTileK == 64 || kTileK == 128);
+
+  __device__ static void load(SharedAddress tile, const TensorMap& map, int row, int step, int batch, Barrier done) {
+    load_box(tile, map, {step * kTileK / 128 * kWords, row, E_BATCHED ? batch : 0}, done, Eviction::kNormal);
+  }
+
+  // This thread's register for the two wgmmas that cover 64 of K from `k`: one word from each of its two rows.
+  __device__ static unsigned read(const char* tile, int band_row, int k) {
+    const int lane = threadIdx.x % 32, row = band_row + threadIdx.x % kWarpgroup / 32 * 16 + lane / 4;
+    const auto* word = reinterpret_cast<const unsigned short*>(tile) + row * kWords + k % 128 / 16 + lane % 4;
+    return valid(word[0]) | valid(word[8 * kWords]) << 16;
+  }
+
+ private:
+  // Past an edge TMA supplies zeros, which are no valid pattern.
+  __device__ static unsigned valid(unsigned word) { return (kM % kTileM || kK % kTileK) && !word ? 0x4444 : word; }
+};
+
+}  // namespace kb::hopper

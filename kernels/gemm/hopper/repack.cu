@@ -1,0 +1,76 @@
+// Copies an operand that TMA or wgmma cannot take as it is into a workspace of aligned lines.
+// Both kernels let the next launch start at once, and end only after the launch before them has.
+#include "ptx.cuh"
+
+namespace kb::hopper {
+
+constexpr int kRepackThreads = 256;
+
+// Bytes `shift` to `shift + 15` of two neighbouring 16-byte words.
+__device__ inline uint4 shift_down(uint4 low, uint4 high, unsigned shift) {
+  unsigned w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) w[i] = shift & 8 ? w[i + 2] : w[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) w[i] = shift & 4 ? w[i + 1] : w[i];
+  const unsigned bits = shift % 4 * 8;
+  return {__funnelshift_r(w[0], w[1], bits), __funnelshift_r(w[1], w[2], bits), __funnelshift_r(w[2], w[3], bits),
+          __funnelshift_r(w[3], w[4], bits)};
+}
+
+// For contiguous lines that start anywhere. All sizes are in bytes. It loads only aligned words that hold a byte of
+// the line; what they add past its end lands in the workspace's padding, which TMA never reads.
+template <long long LineBytes, long long Lines, long long Batch, long long LineStride, long long BatchStride,
+          long long Pitch, int WordsEach>
+__global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source, void* workspace) {
+  let_next_launch_start();
+  constexpr unsigned long long kWordsInLine = (LineBytes + 15) / 16, kWords = kWordsInLine * Lines * Batch;
+  const unsigned long long first = 1ull * blockIdx.x * WordsEach * kRepackThreads + threadIdx.x;
+  uint4 words[WordsEach];
+#pragma unroll
+  for (int i = 0; i < WordsEach; ++i) {
+    const auto word = min(first + i * kRepackThreads, kWords - 1), line = word / kWordsInLine;
+    const long long byte = word % kWordsInLine * 16, start = line / Lines * BatchStride + line % Lines * LineStride + byte;
+    const uint4* from = static_cast<const uint4*>(source) + start / 16;
+    const int shift = start % 16;
+    const bool straddles = shift > 0 && byte + 16 - shift < LineBytes;
+    words[i] = shift_down(__ldg(from), __ldg(from + straddles), shift);
+  }
+#pragma unroll
+  for (int i = 0; i < WordsEach; ++i) {
+    const auto word = first + i * kRepackThreads;
+    if (word < kWords) static_cast<uint4*>(workspace)[word / kWordsInLine * (Pitch / 16) + word % kWordsInLine] = words[i];
+  }
+  wait_for_previous_launch();
+}
+
+// For any strides, in elements. Each block turns a 64 x 64 square, reading across the lines and writing along them.
+template <class Element, int Length, int Lines, long long ElementStride, long long LineStride, long long BatchStride,
+          long long Pitch>
+__global__ void __launch_bounds__(kRepackThreads) gather_lines(const void* source, void* workspace) {
+  let_next_launch_start();
+  constexpr int kSide = 64, kInWord = 4 / sizeof(Element), kWordsInSide = kSide / kInWord;
+  constexpr unsigned kAlong = (Length + kSide - 1) / kSide, kAcross = (Lines + kSide - 1) / kSide;
+  __shared__ unsigned square[kSide][kWordsInSide + 1];
+  const int first_line = blockIdx.x % kAcross * kSide, first_element = blockIdx.x / kAcross % kAlong * kSide;
+  const long long batch = blockIdx.x / (kAcross * kAlong);
+
+#pragma unroll
+  for (int turn = 0; turn < kSide * kSide / kRepackThreads; ++turn) {
+    const int line = threadIdx.x % kSide, element = turn * (kRepackThreads / kSide) + threadIdx.x / kSide;
+    const long long at = batch * BatchStride + (first_line + line) * LineStride + (first_element + element) * ElementStride;
+    const bool inside = first_line + line < Lines && first_element + element < Length;
+    reinterpret_cast<Element*>(square[line])[element] = inside ? __ldg(static_cast<const Element*>(source) + at) : 0;
+  }
+  __syncthreads();
+#pragma unroll
+  for (int turn = 0; turn < kSide * kWordsInSide / kRepackThreads; ++turn) {
+    const int word = threadIdx.x % kWordsInSide, line = turn * (kRepackThreads / kWordsInSide) + threadIdx.x / kWordsInSide;
+    const long long at = (batch * Lines + first_line + line) * Pitch + first_element + word * kInWord;
+    if (first_line + line < Lines && first_element + word * kInWord < Length)
+      static_cast<unsigned*>(workspace)[at / kInWord] = square[line][word];
+  }
+  wait_for_previous_launch();
+}
+
+}  // namespace kb::hopper

@@ -1,0 +1,107 @@
+// The one wgmma instruction that this variant uses. Its name and operand list have to be pasted together as text.
+#pragma once
+#include "config.cuh"
+#include "ptx.cuh"
+#include "register_lists.cuh"
+
+#define TEXT_OF(x) #x
+#define TEXT(x) TEXT_OF(x)
+#define PASTE_NOW(a, b) a##b
+#define PASTE(a, b) PASTE_NOW(a, b)
+
+#define ACCUMULATOR_f32 1
+#define ACCUMULATOR_s32 2
+#define ACCUMULATOR_f16 3
+#define ACCUMULATES_IN(type) (PASTE(ACCUMULATOR_, ACCUMULATOR) == ACCUMULATOR_##type)
+
+#if ACCUMULATES_IN(f32)
+#define OPERAND(number) "+f"(sums[number - 4])
+#else
+#define OPERAND(number) "+r"(sums[number - 4])
+#endif
+#define FOUR_OPERANDS(a, b, c, d) , OPERAND(a), OPERAND(b), OPERAND(c), OPERAND(d)
+#define FOUR_NAMES(a, b, c, d) "%" #a ", %" #b ", %" #c ", %" #d
+#define FOUR_MORE_NAMES(a, b, c, d) ", " FOUR_NAMES(a, b, c, d)
+#define EACH_REGISTER PASTE(REGISTERS_, BAND_REGISTERS)
+
+#if SPARSE
+#define WGMMA "wgmma.mma_async.sp"
+#else
+#define WGMMA "wgmma.mma_async"
+#endif
+
+// Floats take a sign for each operand, and 16-bit floats a transposition too.
+#if INPUT_BYTES == 2
+#define MODIFIERS ", 1, 1, " TEXT(A_TRANSPOSED) ", " TEXT(B_TRANSPOSED)
+#elif ACCUMULATES_IN(s32)
+#define MODIFIERS ""
+#else
+#define MODIFIERS ", 1, 1"
+#endif
+
+#define ISSUE_WGMMA(metadata_operands)                                                                        \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; " WGMMA ".sync.aligned.m64n" TEXT(TILE_N) "k"            \
+               TEXT(INSTRUCTION_K) "." TEXT(ACCUMULATOR) "." TEXT(A_TYPE) "." TEXT(B_TYPE)                    \
+               " {" EACH_REGISTER(FOUR_NAMES, FOUR_MORE_NAMES) "}, %0, %1, " metadata_operands "p" MODIFIERS ";}" \
+               : "+l"(a), "+l"(b), "+r"(accumulate), "+r"(metadata) EACH_REGISTER(FOUR_OPERANDS, FOUR_OPERANDS))
+
+namespace kb::hopper {
+
+using Descriptor = unsigned long long;
+constexpr int kInstructionK = INSTRUCTION_K;
+constexpr bool kHalfSums = ACCUMULATES_IN(f16);  // two to a register
+
+#if ACCUMULATES_IN(f32)
+using Register = float;
+#else
+using Register = int;
+#endif
+
+#if ACCUMULATES_IN(s32)
+using Sum = int;
+#else
+using Sum = float;
+#endif
+
+// One thread's part of a 64 x kTileN band of the tile.
+struct Band {
+  Register sums[BAND_REGISTERS];
+
+  // For sparse A, lanes 0 and 1 of every four supply the metadata, or lanes 2 and 3 if `upper_lanes` is set.
+  __device__ __forceinline__ void multiply(Descriptor a, Descriptor b, int accumulate, unsigned metadata,
+                                           bool upper_lanes) {
+#if SPARSE
+    if (upper_lanes) ISSUE_WGMMA("%3, 1, ");
+    else ISSUE_WGMMA("%3, 0, ");
+#else
+    ISSUE_WGMMA("");
+#endif
+  }
+
+  // Keeps the compiler from moving any use of the sums across this point: it cannot see that wgmma is asynchronous.
+  __device__ __forceinline__ void pin() {
+#pragma unroll
+    for (int i = 0; i < BAND_REGISTERS; ++i) asm volatile("" : OPERAND(i + 4)::"memory");
+  }
+
+  __device__ __forceinline__ Sum operator[](int i) const {
+    if constexpr (kHalfSums) return float(from_bits<f16>(unsigned(sums[i / 2]) >> i % 2 * 16));
+    else return sums[i];
+  }
+};
+
+__device__ inline void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void commit_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int Pending> __device__ inline void wait_for_wgmmas() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// `start` counts 16-byte units. `leading` and `stride` are in bytes, as the PTX ISA defines them for a swizzled matrix.
+template <int Swizzle> __device__ inline Descriptor describe(unsigned start, int leading, int stride) {
+  static_assert(Swizzle == 64 || Swizzle == 128);
+  const unsigned low = start + (leading >> 4 << 16), high = stride >> 4 | (Swizzle == 128 ? 1u : 2u) << 30;
+  return Descriptor(high) << 32 | low;
+}
+
+}  // namespace kb::hopper
