@@ -28,8 +28,10 @@ def encode_tensor_map(spec: TensorMapSpec) -> bytes:
     if rule := _broken_rule(spec):
         raise InvalidProblem(f"tensor map: {rule}")
     data_type = _ARITHMETIC_TYPES.get(spec.dtype, f"UINT{DTYPES[spec.dtype].bits}")
+    swizzle = f"{spec.swizzle}B" if spec.swizzle else "NONE"
+    promotion = f"L2_{spec.l2_promotion}B" if spec.l2_promotion else "NONE"
     status, tensor_map = cu.cuTensorMapEncodeTiled(
-        cu.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{data_type}"],
+        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{data_type}"),
         len(spec.extent),
         spec.pointer,
         [cu.cuuint64_t(size) for size in spec.extent],
@@ -38,10 +40,8 @@ def encode_tensor_map(spec: TensorMapSpec) -> bytes:
         [cu.cuuint32_t(size) for size in spec.box],
         [cu.cuuint32_t(1)] * len(spec.extent),
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        cu.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{f'{spec.swizzle}B' if spec.swizzle else 'NONE'}"],
-        cu.CUtensorMapL2promotion[
-            f"CU_TENSOR_MAP_L2_PROMOTION_{f'L2_{spec.l2_promotion}B' if spec.l2_promotion else 'NONE'}"
-        ],
+        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+        getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
         cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
     if status:

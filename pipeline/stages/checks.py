@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from pipeline.config.schema import Config, Distribution
 from pipeline.device.protocol import DeviceFacts
-from pipeline.errors import ConfigError
 from pipeline.ops.gemm.data import exact_fills, realistic_fill
 from pipeline.ops.gemm.problem import GemmProblem
 from pipeline.ops.gemm.reference import CublasReference, DeviceReference, HostReference
@@ -48,8 +47,6 @@ def plan_passes(
     kernel: KernelPlan,
     gemm: GemmProblem | None,
 ) -> tuple[Pass, ...]:
-    if config.verify.repeats < 1:
-        raise ConfigError(f"verify.repeats: {config.verify.repeats} would check nothing. Use 1 or more.")
     fills = {tensor.spec.name: tensor.fill for tensor in (*tensors.values(), *kernel.workspace)}
     inputs = [name for name, tensor in tensors.items() if tensor.role in ("input", "inout")]
     if blank := [name for name in inputs if fills[name] is None]:
@@ -74,14 +71,13 @@ def plan_passes(
         return (last,)
     if gemm and {gemm.a.name, gemm.b.name} <= automatic.keys():
         return Pass("exact", fills | _exact_gemm_fills(gemm, kernel, automatic), gemm_checks), last
-    if automatic and (deep := tuple(c for c in own_checks if getattr(c.reference, "wants_exact_pass", False))):
-        # No zeros among them, so that any dropped term shows.
-        counts = {
-            name: replace(fill, kind="integers", min=1, max=3)
-            for name, fill in automatic.items()
-            if fill.kind == "normal"
-        }
-        return Pass("exact", fills | counts, deep), last
+    # A deep sum's tolerance could hide one dropped term, which whole numbers show.
+    ranges = {check: span for check in own_checks if (span := getattr(check.reference, "exact_range", None))}
+    if automatic and ranges:
+        low, high = next(iter(ranges.values()))
+        floats = {name: fill for name, fill in automatic.items() if fill.kind == "normal"}
+        whole = {name: replace(fill, kind="integers", min=low, max=high) for name, fill in floats.items()}
+        return Pass("exact", fills | whole, tuple(ranges)), last
     return (last,)
 
 

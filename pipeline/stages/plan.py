@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.expressions import number
-from pipeline.config.schema import Config, Expr, TimingConfig
+from pipeline.config.schema import Config, Expr
 from pipeline.device.parameters import check_arguments
 from pipeline.device.program import Binary, Build
 from pipeline.device.protocol import DeviceFacts
@@ -98,7 +98,6 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         if config.verify.gemm:
             problem = gemm.users_problem(config.verify.gemm, tensors, names)
             kernel = replace(kernel, math=config.verify.gemm.math or gemm.default_arithmetic(problem))
-    _check_sampling(config.timing)
     return Plan(
         config,
         tensors,
@@ -116,18 +115,3 @@ def _amount(declared: Expr | None, names: Names, key: str, default: float | None
     if not (amount := number(declared, names, key)) >= 0:
         raise ConfigError(f"{key}: {amount} is no count. Use 0 or more.")
     return amount
-
-
-def _check_sampling(timing: TimingConfig) -> None:
-    least = {
-        "warmup": 0,
-        "samples": 1,
-        "min_samples": 1,
-        "max_samples": 1,
-        "precision": 0,
-        "budget_s": 0,
-        "sustain_s": 0,
-    }
-    for key, lowest in least.items():
-        if (value := getattr(timing, key)) is not None and not value >= lowest:
-            raise ConfigError(f"timing.{key}: {value} is too small. Use {lowest} or more.")
