@@ -87,4 +87,4 @@ def _tools() -> str:
     )
 
 
-_DRIVING = ("cubin", "directives", "host_code", "nvrtc", "options", "signature", "stand_ins", "unit")
+_DRIVING = ("cubin", "directives", "host_code", "skeleton", "nvrtc", "options", "signature", "stand_ins", "unit")

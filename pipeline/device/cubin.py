@@ -6,11 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.device import nvrtc, signature
-from pipeline.device.diagnostics import explain
+from pipeline.device.diagnostics import bad_entry, error_count, explain, is_past_a_limit
+from pipeline.device.directives import without_comments
 from pipeline.device.program import Build, Parameter, Resources
-from pipeline.device.stand_ins import STAND_INS
+from pipeline.device.sources import is_library
+from pipeline.device.stand_ins import STAND_INS, stand_ins_for
 from pipeline.device.toolkit import header_folders
-from pipeline.device.unit import assemble
+from pipeline.device.unit import Unit, assemble
+
+_SURELY_HOST_CODE = re.compile(r"<<<|\bmain\s*\(|\bPYBIND11_MODULE\b")
+# --minimal saves a fifth of a small kernel's time, by leaving out textures and the runtime API.
+_NEEDS_ALL_BUILT_INS = re.compile(r"\b(cuda[A-Z]|tex(\dD|Cube)|surf(\dD|Cube))")
+_FIT_MINIMAL = frozenset({"cuda_fp16.h", "cuda_bf16.h", "math_constants.h"})
+
+# For sources that compiled only at the second try, so that a sweep pays for the first try once.
+_needs_adapting: dict[int, bool] = {}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to present a source to the compilers."""
+
+    files: Mapping[Path, str]
+    stand_ins: tuple[str, ...]  # headers to read first
 
 
 @dataclass(frozen=True)
@@ -21,23 +39,70 @@ class Cubin:
     parameters: tuple[Parameter, ...]
     resources: Resources
     has_clusters: bool
-    files: Mapping[Path, str]  # the text that compiled
-    stand_ins: tuple[str, ...]  # and what was read before it
+    reading: Reading
 
 
 def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
-    unit = assemble(build, files)
-    stand_ins = ("c_library.cuh",) if unit.has_host_headers else ()
-    prelude = "".join(f"#include <stand_ins/{name}>\n" for name in ("signature.cuh", *stand_ins))
-    options = [f"-arch={arch}", "-default-device", "-no-source-include", "-no-cache", "--ptxas-options=-v"]
-    options += [f"-I{folder}" for folder in (STAND_INS.parent, *header_folders())]
-    if not any(re.match(r"--?std\b", option) for option in build.options):
-        options.append("-std=c++20")
+    """A source is written either for NVRTC, and taken as it is, or for nvcc, and adapted. The likelier goes first."""
+    source = hash(tuple(files.values()))
+    users_code = (without_comments(text) for path, text in files.items() if not is_library(path, build))
+    adapt_first = _needs_adapting.get(source, any(map(_SURELY_HOST_CODE.search, users_code)))
+    failures: list[tuple[Reading, str]] = []
+    for adapt in (adapt_first, not adapt_first):
+        reading = _read(build, files, adapt)
+        if failures and reading == failures[0][0]:
+            break
+        output = _run_nvrtc(build, arch, reading)
+        if output.cubin:
+            if not _is_the_entry(output, build):
+                raise bad_entry(build, files)
+            if failures:
+                _needs_adapting[source] = adapt
+            return _describe(output, build, reading)
+        if is_past_a_limit(output.log):
+            raise explain(output.log, build, arch, files)
+        failures.insert(0 if adapt else len(failures), (reading, output.log))
+    raise explain(min((log for _, log in failures), key=error_count), build, arch, files)
+
+
+def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
+    host_headers = assemble(build, files).host_headers
+    if adapt:
+        from pipeline.device.host_code import device_code
+
+        files = device_code(build, files, only_with_host_functions=not host_headers)
+    if not adapt and not host_headers:
+        return Reading(files, ())
+    texts = (build.entry.partition("<")[2], *(text for path, text in files.items() if not is_library(path, build)))
+    return Reading(files, stand_ins_for(texts, host_headers))
+
+
+def _run_nvrtc(build: Build, arch: str, reading: Reading) -> nvrtc.Output:
+    unit = assemble(build, reading.files)
+    prelude = "".join(f"#include <{name}>\n" for name in ("stand_ins/signature.cuh", *reading.stand_ins))
     names = [signature.entry_expression(build.entry), signature.signature_expression(build.entry)]
     names += [f"&{symbol}" for symbol in build.symbols]
-    output = nvrtc.run(prelude + unit.main, unit.headers, [*options, *build.options], names)
-    if not output.cubin:
-        raise explain(output.log, build, arch, files)
+    return nvrtc.run(prelude + unit.main, unit.headers, _options(build, arch, unit, reading), names)
+
+
+def _options(build: Build, arch: str, unit: Unit, reading: Reading) -> list[str]:
+    options = [f"-arch={arch}", "-default-device", "-device-int128", "-no-source-include", "-no-cache", "-w"]
+    options += ["--ptxas-options=-v", *(f"-I{folder}" for folder in (STAND_INS.parent, *header_folders()))]
+    if not any(re.match(r"--?std\b", option) for option in build.options):
+        options.append("-std=c++20")
+    is_plain = unit.libraries <= _FIT_MINIMAL and len(reading.stand_ins) <= 1
+    if is_plain and not any(_NEEDS_ALL_BUILT_INS.search(without_comments(text)) for text in reading.files.values()):
+        options.append("-minimal")
+    return [*options, *build.options]
+
+
+def _is_the_entry(output: nvrtc.Output, build: Build) -> bool:
+    """NVRTC takes a kernel that is only declared, and ignores template arguments after one that is no template."""
+    name = output.lowered[0]
+    return f".entry {name}(" in output.ptx and (not build.entry.rstrip().endswith(">") or signature.is_template(name))
+
+
+def _describe(output: nvrtc.Output, build: Build, reading: Reading) -> Cubin:
     name, description, *symbols = output.lowered
     return Cubin(
         code=output.cubin,
@@ -46,6 +111,5 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
         parameters=signature.parameters(description),
         resources=output.resources(name),
         has_clusters="cluster" in output.directives(name),
-        files=files,
-        stand_ins=stand_ins,
+        reading=reading,
     )

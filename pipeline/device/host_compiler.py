@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +18,8 @@ from pipeline.device.program import Binary, Build, Resources
 from pipeline.device.protocol import DeviceFacts
 from pipeline.device.signature import entry_expression
 from pipeline.device.stand_ins import STAND_INS
-from pipeline.device.toolkit import file_identity
-from pipeline.device.unit import Unit, assemble
+from pipeline.device.toolkit import file_identity, header_folders
+from pipeline.device.unit import NOTHING, Unit, assemble
 from pipeline.errors import KernelbedError, NotSupported
 from pipeline.resources import KERNELS
 
@@ -34,6 +34,11 @@ _FOR_KERNELS = (
 )
 _FOR_GCC = ("-fwhole-program", "-fno-extern-tls-init", "-fpermissive", "-fno-gnu-unique")
 _ASM = re.compile(r'\b(?:asm|__asm|__asm__)\b(\s*)(?:volatile|__volatile__|inline)?(\s*)\((?!\s*""\s*[:)])')
+_SHARED_EMULATIONS = (
+    ("cooperative_groups/", "cooperative_groups.h"),
+    ("cuda_pipeline", "cuda_pipeline.h"),
+    ("cuda/std/", "cuda_std.h"),
+)
 _runtime_lock = threading.Lock()
 
 
@@ -62,14 +67,36 @@ def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[P
     """The library's path, and its names for the entry and the symbols. NVRTC has accepted the source already."""
     if cubin.has_clusters:
         raise NotSupported("the host device cannot emulate thread block clusters. Run this kernel on a GPU.")
-    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", text) for path, text in cubin.files.items()}
+    try:
+        code = _compile(build, facts, cubin.reading.files, cubin.reading.stand_ins)
+    except NotSupported:
+        from pipeline.device.host_code import device_code
+
+        # The obstacle may be in another of the file's kernels.
+        if (files := device_code(build, cubin.reading.files, only_with_host_functions=False)) == cubin.reading.files:
+            raise
+        code = _compile(build, facts, files, cubin.reading.stand_ins)
+    symbols = {name: f"kernelbed_symbol_{number}" for number, name in enumerate(build.symbols)}
+    return disk.store_code(code, ".so"), "kernelbed_entry", symbols
+
+
+def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_ins: Sequence[str]) -> bytes:
+    from pipeline.device import nvrtc
+
+    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", text) for path, text in files.items()}
     unit = assemble(build, files, _emulated_header)
-    major, minor = facts.capability
-    prelude = [SHIM / "cuda.h", *(STAND_INS / name for name in cubin.stand_ins)]
-    main = "".join(f'#include "{path}"\n' for path in prelude) + unit.main
+    prelude = [f'"{SHIM / "cuda.h"}"', *map(_emulated_header, stand_ins)]
+    main = "".join(f"#include {operand}\n" for operand in prelude) + unit.main
     main += f'#line 1 "kernel.entry"\nKB_HOST_ENTRY({entry_expression(build.entry)})\n'
     main += "".join(f"KB_HOST_SYMBOL({number}, {symbol})\n" for number, symbol in enumerate(build.symbols))
-    flags = [*_COMMON, *_FOR_KERNELS, *_for_this_machine(_compiler()), f"-D__CUDA_ARCH__={major}{minor}0"]
+    flags = [
+        *_COMMON,
+        *_FOR_KERNELS,
+        *_for_this_machine(_compiler()),
+        "-D__CUDA_ARCH__={}{}0".format(*facts.capability),
+    ]
+    flags += map("-D__CUDACC_VER_{}__={}".format, ("MAJOR", "MINOR"), nvrtc.version().split("."))
+    flags += [f"-D__CUDA_ARCH_FEAT_{facts.arch.replace('_', '').upper()[:-1]}_ALL"] * facts.arch.endswith("a")
     flags += ["-DNDEBUG"] * any(name == "NDEBUG" for name, _ in build.defines)
 
     with tempfile.TemporaryDirectory(prefix="kernelbed-") as temporary:
@@ -80,13 +107,17 @@ def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[P
             log = _run_compiler(["-shared", "-nostdlib", "kernel.o", *aliases, "-lgcc", "-o", "kernel.so"], folder)
         if log:
             raise NotSupported(f"the host device cannot emulate {_obstacle(log)}. Run this kernel on a GPU.")
-        path = disk.store_code((folder / "kernel.so").read_bytes(), ".so")
-    return path, "kernelbed_entry", {name: f"kernelbed_symbol_{number}" for number, name in enumerate(build.symbols)}
+        return (folder / "kernel.so").read_bytes()
 
 
 def _emulated_header(name: str) -> str:
-    emulation = SHIM / "headers" / name
-    return f'"{emulation}"' if emulation.is_file() else f"<not emulated/{name}>"
+    """One that has no emulation is empty, which does for a kernel that uses nothing from it."""
+    if name.startswith("stand_ins/"):
+        return f'"{STAND_INS.parent / name}"'
+    if name == "math_constants.h":  # nothing but macros
+        return next(f'"{folder / name}"' for folder in header_folders() if (folder / name).exists())
+    name = next((emulation for start, emulation in _SHARED_EMULATIONS if name.startswith(start)), name)
+    return f'"{SHIM / "headers" / name}"' if (SHIM / "headers" / name).is_file() else f'"{NOTHING}"'
 
 
 def _write_unit(root: Path, main: str, unit: Unit) -> Path:
@@ -107,8 +138,6 @@ def _dynamic_shared_names(folder: Path) -> list[str]:
 
 
 def _obstacle(log: str) -> str:
-    if header := re.search(r"not emulated/([^\s:']+)", log):
-        return f"<{header[1]}>"
     error = re.search(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", log, re.MULTILINE)
     if not error:
         return f"this kernel ({log.strip().splitlines()[0]})"

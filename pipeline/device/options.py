@@ -1,4 +1,4 @@
-"""Compiler options as people write them for nvcc, sorted into what NVRTC takes and what decides which files are read."""
+"""Compiler options as people write them for nvcc."""
 
 import re
 from dataclasses import replace
@@ -11,7 +11,9 @@ _FOLDER = ("-I", "--include-path", "-isystem")
 _FORCED = ("-include", "--pre-include")
 # These concern nvcc's host compiler or linker, are NVRTC's default, or are decided by the device.
 _IGNORED_WITH_VALUE = ("-Xcompiler", "--compiler-options", "-gencode", "--generate-code", "-arch", "--gpu-architecture")
-_IGNORED = re.compile(r"-O\d|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-l(cu|m$|nv)\w*")
+_IGNORED = re.compile(
+    r"-O\d|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-l(cu|m$|nv)\w*|-rdc|--relocatable-device-code|-dc|-dlto"
+)
 _SEPARATE_VALUE = (
     *_DEFINE,
     *_FOLDER,

@@ -33,6 +33,11 @@ def parameters(lowered_signature: str) -> tuple[Parameter, ...]:
     return tuple(Parameter(*fields) for fields in zip(names, kinds, sizes, strict=True))
 
 
+def is_template(lowered_name: str) -> bool:
+    """Only a template's mangled name holds the result type."""
+    return lowered_name.startswith("_Z") and (_demangle(lowered_name) or "void ").startswith("void ")
+
+
 def _arguments(text: str) -> list[str]:
     """The template arguments up to the closing bracket."""
     arguments, depth, start = [], 0, 0

@@ -62,6 +62,12 @@ def normal(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
+def is_library(path: Path, build: Build) -> bool:
+    """One of our headers, or one in the user's own copy of a library that is written for NVRTC."""
+    copies = (folder / name for folder in build.include_dirs for name in ("cub", "cuda", "cute", "cutlass", "thrust"))
+    return any(path.is_relative_to(folder.resolve()) for folder in (INCLUDE, *copies))
+
+
 def find_header(operand: str, includer: Path, build: Build, exists: Callable[[Path], bool]) -> Path | None:
     """The file that `#include operand` means, unless it is left to the libraries."""
     beside = (includer.parent,) if operand[0] == '"' else ()

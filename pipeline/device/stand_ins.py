@@ -1,15 +1,48 @@
 """What takes the place of the C, C++ and host library headers, which NVRTC does not have."""
 
 import re
-from functools import cache
+from collections.abc import Collection
+from functools import cache, lru_cache
 
+from pipeline.device.directives import only_code
 from pipeline.device.sources import INCLUDE
 
 STAND_INS = INCLUDE / "stand_ins"
 
+_TORCH = r"\b(torch|at|c10)::(Half|BFloat16|PackedTensorAccessor)|\bC10_(HOST_)?DEVICE|\bC10_WARP_SIZE"
+_BRINGS_HALF_TYPES = r"cublas|cudnn|cusparse|torch/|ATen/|c10/"
+_TRAITS = (
+    r"is_\w+|\w+_[tv]\b(?<!size_t)(?<!ptr_t)(?<!diff_t)(?<!\d_t)(?<!int8_t)|enable_if|conditional|decay|declval|swap"
+    r"|remove_\w+|make_\w+|\w+_constant|\w+_type|\w+_sequence|pair|move|forward"
+)
+# Each is slow to compile or takes names from the source, so it is read only where the code shows a need for it,
+# and a header that would have brought it is included: (stand-in, code, header).
+_ON_DEMAND = (
+    ("cuda_fp16.h", rf"\b(__)?half2?\b|2half|{_TORCH}", _BRINGS_HALF_TYPES),
+    ("cuda_bf16.h", rf"bfloat16|{_TORCH}", _BRINGS_HALF_TYPES),
+    ("stand_ins/torch.cuh", _TORCH, ""),
+    ("stand_ins/algorithm.cuh", r"(?<!cuda::)\bstd::(min|max|clamp)\b", ""),
+    ("stand_ins/limits.cuh", r"(?<!::)\b(std::)?numeric_limits\b", ""),
+    (
+        "stand_ins/traits.cuh",
+        rf"(?<!cuda::)\bstd::({_TRAITS})\b|(?<![:\w])(is_same|enable_if|conditional)(_[tv])?<",
+        "",
+    ),
+    ("stand_ins/containers.cuh", r"(?<!cuda::)\bstd::(array|tuple|make_tuple|tie|get)\b", ""),
+    ("stand_ins/tensor_map.cuh", r"\bCUtensorMap\b", r"cuda\.h|cudaTypedefs\.h"),
+)
+
 
 def is_host_header(name: str) -> bool:
     return bool(_host_headers().fullmatch(name))
+
+
+@lru_cache(maxsize=256)
+def stand_ins_for(texts: tuple[str, ...], host_headers: Collection[str]) -> tuple[str, ...]:
+    """The headers to read before a source that is written for nvcc."""
+    code, included = "\n".join(map(only_code, texts)), "\n".join(host_headers)
+    needed = (name for name, use, header in _ON_DEMAND if re.search(header, included) and re.search(use, code))
+    return ("stand_ins/c_library.cuh", *needed)
 
 
 @cache

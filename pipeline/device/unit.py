@@ -12,6 +12,7 @@ from pipeline.device.stand_ins import is_host_header
 
 # Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
 _FOR_LIBRARIES = re.compile(r"_|NDEBUG$|(KB|KERNELBED|CUDA|CUB|CUTE|CUTLASS|CCCL|LIBCUDACXX|THRUST|NV)_")
+NOTHING = "kernelbed_nothing.cuh"
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Unit:
     main: str  # the defines, then an include of each forced header and of the source
     headers: dict[str, str]
     libraries: frozenset[str]  # headers that are left to the compiler to find
-    has_host_headers: bool
+    host_headers: frozenset[str]  # headers that are read as empty
 
 
 def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], str] = "<{}>".format) -> Unit:
@@ -27,7 +28,7 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
     names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
     private = [re.split(r"\W", name)[0] for name, _ in build.defines if not _FOR_LIBRARIES.match(name)]
     ours = normal(INCLUDE)
-    headers = {"kernelbed_nothing.cuh": "\n"}
+    headers = {NOTHING: "\n"}
     libraries, host_headers = set(), set()
 
     def shielded(operand: str) -> str:
@@ -47,7 +48,7 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
             return local(path)
         if is_host_header(name := operand[1:-1]):
             host_headers.add(name)
-            return '"kernelbed_nothing.cuh"'
+            return f'"{NOTHING}"'
         libraries.add(name)
         return library(name)
 
@@ -67,4 +68,4 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
     main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
     main += "".join(f"#include {local(normal(path))}\n" for path in build.force_include)
     main += f'#include "{names[normal(build.source)]}"\n'
-    return Unit(main, headers, frozenset(libraries), bool(host_headers))
+    return Unit(main, headers, frozenset(libraries), frozenset(host_headers))
