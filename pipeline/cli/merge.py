@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.console import Console
 
 from pipeline.cli.layout import print_text
-from pipeline.cli.table import status_counts
 from pipeline.errors import ConfigError
 from pipeline.results.reader import open_results
+from pipeline.results.wording import status_counts
 from pipeline.results.writer import merge
 
 

@@ -129,9 +129,10 @@ class _Reporter(Observer):
 
 
 def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
-    from pipeline.cli.table import print_outcome, print_rows, status_counts
+    from pipeline.cli.table import print_outcome, print_rows
     from pipeline.results.reader import open_results
     from pipeline.results.selection import best_rows
+    from pipeline.results.wording import status_counts
 
     entries = list(reporter.entries.values())
     resumed = sum(entry.is_resumed for entry in entries)

@@ -64,14 +64,7 @@ def dimensions_of(request: Request) -> list[Dimension]:
         if _is_under(axis.key, _FIXED_FOR_A_RUN):
             raise ConfigError(f"{axis.key}: it holds for a whole run, so it cannot be swept. Give it one value.")
     axes = {axis.key: axis for axis in request.axes}
-    groups = {
-        keys[0]: keys
-        for keys in _paired_keys(
-            request.base.sweep.paired,
-            axes,
-            (vars(request).get("typed_keys") or vars(request).get("_typed_keys", set())),
-        )
-    }
+    groups = {keys[0]: keys for keys in _paired_keys(request, axes)}
     followers = {key for keys in groups.values() for key in keys[1:]}
     dimensions = [
         Dimension(tuple(axes[key] for key in groups.get(first, [first]))) for first in axes if first not in followers
@@ -132,7 +125,8 @@ def _is_under(key: str, parents: Iterable[str]) -> bool:
     return any(key == parent or key.startswith(f"{parent}.") for parent in parents)
 
 
-def _paired_keys(paired: list[Any], axes: Mapping[str, Axis], typed: set[str]) -> list[list[str]]:
+def _paired_keys(request: Request, axes: Mapping[str, Axis]) -> list[list[str]]:
+    paired = request.base.sweep.paired
     groups = [paired] if all(isinstance(key, str) for key in paired) else paired
     if not all(isinstance(keys, list) and all(isinstance(key, str) for key in keys) for keys in groups):
         raise ConfigError("sweep.paired: give a list of swept keys, or a list of such lists: [[a, b], [c, d]].")
@@ -143,7 +137,7 @@ def _paired_keys(paired: list[Any], axes: Mapping[str, Axis], typed: set[str]) -
         return []  # one run of an experiment that can also be swept
     for keys in groups:
         swept = [key for key in keys if key in axes]
-        if fixed := [key for key in keys if key not in axes and key not in typed]:
+        if fixed := [key for key in keys if key not in axes and not request.sets(key)]:
             raise ConfigError(f"sweep.paired: {fixed[0]} is not swept. {suggestion(fixed[0], axes)}")
         if any(axes[key].interval for key in swept):
             raise ConfigError("sweep.paired: an interval cannot be paired. List its values, or use range().")
@@ -158,8 +152,6 @@ def _problem_list(request: Request) -> Dimension:
     base = request.base
     columns, names = read_problems(Path(str(base.sweep.problems)), base, MAX_POINTS)
     # The command line beats a file, and this is one.
-    taken = {axis.key for axis in request.axes} | (
-        vars(request).get("typed_keys") or vars(request).get("_typed_keys", set())
-    )
-    axes = tuple(Axis(key, values) for key, values in columns.items() if key not in taken)
+    swept = {axis.key for axis in request.axes}
+    axes = tuple(Axis(key, values) for key, values in columns.items() if key not in swept and not request.sets(key))
     return Dimension(axes, names, is_problem_list=True)

@@ -9,16 +9,18 @@ SWEEP = (
     "sweep.constraints=['a < BLOCK / 20']",
 )
 OPTIONS = {"submitit": ["sweep.submitit.cluster=local"], "ray": []}
+WHERE = {"submitit": "submitit's local executor", "ray": "Ray, at 127.0.0.1:"}
 
 
 @pytest.mark.parametrize("launcher", OPTIONS)
-def test_every_launcher_gives_the_same_cases_and_checksums(bed, launcher):
+def test_every_launcher_gives_the_same_cases_and_checksums(bed, capsys, launcher):
     pytest.importorskip(launcher)
     assert bed.sweep(*SWEEP) == 1
     local, bed.path = bed.cases(), Path("cluster.h5").absolute()
     assert len(local) == 8
     assert bed.sweep(*SWEEP, f"sweep.launcher={launcher}", "sweep.batch_size=6", *OPTIONS[launcher]) == 1
     assert bed.cases() == local
+    assert WHERE[launcher] in capsys.readouterr().out
     assert sorted(file.name for file in Path.cwd().iterdir()) == ["cluster.h5", "results.h5"]
 
 

@@ -83,7 +83,7 @@ def test_a_sweep_killed_at_20_random_moments_resumes_to_an_undisturbed_one(bed):
         with subprocess.Popen(bed.command(*words), stdout=subprocess.PIPE) as process:
             process.stdout.readline()  # the file is open, and the worker is starting
             if kill % 4 and len(done) < len(undisturbed):
-                wait_until(lambda: len(finished(bed.path)) > len(done))
+                wait_until(lambda done=done: len(finished(bed.path)) > len(done))
             time.sleep(chance.uniform(0, 0.04))
             if kill % 5 == 4:  # so that the kill lands while the file is being published
                 process.send_signal(signal.SIGINT)
