@@ -129,7 +129,7 @@ class HostReference(_WideReference):
             a = expand(a, download(inputs.device, inputs.tensors[problem.e.name]), problem.a.dtype.bits)
         if self.window:
             kept = (np.arange(problem.k) - self.window.start) % self.window.period < self.window.width
-            a, b = a[..., kept], b[..., kept, :]
+            a, b = np.where(kept, a, 0), np.where(kept[:, None], b, 0)
         if problem.operator == "xor":
             a, b = np.concatenate([a, 1 - a], axis=-1), np.concatenate([1 - b, b], axis=-2)
         with np.errstate(all="ignore"):
@@ -161,7 +161,7 @@ def _multiply(a: np.ndarray, b: np.ndarray, shape: tuple[int, ...], wants_intege
     if not wants_integers or magnitude.max() < 2.0**53:  # NumPy has no fast integer product
         a, b = (values.astype(np.result_type(values, float), copy=False) for values in (a, b))
     total, peak = np.zeros(shape, np.result_type(a, b)), np.zeros(shape)
-    step = max(16, -(-a.shape[-1] // _HOST_CHUNKS))
+    step = max(8 if np.iscomplexobj(total) else 16, -(-a.shape[-1] // _HOST_CHUNKS))
     for first in range(0, a.shape[-1], step):
         total += a[..., first : first + step] @ b[..., first : first + step, :]
         np.maximum(peak, _size(total), out=peak)

@@ -73,8 +73,7 @@ def test_both_references_give_the_definition_and_one_allowance(device, problem, 
         (found,) = reference(problem, "simt", window).expect(inputs)
         np.testing.assert_allclose(download(device, found.expected), truth, rtol=1e-12, atol=1e-12)
         slacks.append(download(device, found.tolerance.slack))
-    # The two look at the partial sums at different k, unless the sum is real and whole.
-    np.testing.assert_allclose(*slacks, rtol=0.5 if window or problem.a.dtype.kind == "complex" else 1e-5)
+    np.testing.assert_allclose(*slacks, rtol=1e-5)
 
 
 def test_cublas_says_what_it_cannot_do(host):
