@@ -10,7 +10,7 @@ template <class Loop, class Output>
 __global__ void __launch_bounds__(Loop::kThreads) gemm(typename Loop::Operands operands, Output output) {
   static_assert(Loop::kSlices == 1);
   typename Loop::Warp warp;
-  const auto at = Loop::run(operands, warp);
+  const auto at = Loop::run(operands, 0, 1, warp);
   warp.template for_each_run<Output::kMajor>([&](int row, int column, const auto& sums) {
     output.store(at.batch, at.row + row, at.column + column, operands.extents, sums);
   });

@@ -10,7 +10,7 @@ struct Dense {};
 
 template <class Tile, int kThreads>
 struct TileLoader<Tile, Dense, kThreads> {
-  __device__ TileLoader(Dense, int, int, int, int) {}
+  __device__ TileLoader(Dense, int, int, int, int, int) {}
   template <int kParts>
   __device__ void start(Tile&, AsyncCopies&, int) {}
   __device__ void finish(Tile&) {}
@@ -38,12 +38,16 @@ class Mainloop {
     int batch, row, column, slice;
   };
 
-  static __device__ Position run(const Operands& operands, Warp& warp) {
+  // Sums one of `splits` stretches of k, which are whole numbers of tiles.
+  static __device__ Position run(const Operands& operands, int split, int splits, Warp& warp) {
     extern __shared__ __align__(128) unsigned char tiled_shared[];
     Stage* const stages = reinterpret_cast<Stage*>(tiled_shared);
 
     const Position block = place_block(operands.extents), within = place_warp();
-    Loaders loaders(operands, block);
+    const int k = operands.extents.k, tiles = (k + Block::kK - 1) / Block::kK;
+    const int first_k = s64(tiles) * split / splits * Block::kK;
+    const int end_k = split + 1 == splits ? k : s64(tiles) * (split + 1) / splits * Block::kK;
+    Loaders loaders(operands, block, first_k, end_k);
     AsyncCopies copies;
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) {
@@ -59,7 +63,7 @@ class Mainloop {
     int reading = 0, writing = kStages - 1;
     auto fragments = fragments_of(stages[reading], 0);
 #pragma unroll 1
-    for (int k_left = operands.extents.k; k_left > 0; k_left -= Block::kK) {
+    for (int k_left = end_k - first_k; k_left > 0; k_left -= Block::kK) {
 #pragma unroll
       for (int step = 0; step < Warp::kSteps; ++step) {
         if (step < kParts) loaders.template start<kParts>(stages[writing], copies, step);
@@ -95,10 +99,10 @@ class Mainloop {
     TileLoader<decltype(Stage::b), typename Warp::B, kThreads> b;
     TileLoader<typename Stage::Metadata, typename Warp::E, kThreads> e;
 
-    __device__ Loaders(const Operands& from, Position at)
-        : a(from.a, at.batch, at.row, from.extents.m, from.extents.k / kCompression),
-          b(from.b, at.batch, at.column, from.extents.n, from.extents.k),
-          e(from.e, at.batch, at.row, from.extents.m, from.extents.k / 16) {}
+    __device__ Loaders(const Operands& from, Position at, int first_k, int end_k)
+        : a(from.a, at.batch, at.row, from.extents.m, first_k / kCompression, end_k / kCompression),
+          b(from.b, at.batch, at.column, from.extents.n, first_k, end_k),
+          e(from.e, at.batch, at.row, from.extents.m, first_k / 16, end_k / 16) {}
 
     template <int kParts>
     __device__ void start(Stage& stage, AsyncCopies& copies, int part) {

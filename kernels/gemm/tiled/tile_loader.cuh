@@ -26,10 +26,10 @@ class TileLoader {
   using Run = Packed<typename Source::Element, kRun>;
 
  public:
-  __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int depth)
+  __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int first_k, int end_k)
       : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
-    at_ = {first_row + own_.row, own_.k};
-    left_ = {rows - at_.row, depth - at_.k};
+    at_ = {first_row + own_.row, first_k + own_.k};
+    left_ = {rows - at_.row, end_k - at_.k};
     cursor_ = reinterpret_cast<const char*>(source.data) + source.bytes(source.offset(batch, at_.row, at_.k));
     if constexpr (!kAsync) fetch();
   }

@@ -2,13 +2,14 @@
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
-from pipeline.ops.gemm import tiled
+from pipeline.ops.gemm import tiled_choice as choice
 from pipeline.ops.gemm.problem import GemmProblem
+from pipeline.ops.gemm.tiled import Tiling
 from pipeline.ops.gemm.tiled_cores import Shape
 from pipeline.ops.kernel import KernelPlan, Params
 
 TUNABLES = (
-    "tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "instruction_m", "instruction_k", "stages", "vectorize",
+    "tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "instruction_m", "instruction_k", "stages", "split_k", "vectorize",
 )  # fmt: skip
 
 # (16-byte vectors of k in a tile, stages), best first
@@ -19,19 +20,19 @@ RESERVED_SHARED_BYTES = 1024  # for each block, by the driver
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
     if problem.e:
         raise NotSupported("gemm_multistage takes a dense A. Use kernel=gemm_sparse.")
-    return tiled.plan_tiled("gemm_multistage", TUNABLES, choose_tiling(problem, facts, params), facts)
+    return choose_tiling(problem, facts, params).plan("gemm_multistage", TUNABLES, facts)
 
 
-def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> tiled.Tiling:
+def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Tiling:
     """Takes the deepest pipeline that leaves shared memory for eight warps on an SM."""
-    core = tiled.choose_tensor_core(problem, facts, params)
-    m, n = tiled.choose_tile(core, facts, params)
-    warp = tiled.choose_warp(core, m, n, params)
-    vectorize = tiled.choose_vectorize(params, True)
+    core = choice.choose_tensor_core(problem, facts, params)
+    m, n, splits = choice.choose_tile(core, facts, params)
+    warp = choice.choose_warp(core, m, n, params)
+    vectorize = choice.choose_vectorize(params, True)
     for vectors, stages in PIPELINES:
-        k = tiled.count(params, "tile_k", max(vectors * core.vector_k, core.instruction.k))
-        stages = tiled.count(params, "stages", stages, least=2)
-        tiling = tiled.Tiling(core, Shape(m, n, k), Shape(*warp, k), stages, vectorize)
+        k = choice.count(params, "tile_k", max(vectors * core.vector_k, core.instruction.k))
+        stages = choice.count(params, "stages", stages, least=2)
+        tiling = Tiling(core, Shape(m, n, k), Shape(*warp, k), stages, vectorize, splits)
         tiling.check_shapes()
         blocks = 2 if tiling.threads < 256 else 1
         if blocks * (tiling.shared_bytes + RESERVED_SHARED_BYTES) <= facts.shared_bytes_per_sm:

@@ -1,13 +1,12 @@
 """gemm_sliced_k: a double-buffered GEMM whose warps share out each tile's k, and a reduction of their partial sums."""
 
-from pipeline.device.launch import Launch, Pointer, PointerArray, Scalar
-from pipeline.device.program import Build
+from pipeline.device.launch import Pointer
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
-from pipeline.ops.gemm import tiled
+from pipeline.ops.gemm import tiled_choice as choice
 from pipeline.ops.gemm.problem import GemmProblem
+from pipeline.ops.gemm.tiled import Tiling
 from pipeline.ops.gemm.tiled_cores import Core, Shape, SimtCore, mma_shapes, simt_shapes
-from pipeline.ops.gemm.tiled_operands import epilogue, template
 from pipeline.ops.kernel import KernelPlan, Params, PartialSum, TensorPlan
 from pipeline.tensor.spec import TensorSpec
 
@@ -16,35 +15,30 @@ TUNABLES = (
     "instruction_m", "instruction_n", "instruction_k", "slices", "vectorize",
 )  # fmt: skip
 
-SOURCE = tiled.SOURCES / "sliced_k.cu"
 OP_CLASSES = ("simt", "tensor_op")
 DEFAULT_SLICES = 2
-REDUCTION_THREADS = 256
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
     if problem.e:
         raise NotSupported("gemm_sliced_k takes a dense A. Use kernel=gemm_sparse.")
     core = _choose_core(problem, facts, params)
-    m, n = tiled.given_tile(params, 64, 64) if core.sum_bytes <= 4 else tiled.given_tile(params, 32, 32)
+    m, n = choice.given_tile(params, 64, 64) if core.sum_bytes <= 4 else choice.given_tile(params, 32, 32)
     tile_k, warp_k = _choose_depths(core, params)
-    tiling = tiled.Tiling(
+    tiling = Tiling(
         core,
         tile=Shape(m, n, tile_k),
-        warp=Shape(*tiled.choose_warp(core, m, n, params), warp_k),
+        warp=Shape(*choice.choose_warp(core, m, n, params), warp_k),
         stages=2,
-        vectorize=tiled.choose_vectorize(params, not tiled.is_small(problem)),
+        vectorize=choice.choose_vectorize(params, not choice.is_small(problem)),
     )
     tiling.check(facts)
 
     names = [f"workspace_partial_{index}" for index in range(tiling.slices)]
     specs = (TensorSpec.create(name, problem.accumulator, problem.d.extent, batch=problem.batch) for name in names)
-    pointers = PointerArray(tuple(Pointer(name) for name in names))
-    loop, operands = tiling.mainloop()
-    multiply = tiling.launch(Build(SOURCE, template("multiply_slices", loop)), operands, pointers)
     return KernelPlan(
         "gemm_sliced_k",
-        (multiply, _reduction(problem, pointers)),
+        tiling.launches_through([Pointer(name) for name in names]),
         tiling.params(TUNABLES),
         workspace=tuple(TensorPlan(spec, "workspace") for spec in specs),
         math=core.math,
@@ -58,31 +52,21 @@ def _choose_core(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Co
     if op_class not in OP_CLASSES:
         raise ConfigError(f"kernel.params.op_class: there is no {op_class}. {suggestion(str(op_class), OP_CLASSES)}")
     if op_class == "tensor_op":
-        return tiled.choose_tensor_core(problem, facts, params)
-    return SimtCore(problem, tiled.choose_instruction(simt_shapes(problem), params))
+        return choice.choose_tensor_core(problem, facts, params)
+    return SimtCore(problem, choice.choose_instruction(simt_shapes(problem), params))
 
 
 def _choose_depths(core: Core, params: Params) -> tuple[int, int]:
     """The tile's k and the warp's. Any two of them and `slices` decide the third."""
-    slices = tiled.count(params, "slices", DEFAULT_SLICES)
+    slices = choice.count(params, "slices", DEFAULT_SLICES)
     usual_k = max(core.instruction.k, 2 * core.vector_k)
     if "tile_k" not in params:
-        warp_k = tiled.count(params, "warp_k", usual_k)
+        warp_k = choice.count(params, "warp_k", usual_k)
         return slices * warp_k, warp_k
-    tile_k = tiled.count(params, "tile_k", 1)
+    tile_k = choice.count(params, "tile_k", 1)
     if "slices" not in params and tile_k % (slices * core.instruction.k):
         slices = 1
-    warp_k = tiled.count(params, "warp_k", max(1, tile_k // slices))
+    warp_k = choice.count(params, "warp_k", max(1, tile_k // slices))
     if "slices" in params and slices * warp_k != tile_k:
         raise InvalidProblem(f"tile_k must be slices times warp_k: {tile_k} is not {slices} times {warp_k}.")
     return tile_k, warp_k
-
-
-def _reduction(problem: GemmProblem, partials: PointerArray) -> Launch:
-    output, output_argument = epilogue(problem, run=None)
-    return Launch(
-        Build(SOURCE, template("reduce_slices", problem.accumulator.cuda, output)),
-        grid=(-(-problem.d.size // REDUCTION_THREADS), 1, 1),
-        block=(REDUCTION_THREADS, 1, 1),
-        args=(partials, Scalar(len(partials.pointers)), tiled.extents(problem), Scalar(problem.batch), output_argument),
-    )

@@ -2,14 +2,14 @@
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
-from pipeline.ops.gemm import multistage, tiled
+from pipeline.ops.gemm import multistage
 from pipeline.ops.gemm.problem import GemmProblem
 from pipeline.ops.kernel import KernelPlan, Params
 
-TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "vectorize")
+TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k", "vectorize")
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
     if not problem.e:
         raise NotSupported("The sparse kernel needs the metadata tensor E. For a dense A, use kernel=gemm.")
-    return tiled.plan_tiled("gemm_sparse_mma", TUNABLES, multistage.choose_tiling(problem, facts, params), facts)
+    return multistage.choose_tiling(problem, facts, params).plan("gemm_sparse_mma", TUNABLES, facts)

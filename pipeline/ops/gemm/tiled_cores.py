@@ -95,6 +95,11 @@ class SimtCore:
         return max(4, self.problem.accumulator.bits // 8)
 
     @property
+    def products_per_clock(self) -> float:
+        """Roughly, on one SM."""
+        return 512 * self.instruction.k / (self.sum_bytes * self.problem.accumulator.parts)
+
+    @property
     def output_run(self) -> int:
         return VECTOR_BYTES // self.sum_bytes
 
@@ -136,6 +141,11 @@ class TensorCore:
     @property
     def sum_bytes(self) -> int:
         return self.problem.accumulator.bits // 8
+
+    @property
+    def products_per_clock(self) -> float:
+        """Roughly, on one SM."""
+        return 128 if self._bits == 64 else 16384 / self._bits
 
     @property
     def vector_k(self) -> int:

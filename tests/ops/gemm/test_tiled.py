@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from pipeline.device.arguments import run
+from pipeline.device.compiler import compile_kernel
 from pipeline.device.host import host_facts
+from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.ops.gemm import multistage, simt, sliced_k, sparse_mma
 from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.gemm.tiled_cores import MMA_ROWS
+from pipeline.ops.gemm.tiled_cores import MMA_ROWS, mma_shapes
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.dtypes import DTYPES
 from pipeline.tensor.ref import TensorRef
@@ -88,7 +90,9 @@ def check(device, family, problem, values=None, **params):
     specs = [spec for spec in specs if spec]
     images = launch(device, plan, specs, values)
     for spec in specs:
-        np.testing.assert_array_equal(images[spec.name], image(spec, expected.get(spec.name)), spec.name)
+        wanted = image(spec, expected.get(spec.name))
+        checked = np.r_[:MARGIN, -MARGIN:0] if spec.name == "workspace_partials" else slice(None)
+        np.testing.assert_array_equal(images[spec.name][checked], wanted[checked], spec.name)
     return plan
 
 
@@ -196,3 +200,77 @@ def test_every_instruction_gives_the_product_on_a_gpu(gpu, types, m, k, row):
     for operator in ("xor", "and") if "b1" in row.inputs else ("multiply",):
         problem = gemm(types, (136, 200, 384), beta=1, operator=operator, sparse=row.sparse)
         check(gpu, family, problem, **params)
+
+
+@pytest.mark.parametrize("splits", [3, 7])
+def test_split_k_covers_each_k_once_even_with_more_splits_than_tiles(device, splits):
+    check(device, simt, gemm(F32, (33, 17, 75), batch=2, alpha=2, beta=1), split_k=splits)
+    check(device, sparse_mma, gemm(F16, (33, 17, 304), sparse=True), tile_m=32, tile_n=32, split_k=splits)
+
+
+@pytest.mark.parametrize(
+    ("arch", "family", "types"),
+    [
+        ("sm_75", simt, F32),
+        ("sm_80", multistage, F64),
+        ("sm_80", sparse_mma, F16),
+        ("sm_86", multistage, "bf16 bf16 bf16 bf16 f32"),
+        ("sm_89", multistage, "e4m3 e4m3 bf16 bf16 f32"),
+        ("sm_100", multistage, "tf32 tf32 f32 f32 f32"),
+        ("sm_120", multistage, "s8 s8 s32 s32 s32"),
+    ],
+)
+def test_a_large_problem_compiles_for_other_gpus_without_spilling(arch, family, types):
+    facts = replace(host_facts(arch), kind="cuda", sm_count=108)
+    (step,) = family.plan(gemm(types, (8192, 8192, 8192), "rcr", sparse=family is sparse_mma), facts, {}).launches
+    assert compile_kernel(step.build, facts).resources.spill_bytes == 0
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+def test_the_rules_never_choose_a_tiling_that_the_device_refuses(arch):
+    facts = replace(host_facts(arch), sm_count=108)
+    shapes = [(1, 1, 1), (16, 4096, 4096), (4096, 8, 4096), (256, 256, 65536), (1000, 777, 520), (8192, 8192, 8192)]
+    for name, shape, layouts in itertools.product(DTYPES, shapes, ("rcr", "crc")):
+        sums = name if name in ("f64", "cf32", "cf64") else "s32" if DTYPES[name].is_integer else "f32"
+        problem = gemm(f"{name} {name} {sums} {sums} {sums}", shape, layouts)
+        for family in (simt, sliced_k, multistage) if mma_shapes(problem, facts) else (simt, sliced_k):
+            assert family.plan(problem, facts, {}).launches[0].shared_bytes <= facts.shared_bytes_per_block
+
+
+def test_a_deep_problem_with_few_tiles_is_spread_over_the_device():
+    facts = replace(host_facts("sm_80"), sm_count=108)
+    grid = multistage.plan(gemm(F16, (256, 256, 65536)), facts, {}).launches[0].grid
+    assert grid[0] * grid[1] >= 96
+
+
+def test_small_problems_share_one_build_whatever_their_size_and_layout():
+    problems = [gemm(F32, (3, 5, 7), "crc", pad=1, beta=2), gemm(F32, (128, 64, 256), "rcr", batch=2)]
+    for family in (simt, sliced_k):
+        first, second = (family.plan(problem, host_facts("sm_90"), {}).launches for problem in problems)
+        assert [step.build for step in first] == [step.build for step in second]
+
+
+@pytest.mark.parametrize(
+    ("family", "types", "params", "error", "words"),
+    [
+        (sliced_k, F16, {"tile_m": 64, "warp_m": 48}, InvalidProblem, "tile's m must be a multiple of the warp's"),
+        (sliced_k, F16, {"tile_k": 32, "slices": 4}, InvalidProblem, "warp's k must be a multiple of 16"),
+        (sliced_k, F16, {"tile_k": 64, "warp_k": 16, "slices": 2}, InvalidProblem, "slices times warp_k"),
+        (sliced_k, F16, {"slices": 0}, InvalidProblem, "slices: 0 is too small"),
+        (sliced_k, F16, {"slices": 16}, NotSupported, "2048 threads"),
+        (sliced_k, F16, {"instruction_k": 32}, NotSupported, "16x8x16, 16x8x8"),
+        (sliced_k, F32, {"op_class": "tensor_op"}, NotSupported, "no mma.sync instruction"),
+        (sliced_k, F32, {"op_class": "tensorop"}, ConfigError, "Did you mean tensor_op"),
+        (simt, F32, {"tile_k": 6}, InvalidProblem, "tile_k must be a multiple of 4"),
+        (simt, F32, {"tile_m": "big"}, ConfigError, "tile_m: 'big' is not a whole number"),
+        (simt, F32, {"warp_m": 128, "warp_n": 128}, NotSupported, "512 registers"),
+        (simt, "f32 f32 s32 s32 s32", {}, InvalidProblem, "s32 cannot hold products of A"),
+        (simt, "cf32 cf32 f32 f32 cf32", {}, InvalidProblem, "f32 cannot hold a complex result"),
+        (multistage, F16, {"tile_m": 128, "tile_n": 256, "stages": 9}, NotSupported, "shared memory"),
+        (multistage, "e4m3 e4m3 f32 f32 f32", {}, NotSupported, "sm_86 has no mma.sync"),
+        (sparse_mma, F16, {}, NotSupported, "metadata"),
+    ],
+)
+def test_a_shape_that_cannot_work_is_refused_with_its_rule(family, types, params, error, words):
+    with pytest.raises(error, match=words):
+        family.plan(gemm(types, (64, 64, 64)), host_facts("sm_86"), params)
