@@ -104,7 +104,7 @@ class Block {
     }
     const int thread = ready_[first_ready_++ % kMostThreads];
     --ready_count_;
-    running.thread = thread, running.thread_index = running.thread_indices[thread];
+    running.thread = thread, threadIdx = running.thread_indices[thread];
     return thread == self ? nullptr : threads_state_[thread].stack;
   }
 
@@ -168,7 +168,7 @@ class Block {
   [[noreturn]] void report_deadlock() {
     int stuck = 0;
     while (waits_[stuck] != Wait::kCollective && waits_[stuck] != Wait::kTile) ++stuck;
-    running.thread_index = running.thread_indices[stuck];
+    threadIdx = running.thread_indices[stuck];
     if (waits_[stuck] == Wait::kTile) fail("deadlock: a tile's barrier waits for threads that wait elsewhere");
     fail("deadlock: a warp operation with mask 0x%08x waits for lanes that wait %s", threads_state_[stuck].mask,
          barrier_count_ ? "at __syncthreads()" : "with another mask");
@@ -228,7 +228,7 @@ class Block {
   Stack stacks_[kMostThreads];
 };
 
-static __thread Block* block __attribute__((tls_model("initial-exec")));
+static __thread Block* block KB_FAST_TLS;
 
 inline void Block::start_threads() {
   block->kernel_->run_threads(block->arguments_);

@@ -30,10 +30,6 @@ typedef long clock_t;
 
 #include "runtime.h"
 
-#define threadIdx (static_cast<const uint3&>(::__kernelbed::running.thread_index))
-#define blockIdx (static_cast<const uint3&>(::__kernelbed::running.block_index))
-#define blockDim (static_cast<const dim3&>(::__kernelbed::running.block_size))
-#define gridDim (static_cast<const dim3&>(::__kernelbed::running.grid_size))
 namespace __kernelbed = kb::host;
 constexpr int warpSize = kb::host::kWarpSize;
 

@@ -6,6 +6,13 @@ extern "C" {
 KB_EXPORT alignas(1024) thread_local char kernelbed_dynamic_shared[kb::host::kDynamicSharedBytes];
 }
 
+// An address in shared memory fits 32 bits, and has the alignment of the pointer.
+constexpr size_t __kernelbed_dynamic_offset = 1 << 24;
+inline size_t __cvta_generic_to_shared(const void* pointer) {
+  return static_cast<const char*>(pointer) - kernelbed_dynamic_shared + __kernelbed_dynamic_offset;
+}
+inline void* __cvta_shared_to_generic(size_t address) { return kernelbed_dynamic_shared + (address - __kernelbed_dynamic_offset); }
+
 namespace kb::host {
 
 struct Symbol {
@@ -25,7 +32,7 @@ void start_each_thread(void (*)(Parameters...), const void* const* arguments, Se
   while (running.unstarted) {
     const int thread = running.thread = running.next;
     --running.unstarted, running.next += running.step;
-    running.thread_index = running.thread_indices[thread];
+    threadIdx = running.thread_indices[thread];
     Entry(*static_cast<Parameters*>(const_cast<void*>(arguments[Indices]))...);
     running.exited[thread] = true;
   }

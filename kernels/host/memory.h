@@ -21,8 +21,6 @@ T update_atomically(T* address, Update update) {
   return old;
 }
 
-long long nanoseconds() __attribute__((visibility("default")));
-
 }  // namespace kb::host
 
 // NVRTC has already refused the types that a GPU has no atomic for.
@@ -63,4 +61,4 @@ template <class T> T __ldcv(const T* address) { return __ldcg(address); }
 
 inline void __nanosleep(unsigned) { kb::host::yield(); }
 inline long long clock64() { return kb::host::nanoseconds(); }
-#define clock() clock_t(clock64())
+inline clock_t clock() { return clock64(); }

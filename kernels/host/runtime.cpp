@@ -10,9 +10,12 @@
 
 #include "block.h"
 
+__thread uint3 threadIdx KB_FAST_TLS, blockIdx KB_FAST_TLS;
+__thread dim3 blockDim KB_FAST_TLS, gridDim KB_FAST_TLS;
+
 namespace kb::host {
 
-__thread Running running __attribute__((tls_model("initial-exec"))) = {};
+__thread Running running KB_FAST_TLS = {};
 
 // Mirrored by _Request in host.py.
 struct Request {
@@ -65,7 +68,7 @@ double seconds() {
 // Only the first failure of a launch is kept.
 void record_failure(const char* cause, bool in_thread) {
   if (__atomic_exchange_n(&launch.failed, true, __ATOMIC_SEQ_CST)) return;
-  const uint3 b = running.block_index, t = running.thread_index;
+  const uint3 b = blockIdx, t = threadIdx;
   char thread[64] = "";
   if (in_thread) snprintf(thread, sizeof thread, ", thread (%u, %u, %u)", t.x, t.y, t.z);
   snprintf(launch.request->error, sizeof launch.request->error, "%s, in block (%u, %u, %u)%s", cause, b.x, b.y, b.z, thread);
@@ -144,13 +147,13 @@ void* work(void* self) {
   const dim3 grid = request.grid, size = request.block;
   stack_t signal_stack = {worker.signal_stack, 0, sizeof worker.signal_stack}, earlier_stack;
   sigaltstack(&signal_stack, &earlier_stack);
-  running.grid_size = grid, running.block_size = size, running.thread_indices = launch.thread_indices;
+  gridDim = grid, blockDim = size, running.thread_indices = launch.thread_indices;
   const SharedMemory shared;
   const double start = seconds();
   bool may_recruit = &worker == workers[0];
 
   for (unsigned long long rank; !has_failed() && (rank = __atomic_fetch_add(&launch.next_block, 1, __ATOMIC_RELAXED)) < launch.blocks;) {
-    running.block_index = {unsigned(rank % grid.x), unsigned(rank / grid.x % grid.y), unsigned(rank / grid.x / grid.y)};
+    blockIdx = {unsigned(rank % grid.x), unsigned(rank / grid.x % grid.y), unsigned(rank / grid.x / grid.y)};
     shared.poison();
     block = &worker.block;
     block->run(*request.kernel, request.arguments, size.x * size.y * size.z, rank % 2);
@@ -193,7 +196,7 @@ void tile_barrier(int first, int count) { block->tile_barrier(first, count); }
 void warp_barrier(unsigned mask) { block->collective(mask, nullptr, 0, 0, nullptr); }
 unsigned converged_lanes() { return block->converged_lanes(__builtin_return_address(0)); }
 void yield() { block->yield(); }
-__attribute__((visibility("default"))) long long nanoseconds() { return seconds() * 1e9; }
+long long nanoseconds() { return seconds() * 1e9; }
 
 void warp_shuffle(unsigned mask, const void* mine, int bytes, int source_lane, void* theirs) {
   block->collective(mask, mine, bytes, source_lane, theirs);
@@ -205,7 +208,7 @@ unsigned warp_gather(unsigned mask, const void* mine, int bytes, void* all32) {
 
 void grid_barrier() {
   if (!launch.request->cooperative) fail("a grid can synchronize only in a cooperative launch (kernel.cooperative: true)");
-  static __thread int waiting __attribute__((tls_model("initial-exec")));
+  static __thread int waiting KB_FAST_TLS;
   waiting = 0;
   block_barrier(false);
   if (!waiting++) {  // the first thread to go on waits for the whole block, as no other runs meanwhile

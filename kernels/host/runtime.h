@@ -12,7 +12,12 @@ struct dim3 {
   constexpr operator uint3() const { return {x, y, z}; }
 };
 
+#define KB_FAST_TLS __attribute__((tls_model("initial-exec")))
+
 #pragma GCC visibility push(default)
+extern __thread uint3 threadIdx KB_FAST_TLS, blockIdx KB_FAST_TLS;
+extern __thread dim3 blockDim KB_FAST_TLS, gridDim KB_FAST_TLS;
+
 namespace kb::host {
 
 constexpr int kWarpSize = 32;
@@ -20,15 +25,13 @@ constexpr int kMostThreads = 1024;
 
 // The CUDA thread that this CPU thread is running, and the threads of its block that have yet to start.
 struct Running {
-  uint3 thread_index, block_index;
-  dim3 block_size, grid_size;
   int thread;  // its rank in the block
   int unstarted, next, step;
   unsigned atomics;  // counts atomic operations, to notice a thread that spins on one
   const uint3* thread_indices;
   bool* exited;
 };
-extern __thread Running running __attribute__((tls_model("initial-exec")));
+extern __thread Running running KB_FAST_TLS;
 
 struct Kernel {
   void (*run_threads)(const void* const* arguments);
@@ -58,6 +61,8 @@ unsigned converged_lanes();
 
 // Lets every other thread of the block run first.
 void yield();
+
+long long nanoseconds();
 
 [[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
 

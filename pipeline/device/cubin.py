@@ -10,7 +10,7 @@ from pipeline.device.diagnostics import bad_entry, error_count, explain, is_past
 from pipeline.device.directives import without_comments
 from pipeline.device.program import Build, Parameter, Resources
 from pipeline.device.sources import is_library
-from pipeline.device.stand_ins import STAND_INS, stand_ins_for
+from pipeline.device.stand_ins import STAND_INS, stand_ins_for, without_unused_libraries
 from pipeline.device.toolkit import header_folders
 from pipeline.device.unit import Unit, assemble
 
@@ -66,15 +66,17 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
 
 
 def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
-    host_headers = assemble(build, files).host_headers
+    unit = assemble(build, files)
     if adapt:
         from pipeline.device.host_code import device_code
 
-        files = device_code(build, files, only_with_host_functions=not host_headers)
-    if not adapt and not host_headers:
+        files = device_code(build, files, only_with_host_functions=not unit.host_headers)
+        files = without_unused_libraries(files, unit.libraries)
+        unit = assemble(build, files)
+    elif not unit.host_headers:
         return Reading(files, ())
     texts = (build.entry.partition("<")[2], *(text for path, text in files.items() if not is_library(path, build)))
-    return Reading(files, stand_ins_for(texts, host_headers))
+    return Reading(files, stand_ins_for(texts, unit.host_headers))
 
 
 def _run_nvrtc(build: Build, arch: str, reading: Reading) -> nvrtc.Output:
@@ -86,7 +88,7 @@ def _run_nvrtc(build: Build, arch: str, reading: Reading) -> nvrtc.Output:
 
 
 def _options(build: Build, arch: str, unit: Unit, reading: Reading) -> list[str]:
-    options = [f"-arch={arch}", "-default-device", "-device-int128", "-no-source-include", "-no-cache", "-w"]
+    options = [f"-arch={arch}", "-default-device", "-device-int128", "-no-cache", "-w"]
     options += ["--ptxas-options=-v", *(f"-I{folder}" for folder in (STAND_INS.parent, *header_folders()))]
     if not any(re.match(r"--?std\b", option) for option in build.options):
         options.append("-std=c++20")

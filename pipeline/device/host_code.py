@@ -138,7 +138,8 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
 
     def host_functions(node: Node) -> Iterator[tuple[int, int]]:
         if _is_function(node):
-            if not head(node) & (device_words | {"constexpr", "consteval", "default", "delete"}):
+            is_generated = re.search(r"=\s*(default|delete)\s*;$", _text(node))
+            if not is_generated and not head(node) & (device_words | {"constexpr", "consteval"}):
                 yield span(node)
         else:
             for child in node.named_children:

@@ -39,6 +39,7 @@ _SHARED_EMULATIONS = (
     ("cuda_pipeline", "cuda_pipeline.h"),
     ("cuda/std/", "cuda_std.h"),
 )
+_RUNTIME_VARIABLES = ("threadIdx", "blockIdx", "blockDim", "gridDim", "_ZN2kb4host7runningE")
 _runtime_lock = threading.Lock()
 
 
@@ -134,7 +135,7 @@ def _dynamic_shared_names(folder: Path) -> list[str]:
     """The `extern __shared__` arrays: thread-local, and defined nowhere."""
     table = subprocess.run(["nm", "-u", "--format=sysv", "kernel.o"], cwd=folder, capture_output=True, text=True)
     names = re.findall(r"^(\w+)\s*\|.*\|\s*TLS\|", table.stdout, re.MULTILINE)
-    return [name for name in names if name != "_ZN2kb4host7runningE"]
+    return [name for name in names if name not in _RUNTIME_VARIABLES]
 
 
 def _obstacle(log: str) -> str:

@@ -12,6 +12,8 @@ from pipeline.device.program import Resources
 from pipeline.device.toolkit import nvrtc_library
 from pipeline.errors import KernelbedError
 
+_NOWHERE = "/dev/null/kernel.cu"  # its folder is searched for headers, and must not be the current one
+
 
 @dataclass(frozen=True)
 class Output:
@@ -49,7 +51,7 @@ def version() -> str:
 def run(main: str, headers: dict[str, str], options: Sequence[str], names: Sequence[str]) -> Output:
     """`names` are expressions for the kernels and variables whose lowered names are wanted."""
     texts, header_names = _encoded(list(headers.values())), _encoded(list(headers))
-    (program,) = _check(nvrtc.nvrtcCreateProgram(*_encoded([main, "kernel.cu"]), len(texts), texts, header_names))
+    (program,) = _check(nvrtc.nvrtcCreateProgram(*_encoded([main, _NOWHERE]), len(texts), texts, header_names))
     try:
         for name in _encoded(names):
             _check(nvrtc.nvrtcAddNameExpression(program, name))

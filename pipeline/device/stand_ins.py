@@ -1,16 +1,18 @@
 """What takes the place of the C, C++ and host library headers, which NVRTC does not have."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
+from pathlib import Path
 
 from pipeline.device.directives import only_code
 from pipeline.device.sources import INCLUDE
 
 STAND_INS = INCLUDE / "stand_ins"
 
+_INCLUDE_LINE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]')
 _TORCH = r"\b(torch|at|c10)::(Half|BFloat16|PackedTensorAccessor)|\bC10_(HOST_)?DEVICE|\bC10_WARP_SIZE"
-_BRINGS_HALF_TYPES = r"cublas|cudnn|cusparse|torch/|ATen/|c10/"
+_BRINGS_HALF_TYPES = r"cublas|cudnn|cusparse|torch/|ATen/|c10/|unused/"
 _TRAITS = (
     r"is_\w+|\w+_[tv]\b(?<!size_t)(?<!ptr_t)(?<!diff_t)(?<!\d_t)(?<!int8_t)|enable_if|conditional|decay|declval|swap"
     r"|remove_\w+|make_\w+|\w+_constant|\w+_type|\w+_sequence|pair|move|forward"
@@ -31,6 +33,27 @@ _ON_DEMAND = (
     ("stand_ins/containers.cuh", r"(?<!cuda::)\bstd::(array|tuple|make_tuple|tie|get)\b", ""),
     ("stand_ins/tensor_map.cuh", r"\bCUtensorMap\b", r"cuda\.h|cudaTypedefs\.h"),
 )
+# Libraries that take seconds to compile, and that often serve only the host code or the file's other kernels:
+# (header, code that needs it).
+_HEAVY = (
+    (r"thrust/", r"\bthrust\b"),
+    (r"cub/", r"\b(cub\b|CUB_)"),
+    (r"cooperative_groups", r"\bcooperative_groups\b"),
+    (r"cut(e|lass)/", r"\b(cute\b|cutlass\b|CUTE_|CUTLASS_)"),
+    (r"curand", r"curand"),
+    (r"mma\.h", r"\bnvcuda\b"),
+)
+
+
+def without_unused_libraries(files: Mapping[Path, str], libraries: Collection[str]) -> dict[Path, str]:
+    code = _INCLUDE_LINE.sub("", "\n".join(map(only_code, files.values())))
+    unused = [header for header, use in _HEAVY if not re.search(use, code)]
+
+    def drop(line: re.Match[str]) -> str:
+        is_unused = line[1] in libraries and any(re.match(header, line[1]) for header in unused)
+        return f"#include <unused/{line[1]}>" if is_unused else line[0]
+
+    return {path: _INCLUDE_LINE.sub(drop, text) for path, text in files.items()}
 
 
 def is_host_header(name: str) -> bool:

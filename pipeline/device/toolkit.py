@@ -49,6 +49,8 @@ def file_identity(path: Path) -> tuple[str, int, int]:
 def how_to_get(header: str) -> str:
     if header.startswith(("cute/", "cutlass/")):
         return 'CuTe and CUTLASS are an extra: pip install "kernelbed[cutlass]"'
+    if header.startswith("curand"):
+        return 'Run: pip install "cuda-toolkit[curand]==13.0.*"'
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
         return f"If it is one of CUDA's own headers, run: {_INSTALL}"
     return "Add its folder to kernel.include_dirs."
