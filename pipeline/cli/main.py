@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 
-from pipeline.errors import KernelbedError
+from pipeline.errors import KernelbedError, Status
 
 # Each is a module of this package with `main(argv) -> int`, imported only when it is used.
 SUBCOMMANDS = {
@@ -41,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     return status
+
+
+def exit_status(statuses: Collection[Status]) -> int:
+    return int(any(status.failed for status in statuses) or not any(status.ran for status in statuses))
 
 
 def _dispatch(command: str, words: list[str]) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline import __version__
+from pipeline.cli.main import exit_status
 from pipeline.cli.profiler_flags import Flags
 from pipeline.errors import ConfigError, Status
 
@@ -37,17 +38,17 @@ _IS_DRY = {"profile": False, "trace": False, "dry_run": True, "dry": True, "enum
 
 
 def main(argv: list[str]) -> int:
-    if "--help" in argv or "-h" in argv or "--version" in argv:
-        print(f"kernelbed {__version__}" if "--version" in argv else HELP)
+    flags = Flags(["--help"] if "-h" in argv else argv)
+    if flags.switch("help") or flags.switch("version"):
+        print(HELP if flags.switch("help") else f"kernelbed {__version__}")
         return 0
-    if "--device-info" in argv:
+    if flags.switch("device-info"):
         return _print_devices()
 
     from pipeline.cli.profiler_config import translate
     from pipeline.cli.profiler_csv import make_row
     from pipeline.config.request import dump, request_from_experiment
 
-    flags = Flags(argv)
     job = translate(flags)
     kind = "spgemm" if job.is_sparse else "gemm"
     report = _Report(flags, kind)
@@ -73,14 +74,15 @@ def main(argv: list[str]) -> int:
     if must_verify and Status.NOT_VERIFIED in statuses:
         print("--verification-required: a case was not verified.", file=sys.stderr)
         return 1
-    return 0 if any(status.ran for status in statuses) and not any(status.failed for status in statuses) else 1
+    return exit_status(statuses)
 
 
 def _cases(request: "Request", points: Iterable[dict[str, Any]]) -> list["Resolved"]:
     """A tunable that the kernel for a problem does not have is left out, and named."""
     from pipeline.cli.profiler_config import TUNABLES
 
-    cases, notes = [], {}
+    cases = []
+    notes: dict[str, None] = {}
     for point in ({key: value for key, value in point.items() if not request.sets(key)} for point in points):
         case = request.resolve(point)
         given = {flag: f"kernel.params.{name}" for flag, name in TUNABLES.items() if name in case.config.kernel.params}

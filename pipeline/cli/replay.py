@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from pipeline.cli.main import exit_status
 from pipeline.errors import ConfigError, Status
 from pipeline.resources import KERNELS
 
@@ -55,11 +56,18 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     from pipeline.sweep.space import Point
 
     rebuilder = Rebuilder(recorded, scratch, overrides)
-    rebuilt = {case: rebuilder.rebuild(recorded.record(case)) for case in cases}
+    rebuilt = {
+        record.case: rebuilder.rebuild(record)
+        for record in map(recorded.record, cases)
+        if record.sources or record.outcome.status.ran
+    }
+    passed_over = f" ({len(cases) - len(rebuilt)} never compiled)" if len(rebuilt) < len(cases) else ""
+    print_text(console, f"Replaying {len(rebuilt)} of {len(recorded)} cases of {recorded.path}{passed_over}")
+    if not rebuilt:
+        return 1
     new_ids = {case: plan_resolved(resolved, Point()).case for case, resolved in rebuilt.items()}
-    base = rebuilt[cases[0]].config
+    base = next(iter(rebuilt.values())).config
     output = replace(base.output, path=base.output.path or str(scratch / "results.h5"))
-    print_text(console, f"Replaying {len(rebuilt)} of {len(recorded)} cases of {recorded.path}")
     path = run_cases(list(rebuilt.values()), replace(base, output=output))
 
     changes: dict[str, None] = {}
@@ -76,8 +84,7 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     print_text(console, f"{reproduced} of {len(rebuilt)} cases reproduced.")
     if base.output.path:
         print_text(console, f"Results: {path}")
-    is_sound = any(status.ran for status in statuses) and not any(status.failed for status in statuses)
-    return 0 if is_sound and reproduced == len(rebuilt) else 1
+    return exit_status(statuses) if reproduced == len(rebuilt) else 1
 
 
 def _print_case(console: "Console", old: "CaseRecord", new: "CaseRecord") -> bool:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from pipeline.config.groups import Groups
@@ -17,6 +18,7 @@ from pipeline.errors import ConfigError
 MAX_OVERRIDE_CHARACTERS = 100_000
 MAX_SHUFFLED = 1_000_000
 
+_MOST_PROBES = 100
 _KEY = re.compile(r"(\+{0,2}|~)([\w$-]+(?:[./][\w$-]+)*)(@[\w.]*)?")
 _HYDRA_CALL = re.compile(r"\s*(range|choice|interval|glob|sort|shuffle|tag|int|float|str|bool)\(")
 
@@ -28,13 +30,15 @@ class Axis:
     is_group: bool = False
     interval: tuple[float, float, bool] | None = None  # low, high, and whether it is logarithmic
 
-    @property
+    @cached_property
     def probes(self) -> Sequence[Any]:
         """The values that must be valid for all to be, starting with the first."""
         if self.interval:
             return self.interval[:2]
         if isinstance(self.values, range | FloatRange):
             return [self.values[index] for index in (0, min(1, len(self.values) - 1), -1)]
+        if len(self.values) > _MOST_PROBES and all(type(value) is int for value in self.values):
+            return [self.values[0], min(self.values), max(self.values)]
         return self.values
 
 

@@ -10,7 +10,7 @@ _PATH_KEY = re.compile(
     r"(verify\.)?kernel\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
     r"|(tensors\.[^.]+\.)?init\.path|verify\.stored\.[^.]+\.path|sweep\.problems|output\.path"
 )
-_FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.function|stages\.\d+\._target_")
+_FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.function")
 
 
 def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
@@ -21,7 +21,7 @@ def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> A
         return [map_paths(child, change, f"{key}.{index}") for index, child in enumerate(value)]
     if isinstance(value, str) and _PATH_KEY.fullmatch(key):
         return change(value, key)
-    if isinstance(value, str) and _FUNCTION_KEY.fullmatch(key) and ".py:" in value:
+    if isinstance(value, str) and _FUNCTION_KEY.fullmatch(key) and ":" in value:
         path, _, function = value.rpartition(":")
         return f"{change(path, key)}:{function}"
     return value

@@ -58,6 +58,8 @@ def parse(text: str, origin: str) -> Any:
         cause = f"{error.problem} {error.context or ''}".strip()
         if "\t" in line[: len(line) - len(line.lstrip())]:
             cause = "YAML does not allow tabs in indentation. Indent with spaces"
+        elif "nesting depth" in cause:
+            cause = f"nested deeper than the limit of {MAX_DEPTH} levels"
         elif "\xa0" in line:
             cause = "this line holds a no-break space. Use plain spaces"
         elif "flow" in cause and re.search(r"\$\{|\w\[", line):
