@@ -63,10 +63,11 @@ class _Reporter(Observer):
         self.total: int | None = None
         self._console = console
         self._counts: Counter[Status] = Counter()
-        self._resumed = 0
+        self.resumed = 0
         self._causes: set[str] = set()
         self._bar: Progress | None = None
-        self._start = self._last_line = time.monotonic()
+        self._last_line = time.monotonic()
+        self._first_result: tuple[float, int] | None = None  # when, and the points done by then
 
     def recording(self, path: Path) -> None:
         self.path = path
@@ -89,7 +90,9 @@ class _Reporter(Observer):
     def finished(self, entry: Entry) -> None:
         self.entries[entry.slot] = entry
         self._counts[entry.status] += 1
-        self._resumed += entry.is_resumed
+        self.resumed += entry.is_resumed
+        if not self._first_result and not entry.is_resumed:  # starting up says nothing of the pace
+            self._first_result = time.monotonic(), self._done() - self.resumed
         self._show_failure(entry)
         self._advance()
 
@@ -112,8 +115,11 @@ class _Reporter(Observer):
             self._causes.add(cause)
             print_text(self._console, f"{entry.status} at {_label(entry)}: {entry.cause}", "red", hanging="  ")
 
+    def _done(self) -> int:
+        return len(self.entries) + self.skips.total()
+
     def _advance(self) -> None:
-        now, done = time.monotonic(), len(self.entries) + self.skips.total()
+        now, done = time.monotonic(), self._done()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=done, description=self._state(done, now))
         elif self.total != 1 and now - self._last_line >= PLAIN_LINE_INTERVAL_S:
@@ -123,8 +129,9 @@ class _Reporter(Observer):
     def _state(self, done: int, now: float) -> str:
         parts = [f"{done:,}" + (f" of {self.total:,}" if self.total else "")]
         parts += [f"{self._counts[status]:,} {status}" for status in Status if self._counts[status]]
-        if self.total and (fresh := done - self._resumed):
-            parts.append(f"{timedelta(seconds=round((now - self._start) / fresh * (self.total - done)))} left")
+        since, done_by_then = self._first_result or (now, done)
+        if self.total and (paced := done - self.resumed - done_by_then) > 0:
+            parts.append(f"{timedelta(seconds=round((now - since) / paced * (self.total - done)))} left")
         return ", ".join(parts)
 
 
@@ -135,7 +142,6 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
     from pipeline.results.wording import status_counts
 
     entries = list(reporter.entries.values())
-    resumed = sum(entry.is_resumed for entry in entries)
     with open_results(path) as results:
         rows = sorted(results.table.row_of[entry.case] for entry in entries)
         print_text(console, "")
@@ -150,7 +156,7 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
             _print_causes(console, entries)
         if reporter.total != 1:
             print_text(console, f"\n{status_counts(results.table, rows)}")
-    notes = [f"{resumed:,} finished earlier"] if resumed else []
+    notes = [f"{reporter.resumed:,} finished earlier"] if reporter.resumed else []
     notes += [f"{count:,} {reason}" for reason, count in reporter.skips.items()]
     if reporter.total and (left := reporter.total - len(entries) - reporter.skips.total()) > 0:
         notes.append(f"{left:,} not run")

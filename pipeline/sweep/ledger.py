@@ -1,6 +1,6 @@
 """What a run has finished: it decides which cases are left, and sees each result to the file and the observer."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pipeline.errors import ConfigError, Status
@@ -33,7 +33,7 @@ class StopSweep(Exception):
 
 class Ledger:
     def __init__(
-        self, recorder: Recorder, observer: Observer, earlier: Mapping[str, Earlier], stop_on_failure: bool
+        self, recorder: Recorder, observer: Observer, earlier: dict[str, Earlier], stop_on_failure: bool
     ) -> None:
         self.recorder = recorder
         self.observer = observer

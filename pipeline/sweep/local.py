@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from pipeline.config.request import Request
-from pipeline.config.schema import Config
 from pipeline.results.record import CaseRecord
+from pipeline.sweep.devices import describe_devices
 from pipeline.sweep.leaders import retime_leaders
 from pipeline.sweep.ledger import Ledger
 from pipeline.sweep.observer import Entry
-from pipeline.sweep.planner import Planned, devices_for, plan_point
+from pipeline.sweep.planner import Planned, plan_point
 from pipeline.sweep.runner import Runner
 from pipeline.sweep.space import Point, constraints_of
 
@@ -35,7 +35,7 @@ class LocalLauncher:
         self._runner = runner
 
     def open(self, ledger: Ledger) -> str:
-        return open_devices(self._request.base, self._runner)
+        return describe_devices(self._request.base)
 
     def run(self, points: Iterable[Point], ledger: Ledger) -> None:
         constraints = constraints_of(self._request)
@@ -57,14 +57,6 @@ class LocalLauncher:
 
     def stop(self) -> None:
         self._runner.stop()
-
-
-def open_devices(base: Config, runner: Runner) -> str:
-    found = devices_for(base)
-    runner.open(found.devices[0])  # the others are opened when there is work for them
-    first, count = found.devices[0], len(found.devices)
-    name = first.name if first.is_gpu else f"host, standing in for {first.arch}"
-    return f"{f'{count} x ' if count > 1 else ''}{name} ({found.reason})"
 
 
 def run_planned(cases: Iterable[Planned | None], runner: Runner, ledger: Ledger) -> None:

@@ -14,12 +14,12 @@ from pipeline.config.expressions import evaluate
 from pipeline.config.request import Request, Resolved, dump
 from pipeline.config.schema import Config
 from pipeline.device.compiler import nvrtc_version
-from pipeline.device.discovery import Found, find_devices
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.stages.plan import Plan, plan_case
 from pipeline.stages.user.tensors import scope
+from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
 from pipeline.sweep.space import Point
 
@@ -53,11 +53,6 @@ def as_outcome(result: Outcome | ConfigError) -> Outcome:
     return result if isinstance(result, Outcome) else Outcome(Status.INVALID_PROBLEM, str(result))
 
 
-def devices_for(config: Config) -> Found:
-    ids = config.device.ids
-    return _find_devices(config.device.kind, None if ids is None else tuple(ids), config.device.arch)
-
-
 def plan_point(request: Request, point: Point, constraints: list[str]) -> Planned | None:
     """None for a point that a constraint rules out."""
     try:
@@ -65,7 +60,7 @@ def plan_point(request: Request, point: Point, constraints: list[str]) -> Planne
     except ConfigError as error:
         return _planned(point, _stand_in(request, point), error.with_traceback(None))
     try:
-        if not _satisfies(resolved.config, constraints):
+        if not satisfies(resolved.config, constraints):
             return None
     except ConfigError as error:
         return _planned(point, resolved, error.with_traceback(None))
@@ -83,7 +78,7 @@ def plan_resolved(resolved: Resolved, point: Point) -> Planned:
         return _planned(point, resolved, Outcome(error.status, str(error)))
 
 
-def _satisfies(config: Config, constraints: list[str]) -> bool:
+def satisfies(config: Config, constraints: list[str]) -> bool:
     names = scope(config, devices_for(config).devices[0]) if constraints else {}
     return all(evaluate(constraint, names, "sweep.constraints") for constraint in constraints)
 
@@ -133,9 +128,6 @@ def _columns(point: Point, resolved: Resolved, facts: DeviceFacts, planned: Mapp
 
 def _device_name(facts: DeviceFacts) -> str:
     return facts.name if facts.is_gpu else "host"
-
-
-_find_devices = cache(find_devices)
 
 
 @cache

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from pipeline.config.request import Request, Resolved
 from pipeline.config.schema import Config, OutputConfig
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, KernelbedError
+from pipeline.sweep.devices import describe_devices, devices_for
 from pipeline.sweep.observer import Observer
 from pipeline.sweep.runner import Runner
 from pipeline.sweep.search import Search
@@ -17,8 +18,6 @@ from pipeline.sweep.space import Point, count_points, dimensions_of, is_search, 
 
 if TYPE_CHECKING:
     from pipeline.sweep.ledger import Ledger
-
-# Planning, HDF5 and CUDA are imported inside the functions, after the first worker has begun its own imports.
 
 
 def run_sweep(request: Request, observer: Observer | None = None) -> Path:
@@ -30,7 +29,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
         raise ConfigError("sweep.search: only a verified, timed case can win. Turn timing and verify on.")
     total = search.most_cases if search else count_points(dimensions)
     with ExitStack() as stack:
-        runner = stack.enter_context(Runner()) if base.sweep.launcher == "local" else None
+        runner = stack.enter_context(_early_runner(base)) if base.sweep.launcher == "local" else None
         from pipeline.sweep.cluster import ClusterLauncher
         from pipeline.sweep.leaders import name_winners
         from pipeline.sweep.local import LocalLauncher
@@ -52,17 +51,25 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
 def run_cases(cases: Iterable[Resolved], base: Config, observer: Observer | None = None) -> Path:
     """Runs these cases on this machine, with no constraints and no winners."""
     observer = observer or Observer()
-    with Runner() as runner:
-        from pipeline.sweep.local import open_devices, run_planned
+    with _early_runner(base) as runner:
+        from pipeline.sweep.local import run_planned
         from pipeline.sweep.planner import plan_resolved
 
         with _recording(base, observer) as ledger:
             try:
-                observer.started(open_devices(base, runner), len(cases) if isinstance(cases, Sized) else None)
+                observer.started(describe_devices(base), len(cases) if isinstance(cases, Sized) else None)
                 run_planned((plan_resolved(resolved, Point()) for resolved in cases), runner, ledger)
             finally:
                 runner.stop()
     return ledger.recorder.path
+
+
+@contextmanager
+def _early_runner(base: Config) -> Iterator[Runner]:
+    """Entered before planning and HDF5 are imported, so that the first worker opens its device meanwhile."""
+    with Runner() as runner:
+        runner.open(devices_for(base).devices[0])
+        yield runner
 
 
 @contextmanager
@@ -74,8 +81,16 @@ def _recording(base: Config, observer: Observer) -> Iterator["Ledger"]:
     with _results_path(output) as path, Recorder(path, output.resume, output.compression) as recorder:
         ledger = Ledger(recorder, observer, read_earlier(recorder), base.sweep.stop_on_failure)
         observer.recording(path)
-        with suppress(StopSweep):
-            yield ledger
+        try:
+            with suppress(StopSweep):
+                yield ledger
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise KernelbedError(
+                f"{error.filename or path}: {error.strerror or error}. The finished cases are safe. "
+                f"Put that right, then run again with output.path={path} output.resume=true."
+            ) from None
         ledger.refuse_if_no_case_is_valid()
 
 

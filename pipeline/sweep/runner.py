@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pipeline.errors import CaseError, ConfigError
 from pipeline.results.record import Outcome
@@ -87,7 +87,7 @@ class Runner:
             yield from self._release_settled()
             if (busy := self._busy_workers()) or ahead:
                 can_plan = has_more and len(ahead) + len(self._settled) < LOOK_AHEAD
-                sources = [self._bell.fileno(), *(worker.connection for worker in busy)]
+                sources: list[Any] = [self._bell.fileno(), *(worker.connection for worker in busy)]
                 if self._bell.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
                     self._bell.read(4096)
             yield from self._collect()

@@ -1,6 +1,7 @@
 """The process that owns one device and runs cases on it, in the order they arrive."""
 
 import ctypes
+import errno
 import os
 import pickle
 import signal
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from pipeline.stages.plan import Plan
 
 _PR_SET_PDEATHSIG = 1
+_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 _LIBC = ctypes.CDLL(None)
 
 
@@ -39,7 +41,7 @@ class Order:
 
 @dataclass(frozen=True)
 class Reply:
-    """The first one, with no result, says that the device is open. A bare KernelbedError ends the whole run."""
+    """The first one, with no result, says that the device is open. A bare exception ends the whole run."""
 
     result: Outcome | ConfigError | None = None
     is_last: bool = False
@@ -93,9 +95,9 @@ def _run(bench: "Bench", order: Order) -> Reply:
         return Reply(bench.run(order.plan, order.binaries, order.blob_folder), is_last=bench.is_broken)
     except ConfigError as error:
         return Reply(error, is_last=bench.is_broken)
-    except OSError:
-        raise  # a full disk says nothing about the case
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FAILURES:
+            raise  # it says nothing about the case
         message = f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
         return Reply(Outcome(Status.RUNTIME_ERROR, message), is_last=True)
 

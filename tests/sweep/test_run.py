@@ -129,7 +129,7 @@ def test_the_winner_is_verified_timed_twice_and_runs_as_a_config(bed):
 def test_a_dry_run_lists_the_cases_and_writes_nothing(bed, capsys):
     assert bed.sweep("--dry-run", "problem.a=range(4)", "sweep.constraints=['a != 2']") == 0
     *cases, total = capsys.readouterr().out.splitlines()
-    assert [line.split()[1] for line in cases] == ["a=0", "a=1", "a=3"]
+    assert cases == ["a=0", "a=1", "a=3"]
     assert total == "3 cases; 1 ruled out by sweep.constraints"
     assert not list(Path.cwd().iterdir())
 
