@@ -54,10 +54,10 @@ class Mainloop {
       loaders.template start<1>(stages[stage], copies, 0);
       loaders.finish(stages[stage], copies);
     }
-    copies.wait<kStages - 2>();
+    loaders.template wait<kStages - 2>(copies);
     __syncthreads();
 
-    const auto fragments_of = [&](const Stage& stage, int step) {
+    const auto fragments_of = [&](Stage& stage, int step) {
       return Warp::load(stage, within.row, within.column, within.slice * Warp::kK, step);
     };
     int reading = 0, writing = kStages - 1;
@@ -69,7 +69,7 @@ class Mainloop {
         if (step < kParts) loaders.template start<kParts>(stages[writing], copies, step);
         if (step == Warp::kSteps - 1) {  // this stage's last fragments are in registers, so turn the ring
           loaders.finish(stages[writing], copies);
-          copies.wait<kStages - 2>();
+          loaders.template wait<kStages - 2>(copies);
           __syncthreads();
           writing = reading;
           reading = reading + 1 == kStages ? 0 : reading + 1;
@@ -79,7 +79,7 @@ class Mainloop {
         fragments = next;
       }
     }
-    copies.wait<0>();
+    loaders.template wait<0>(copies);
     return {block.batch, block.row + within.row, block.column + within.column, within.slice};
   }
 
@@ -93,14 +93,13 @@ class Mainloop {
   static constexpr int kParts = kStages > 2 && Warp::kSteps > 1 ? Warp::kSteps - 1 : 1;
 
   struct Loaders {
-    static constexpr int kCompression = Warp::kSparse ? 2 : 1;
-
     TileLoader<decltype(Stage::a), typename Warp::A, kThreads> a;
     TileLoader<decltype(Stage::b), typename Warp::B, kThreads> b;
     TileLoader<typename Stage::Metadata, typename Warp::E, kThreads> e;
+    static constexpr bool kAsync = decltype(a)::kAsync || decltype(b)::kAsync;
 
     __device__ Loaders(const Operands& from, Position at, int first_k, int end_k)
-        : a(from.a, at.batch, at.row, from.extents.m, first_k / kCompression, end_k / kCompression),
+        : a(from.a, at.batch, at.row, from.extents.m, first_k / Warp::kCompression, end_k / Warp::kCompression),
           b(from.b, at.batch, at.column, from.extents.n, first_k, end_k),
           e(from.e, at.batch, at.row, from.extents.m, first_k / 16, end_k / 16) {}
 
@@ -115,7 +114,12 @@ class Mainloop {
       a.finish(stage.a);
       b.finish(stage.b);
       e.finish(stage);
-      copies.commit();
+      if constexpr (kAsync) copies.commit();
+    }
+
+    template <int kPending>
+    __device__ void wait(AsyncCopies& copies) {
+      if constexpr (kAsync) copies.wait<kPending>();
     }
   };
 

@@ -72,7 +72,10 @@ struct SimtTile {
 
   alignas(16) unsigned char data[sizeof(Word) * (kRows * kDepth / Instruction::kK + kSkew * kRunsPerLine)];
 
-  static __device__ int index(int row, unsigned k) {
+  // `step` is kept apart to be a constant offset. In a skewed tile, `at` must start a run.
+  __device__ unsigned char* locate(Place at, Place step) { return data + offset(at.row, at.k) + offset(step.row, step.k); }
+
+  static __device__ int offset(int row, unsigned k) {
     return sizeof(Word) * (k / Instruction::kK * kRows + k / kRun * kSkew + row);
   }
 
@@ -95,7 +98,7 @@ class SimtWarp {
   static constexpr int kRows = Own::kM / kLanesM, kColumns = Own::kN / kLanesN;
   static constexpr int kGroupM = greatest_common_divisor(kRows, 16 / sizeof(Word));
   static constexpr int kGroupN = greatest_common_divisor(kColumns, 16 / sizeof(Word));
-  static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 && Own::kK % Instruction::kK == 0);
+  static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 && Own::kK % (16 / sizeof(Word) * Instruction::kK) == 0);
 
  public:
   using A = A_;
@@ -104,7 +107,7 @@ class SimtWarp {
   using Block = Block_;
   using Accumulator = typename Instruction::Accumulator;
   static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
-  static constexpr bool kSparse = false;
+  static constexpr int kCompression = 1;
 
   struct Stage : Dense {
     using Metadata = Dense;
@@ -116,10 +119,11 @@ class SimtWarp {
     Word a[kRows], b[kColumns];
   };
 
-  static __device__ Fragments load(const Stage& stage, int row, int column, int k, int step) {
+  static __device__ Fragments load(Stage& stage, int row, int column, int k, int step) {
     Fragments fragments;
-    load_groups<kGroupM, kLanesM>(fragments.a, locate(stage.a, row + row_of(0), k, step));
-    load_groups<kGroupN, kLanesN>(fragments.b, locate(stage.b, column + column_of(0), k, step));
+    const Place ahead = {0, step * Instruction::kK};
+    load_groups<kGroupM, kLanesM>(fragments.a, stage.a.locate({row + row_of(0), k}, ahead));
+    load_groups<kGroupN, kLanesN>(fragments.b, stage.b.locate({column + column_of(0), k}, ahead));
     return fragments;
   }
 
@@ -160,13 +164,6 @@ class SimtWarp {
   static __device__ int column_of(int j) {
     const int lane = threadIdx.x / 2 % kLanesN;
     return (j / kGroupN * kLanesN + lane) * kGroupN + j % kGroupN;
-  }
-
-  // Where the warp's k starts on a whole run, each step is a constant offset.
-  template <class Tile>
-  static __device__ const unsigned char* locate(const Tile& tile, int row, int k, int step) {
-    if constexpr (kK % Tile::kRun == 0) return tile.data + Tile::index(row, k) + Tile::index(0, step * Instruction::kK);
-    else return tile.data + Tile::index(row, k + step * Instruction::kK);
   }
 
   template <int kGroup, int kLanes, int kCount>

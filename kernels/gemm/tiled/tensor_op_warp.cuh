@@ -7,7 +7,9 @@
 
 namespace kb::tiled {
 
-// Keeps the operand's own order. Lines are padded, so that the lines a fragment reads together lie in different banks.
+// Keeps the operand's own order, and puts the lines that a fragment reads together in different banks. Padding does
+// that for loads of single words. ldmatrix would need 16 bytes of it, which splits cp.async's sectors, so there each
+// line's 16-byte chunks are permuted instead.
 template <class Source, class Word, int kRows_, int kDepth_>
 struct TensorOpTile {
   static constexpr int kRows = kRows_, kDepth = kDepth_;
@@ -15,13 +17,18 @@ struct TensorOpTile {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
   static constexpr bool kKeepsRuns = true;
   static constexpr bool kByLdmatrix = kAlongK ? kElementBits <= 32 : kElementBits == 16;
-  static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + (kByLdmatrix ? 16 : 32);
+  static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + (kByLdmatrix ? 0 : 32);
+  static constexpr int kPermuted = kByLdmatrix ? greatest_common_divisor(kLineBytes / 16, 8) : 1;
   static_assert(kAlongK || kElementBits >= 16, "ldmatrix transposes nothing narrower");
 
   alignas(16) unsigned char data[(kAlongK ? kRows : kDepth) * kLineBytes];
 
-  static __device__ int index(unsigned row, unsigned k) {
-    return (kAlongK ? row : k) * kLineBytes + (kAlongK ? k : row) / (kElementBits < 8 ? 8 / kElementBits : 1) * ((kElementBits + 7) / 8);
+  // The permutation repeats every 8 lines and every kPermuted chunks, so most of `step` is a plain offset.
+  __device__ unsigned char* locate(Place at, Place step) {
+    const unsigned lines = kByLdmatrix ? line_of(step) % 8 : 0, bytes = kByLdmatrix ? byte_of(step) % (16 * kPermuted) : 0;
+    const unsigned line = line_of(at) + lines, byte = byte_of(at) + bytes;
+    unsigned char* const near = data + int(line * kLineBytes + (byte ^ line / (8 / kPermuted) % kPermuted * 16));
+    return near + int((line_of(step) - lines) * kLineBytes + byte_of(step) - bytes);
   }
 
   template <class Run>
@@ -31,22 +38,27 @@ struct TensorOpTile {
 
   // Fills the registers of instructions that lie one below the other, each of kHigh x kWide blocks (see mma.cuh).
   template <int kHigh, int kWide, int kCount>
-  __device__ void load(Word (&to)[kCount], int row, int k) const {
+  __device__ void load(Word (&to)[kCount], Place at, int k) {
     constexpr int kPerWord = 8 * sizeof(Word) / kElementBits;
-    const auto block = [](unsigned i) { return index(8 * (i / (kHigh * kWide) * kHigh + i % kHigh), 4 * kPerWord * (i / kHigh % kWide)); };
-    const unsigned lane = threadIdx.x % 32;
-    const unsigned char* const first = data + index(row, k);
+    const auto block = [](int i, int first_k) {
+      return Place{8 * (i / (kHigh * kWide) * kHigh + i % kHigh), first_k + 4 * kPerWord * (i / kHigh % kWide)};
+    };
+    const int lane = threadIdx.x % 32;
     if constexpr (kByLdmatrix) {
       constexpr int kAtOnce = greatest_common_divisor(kCount, 4);
-      const unsigned char* const line = first + block(lane / 8 % kAtOnce) + lane % 8 * kLineBytes;
+      const Place line = at + block(lane / 8 % kAtOnce, 0) + (kAlongK ? Place{lane % 8, 0} : Place{0, lane % 8});
 #pragma unroll
-      for (int i = 0; i < kCount; i += kAtOnce) ldmatrix<kAtOnce, !kAlongK>(to + i, line + block(i));
+      for (int i = 0; i < kCount; i += kAtOnce) ldmatrix<kAtOnce, !kAlongK>(to + i, locate(line, block(i, k)));
     } else {
-      const unsigned char* const own = first + index(lane / 4, lane % 4);
+      const Place own = at + Place{lane / 4, lane % 4};
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) to[i] = Packed<Word, 1>::load(own + block(i)).get(0);
+      for (int i = 0; i < kCount; ++i) to[i] = Packed<Word, 1>::load(locate(own, block(i, k))).get(0);
     }
   }
+
+ private:
+  static __device__ unsigned line_of(Place place) { return kAlongK ? place.row : place.k; }
+  static __device__ unsigned byte_of(Place place) { return unsigned(kAlongK ? place.k : place.row) * kElementBits / 8; }
 };
 
 // 2:4 metadata in logical order: a 16-bit word for each row and each 16 of k.
@@ -57,7 +69,7 @@ struct MetadataTile {
 
   alignas(16) u16 data[kRows * kDepth];
 
-  static __device__ int index(int row, int word) { return row * kDepth + word; }
+  __device__ u16* locate(Place at, Place step) { return data + (at.row * kDepth + at.k) + (step.row * kDepth + step.k); }
 
   static __device__ void store(u16* first, const Packed<u16, kRun>& run) {
     // Beyond A's edge the words read as zero, which is no valid pattern.
@@ -66,9 +78,10 @@ struct MetadataTile {
     for (int i = 0; i < kRun; ++i) first[i] = run.get(i) ? run.get(i) : kFirstTwo;
   }
 
-  __device__ u32 load(int row, int k) const {
-    const u16* const upper = data + index(row + threadIdx.x % 32 / 4, k / 16 + threadIdx.x % 2);
-    return *upper | u32(upper[index(8, 0)]) << 16;
+  __device__ u32 load(Place at, Place step) {
+    const int lane = threadIdx.x % 32;
+    const u16* const upper = locate({at.row + lane / 4, at.k / 16 + lane % 2}, {step.row, step.k / 16});
+    return *upper | u32(upper[8 * kDepth]) << 16;
   }
 };
 
@@ -89,10 +102,11 @@ class TensorOpWarp {
   using Accumulator = typename Instruction::Accumulator;
   static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
   static constexpr bool kSparse = Instruction::kSparse;
+  static constexpr int kCompression = kSparse ? 2 : 1;  // columns of A for each that is stored
 
   struct Stage : Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense> {
     using Metadata = Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense>;
-    TensorOpTile<A, Word, Block::kM, Block::kK / (kSparse ? 2 : 1)> a;
+    TensorOpTile<A, Word, Block::kM, Block::kK / kCompression> a;
     TensorOpTile<B, Word, Block::kN, Block::kK> b;
   };
 
@@ -101,14 +115,14 @@ class TensorOpWarp {
     u32 metadata[kTilesM];
   };
 
-  static __device__ Fragments load(const Stage& stage, int row, int column, int k, int step) {
+  static __device__ Fragments load(Stage& stage, int row, int column, int k, int step) {
     Fragments fragments;
-    k += step * Instruction::kK;
-    stage.a.template load<kHigh, Instruction::kWordsA / kHigh>(fragments.a, row, kSparse ? k / 2 : k);
-    stage.b.template load<1, Instruction::kWordsB>(fragments.b, column, k);
+    const int ahead = step * Instruction::kK;
+    stage.a.template load<kHigh, Instruction::kWordsA / kHigh>(fragments.a, {row, k / kCompression}, ahead / kCompression);
+    stage.b.template load<1, Instruction::kWordsB>(fragments.b, {column, k}, ahead);
     if constexpr (kSparse) {
 #pragma unroll
-      for (int i = 0; i < kTilesM; ++i) fragments.metadata[i] = stage.load(row + i * Instruction::kM, k);
+      for (int i = 0; i < kTilesM; ++i) fragments.metadata[i] = stage.load({row, k}, {i * Instruction::kM, ahead});
     }
     return fragments;
   }

@@ -9,12 +9,21 @@ namespace kb::tiled {
 
 __device__ constexpr int greatest_common_divisor(int a, int b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
-// An operand is rows x k, so B is seen transposed. Its tile is a set of lines along the Source's fastest axis, and each
+// An operand is rows x k, so B is seen transposed.
+struct Place {
+  int row, k;
+
+  __device__ Place operator+(Place other) const { return {row + other.row, k + other.k}; }
+};
+
+// What lies outside is loaded from here. A load that may not happen costs register moves, and they wait for its data.
+alignas(16) __device__ const char kZeros[64] = {};
+
+// A tile is a set of lines along the Source's fastest axis, and each
 // line is cut into runs. A run goes by cp.async if the Tile keeps it as it is, and through registers otherwise.
 template <class Tile, class Source, int kThreads>
 class TileLoader {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
-  static constexpr bool kAsync = kHasAsyncCopy && Source::kVectorized && Tile::kKeepsRuns;
   static constexpr int kRun = Tile::kRun;
   static constexpr int kLines = kAlongK ? Tile::kRows : Tile::kDepth;
   static constexpr int kRunsPerLine = (kAlongK ? Tile::kDepth : Tile::kRows) / kRun;
@@ -26,6 +35,8 @@ class TileLoader {
   using Run = Packed<typename Source::Element, kRun>;
 
  public:
+  static constexpr bool kAsync = kHasAsyncCopy && Source::kVectorized && Tile::kKeepsRuns;
+
   __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int first_k, int end_k)
       : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
     at_ = {first_row + own_.row, first_k + own_.k};
@@ -40,7 +51,7 @@ class TileLoader {
     if constexpr (kAsync) {
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
-        if (i * kParts / kRuns == part && in_tile(i)) copies.start(destination(tile, i), address(step_to(i)), count(i) > 0);
+        if (i * kParts / kRuns == part && in_tile(i)) copies.start(tile.locate(own_, step_to(i)), address(step_to(i)), count(i) > 0);
       }
     }
   }
@@ -54,17 +65,13 @@ class TileLoader {
     if constexpr (!kAsync) {
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
-        if (in_tile(i)) Tile::store(destination(tile, i), staged_[i]);
+        if (in_tile(i)) Tile::store(tile.locate(own_, step_to(i)), staged_[i]);
       }
       fetch();
     }
   }
 
  private:
-  struct Place {
-    int row, k;
-  };
-
   static __device__ constexpr Place place(int line, int run) { return kAlongK ? Place{line, run * kRun} : Place{run * kRun, line}; }
 
   // From this thread's first run to its i-th.
@@ -81,16 +88,12 @@ class TileLoader {
     return Source::kVectorized ? kRun : kAlongK ? left_.k - step.k : left_.row - step.row;
   }
 
-  __device__ auto* destination(Tile& tile, int i) const {
-    return tile.data + Tile::index(own_.row, own_.k) + Tile::index(step_to(i).row, step_to(i).k);
-  }
-
   __device__ const char* address(Place step) const { return cursor_ + source_.bytes(source_.offset(0, step.row, step.k)); }
 
   __device__ void fetch() {
 #pragma unroll
     for (int i = 0; i < kRuns; ++i) {
-      if constexpr (Source::kVectorized) staged_[i] = count(i) > 0 ? Run::load(address(step_to(i))) : Run{};
+      if constexpr (Source::kVectorized) staged_[i] = Run::load(count(i) > 0 ? address(step_to(i)) : kZeros);
       else staged_[i] = source_.template read<kRun>(batch_, at_.row + step_to(i).row, at_.k + step_to(i).k, count(i));
     }
   }

@@ -56,13 +56,13 @@ class AsyncCopies {
 
   // Closes the group of copies started since the last commit.
   __device__ void commit() {
-    if constexpr (kHasAsyncCopy) asm volatile("cp.async.commit_group;");
+    asm volatile("cp.async.commit_group;");
   }
 
   // Returns when all but the newest kPending groups have landed.
   template <int kPending>
   __device__ void wait() {
-    if constexpr (kHasAsyncCopy) asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+    asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
   }
 };
 

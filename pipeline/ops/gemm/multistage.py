@@ -9,7 +9,8 @@ from pipeline.ops.gemm.tiled_cores import Shape
 from pipeline.ops.kernel import KernelPlan, Params
 
 TUNABLES = (
-    "tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "instruction_m", "instruction_k", "stages", "split_k", "vectorize",
+    "tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "instruction_m", "instruction_k",
+    "stages", "split_k", "vectorize",
 )  # fmt: skip
 
 # (16-byte vectors of k in a tile, stages), best first

@@ -64,7 +64,7 @@ def _choose_depths(core: Core, params: Params) -> tuple[int, int]:
         warp_k = choice.count(params, "warp_k", usual_k)
         return slices * warp_k, warp_k
     tile_k = choice.count(params, "tile_k", 1)
-    if "slices" not in params and tile_k % (slices * core.instruction.k):
+    if "slices" not in params and tile_k % (slices * core.warp_grain.k):
         slices = 1
     warp_k = choice.count(params, "warp_k", max(1, tile_k // slices))
     if "slices" in params and slices * warp_k != tile_k:

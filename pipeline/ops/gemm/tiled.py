@@ -75,10 +75,6 @@ class Tiling:
                     f"The warp's {axis} must be a multiple of {step} with the {self.core.instruction} instruction: "
                     f"the warp is {warp}, in a {tile} tile."
                 )
-        if tile.k % self.core.vector_k:
-            raise InvalidProblem(
-                f"tile_k must be a multiple of {self.core.vector_k}, one 16-byte vector: it is {tile.k}."
-            )
 
     def check(self, facts: DeviceFacts) -> None:
         self.check_shapes()

@@ -110,7 +110,7 @@ class SimtCore:
 
     @property
     def warp_grain(self) -> Shape:
-        return Shape(4, 8, self.instruction.k)
+        return Shape(4, 8, self.vector_k)
 
     def operand(self, matrix: Matrix) -> Matrix:
         return matrix.in_runs(self.vector_k, matrix.natural_major if self.instruction.k == 1 else "row")
@@ -179,7 +179,7 @@ class TensorCore:
     def _tile_bytes(self, major: Major, rows: int, depth: int) -> int:
         lines, length = (rows, depth) if major == "row" else (depth, rows)
         by_ldmatrix = self._bits <= 32 if major == "row" else self._bits == 16
-        return lines * (length * self._bits // 8 + (16 if by_ldmatrix else 32))
+        return lines * (length * self._bits // 8 + (0 if by_ldmatrix else 32))
 
 
 Core = SimtCore | TensorCore
