@@ -1,5 +1,6 @@
 """The `kernelbed` command."""
 
+import io
 import os
 import sys
 from collections.abc import Collection, Sequence
@@ -27,6 +28,8 @@ BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in SUBCOMMANDS else "run"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end a run
     try:
         status = _dispatch(command, words)
         sys.stdout.flush()

@@ -121,8 +121,9 @@ def _run(cases: list["Resolved"], is_verbose: bool) -> list[dict[str, Any]]:
     path = report_cases(cases, cases[0].config)[1] if is_verbose else run_cases(cases, cases[0].config)
     rows: list[dict[str, Any]] = []
     with open_results(path) as results:
+        by_slot = {case.row["slot"]: case for case in results}
         for planned in (plan_resolved(case, Point()) for case in cases):
-            case = results.case(planned.case)
+            case = by_slot[planned.slot]
             kernel = planned.plan.kernel if isinstance(planned.plan, Plan) else None
             rows.append(case.row | {"math": kernel.math if kernel and kernel.launches else None})
             if not is_verbose and case.message and case.status not in (Status.PASSED, Status.NOT_VERIFIED):

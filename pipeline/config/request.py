@@ -27,6 +27,7 @@ __all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_
 Words = Sequence[str | Override]
 
 _GEMM_SECTIONS = ("problem", "tensors", "kernel")
+_READ_BY_GEMM_CHECKS = ("problem.accumulator", "problem.operator", "problem.fast_accumulation")
 _USERS_NAMES = ("problem", "kernel.params", "tensors")
 
 
@@ -74,9 +75,8 @@ class Request:
         )
         if swept and not is_multirun:
             key = next(iter(swept))
-            raise ConfigError(
-                f"{key}: several values make a sweep. Add -m to sweep them, or write {key}=[a,b] for a list."
-            )
+            advice = "Give one" if isinstance(source, Experiment) else "Add -m to sweep them"
+            raise ConfigError(f"{key}: several values make a sweep. {advice}, or write {key}=[a,b] for a list.")
         self.skips_own_sweep = bool(own.sweep) and not is_multirun
         if is_multirun:
             swept = {key: item for key, item in own.sweep.items() if not self.sets(key)} | swept
@@ -173,6 +173,8 @@ class Request:
 
 
 def _check_name_exists(tree: Tree, key: str) -> None:
+    if key in _READ_BY_GEMM_CHECKS and select(tree, "verify.gemm") is not ABSENT:
+        return
     for section in _USERS_NAMES:
         if key.startswith(f"{section}."):
             name = key.removeprefix(f"{section}.").split(".")[0]

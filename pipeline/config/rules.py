@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pipeline.config.expressions import evaluate
+from pipeline.config.expressions import evaluate, names_in
 from pipeline.config.schema import Config
 from pipeline.config.tree import Tree, assign, select
 from pipeline.config.typed import build_fields, converter
@@ -86,7 +86,7 @@ def _gemm_value(value: Any, key: str) -> Any:
     if name not in GEMM_PROBLEM:
         raise ConfigError(f"{key}: a built-in GEMM has no such value. {suggestion(name, GEMM_PROBLEM)} {_OWN_KERNEL}")
     if GEMM_PROBLEM[name] in (int, float) and isinstance(value := _as_written(value, key), str):
-        value = evaluate(value, {}, key)
+        value = value if names_in(value, key) else evaluate(value, {}, key)
     value = converter(GEMM_PROBLEM[name])(value, key)
     if isinstance(value, float) and not math.isfinite(value):
         raise ConfigError(f"{key}: {value} is not a finite number.")

@@ -86,6 +86,7 @@ def test_a_size_is_the_same_however_it_is_spelt(spelling):
         ("problem.alfa=3", "Did you mean alpha?"),
         ("problem.M=3", "Did you mean m?"),
         ("problem.m=2.5", "problem.m: 2.5 is not a whole number"),
+        ("problem.m=abc", "problem.m: 'abc' is not a whole number"),
         ("problem.m=-1", "problem.m: -1 is not a size"),
         ("problem.m=true", "problem.m: true is not a whole number"),
         ("problem.m=0100", "problem.m: 0100 is not a number"),
@@ -192,6 +193,11 @@ def test_an_override_that_does_not_fit_a_users_file_is_refused(write, word, mess
         load_request(write(OWN_KERNEL), [word])
 
 
+def test_a_users_gemm_takes_an_accumulator_without_a_plus(write):
+    file = write(OWN_KERNEL + "verify: {gemm: {a: x, b: x, d: x}}")
+    assert load_request(file, ["problem.accumulator=f16"]).base.problem["accumulator"] == "f16"
+
+
 def test_a_plus_adds_a_name(write):
     request = load_request(write(OWN_KERNEL), ["+problem.m=3", "+kernel.params.T=1,2"], multirun=True)
     config = request.resolve({"kernel.params.T": 2}).config
@@ -278,7 +284,7 @@ def test_overrides_carry_through_a_recorded_request(tmp_path):
 
 def test_the_reference_covers_every_key():
     page = "".join((CONF.parent / "docs" / name).read_text() for name in ("config.md", "sweeps.md"))
-    documented = {key for row in re.findall(r"^\| (`.*?) \|", page, re.M) for key in re.findall(r"`(.*?)`", row)}
+    documented = {key for row in re.findall(r"^\| (`.*?) \|", page, re.M) for key in re.findall(r"`([\w.*]+)`", row)}
     same_as = {"verify.kernel.": "kernel.", "kernel.launches.N.": "kernel.", "tensors.NAME.init.": "init."}
     keys = set(all_keys())
     sections = {key for key in keys if any(other.startswith(f"{key}.") for other in keys)}
