@@ -264,6 +264,8 @@ def _check(node: ast.AST, depth: int) -> None:
         raise Refused(f"the attribute `{node.attr}` is not allowed. Use operators and the listed functions.")
     if isinstance(node, ast.Constant):
         _checked(node.value)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor) and isinstance(node.left, ast.Constant):
+        raise Refused(f"^ is exclusive or. For a power, write {ast.unparse(node.left)}**{ast.unparse(node.right)}.")
     for child in ast.iter_child_nodes(node):
         _check(child, depth + 1)
 

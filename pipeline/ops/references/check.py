@@ -39,9 +39,9 @@ class Check:
     def needs_default(self) -> bool:
         return self.tolerance is None and not self.spec.dtype.is_integer and self.size > 0
 
-    def holds_whole(self, values: np.ndarray) -> bool:
+    def holds_whole(self, values: np.ndarray, spare_bits: int = 0) -> bool:
         """Whether these are whole numbers, not all zero, in the range where the type holds every whole number."""
-        return bool(values.any()) and is_whole(values, 2.0**self.spec.dtype.precision)
+        return bool(values.any()) and is_whole(values, 2.0 ** (self.spec.dtype.precision - spare_bits))
 
     def fit(self, result: object, key: str) -> np.ndarray:
         """The region's values, from a result of the tensor's shape or the region's. Axes of length 1 do not count."""

@@ -13,6 +13,7 @@ from pipeline.ops.references.allowance import DEEP_SUM, FEW_OUTPUTS, Allowance, 
 from pipeline.ops.references.check import Check, is_whole
 from pipeline.ops.transfer import download
 from pipeline.tensor.convert import widen
+from pipeline.tensor.spec import TensorSpec
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -38,7 +39,7 @@ class ComputedReference:
     formula: Formula
     checks: tuple[Check, ...]  # of every output that the formula may give
     arithmetic: Arithmetic
-    wants_exact_pass: bool = False
+    exact_range: tuple[int, int] | None = None  # of the data for an exact pass, where one is worth running
     python_files: tuple[Path, ...] = ()
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
@@ -51,14 +52,25 @@ class ComputedReference:
             else:
                 allowances = {check: Allowance.given(check.tolerance) for check in results}
                 inexact = {check: values for check, values in results.items() if check.needs_default}
-                sensitivity, depth = self._sensitivity(tensors, inexact), self._depth(tensors, inexact)
-                for check, values in inexact.items():
-                    terms = max(depth[check], least_depth((ref.spec for ref in refs.values()), check.spec.size))
-                    allowances[check] = self.arithmetic.allowance(check.spec.dtype, values, sensitivity[check], terms)
+                allowances |= self._defaults(tensors, inexact, [ref.spec for ref in refs.values()])
             return [
                 check.expectation(inputs, results[check], allowance, self.formula.key)
                 for check, allowance in allowances.items()
             ]
+
+    def _defaults(
+        self, tensors: Arrays, results: Mapping[Check, np.ndarray], specs: list[TensorSpec]
+    ) -> dict[Check, Allowance]:
+        sensitivity, reach = self._sensitivity(tensors, results), self._depth(tensors, results)
+        allowances = {}
+        for check, values in results.items():
+            dtype, depth = check.spec.dtype, max(reach[check], least_depth(specs, check.spec.size))
+            allowance = self.arithmetic.allowance(dtype, values, sensitivity[check], depth)
+            # The user's own whole numbers, such as all ones, sum exactly too, while no partial sum outgrows the type.
+            if allowance.hides_a_unit and sensitivity[check].max() * depth**0.5 < 2**dtype.precision:
+                allowance = Allowance.exact() if self._exact_outputs(tensors, {check: values}) else allowance
+            allowances[check] = allowance
+        return allowances
 
     def _compute(self, tensors: Arrays) -> dict[Check, np.ndarray]:
         results = self.formula(tensors)
@@ -83,9 +95,9 @@ class ComputedReference:
         if not (floats := _floats(tensors)) or not results:
             return largest
         # Well above the rounding errors, so that a step in the function cannot excuse a wrong side of it.
-        nudge = max(LEAST_NUDGE, *(8 * self.arithmetic.relative_error(check.spec.dtype, 0) for check in results))
+        nudge = max(LEAST_NUDGE, *(8 * self.arithmetic.stored_error(check.spec.dtype) for check in results))
         random = np.random.default_rng(0)
-        for _ in range(4 if min(check.size for check in results) < FEW_OUTPUTS else 2):
+        for _ in range(4 if min(check.size for check in results) < FEW_OUTPUTS else 3):
             nudged = {
                 name: values * random.uniform(1 - nudge, 1 + nudge, values.shape) for name, values in floats.items()
             }

@@ -20,10 +20,12 @@ from pipeline.ops.references.check import Check
 from pipeline.ops.tolerance import Tolerance
 from pipeline.ops.transfer import download
 from pipeline.tensor.convert import widen
+from pipeline.tensor.fill import Fill
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 
 KEY = "verify.kernel"
+_FRACTION_BITS = 2  # a rounded result with none to spare is always whole
 _PIECES = 16  # of a large output, spread over it, that stand for the whole
 
 
@@ -33,7 +35,7 @@ class KernelReference:
     checks: tuple[Check, ...]
     used: tuple[str, ...]  # every tensor that the launches name
     arithmetic: Arithmetic
-    wants_exact_pass: bool = False
+    exact_range: tuple[int, int] | None = None
     name: str = "kernel"
 
     @property
@@ -57,7 +59,7 @@ class KernelReference:
         values = rig.sample(check, expected)
         allowance = Allowance.given(check.tolerance)
         if rig.inputs.is_exact_pass:
-            if not (check.needs_default and check.holds_whole(values) and rig.stays_whole(check)):
+            if not (check.needs_default and rig.is_whole(check, values)):
                 return None
             allowance = Allowance.exact()
         elif check.needs_default:
@@ -65,8 +67,18 @@ class KernelReference:
             if check.size < FEW_OUTPUTS:
                 sizes = sizes + rig.spread(check, values)
             allowance = self.arithmetic.allowance_of_rounded(check.spec.dtype, sizes, rig.depth(check, expected))
+            fills = [rig.inputs.fills[spec.name] for spec in rig.floats]
+            if allowance.hides_a_unit and all(map(_counts, fills)) and rig.is_whole(check, values):
+                allowance = Allowance.exact()
         warnings = check.doubts(values, allowance, KEY) if values.size == check.size else ()
         return Expectation(check.spec.name, expected, Tolerance(allowance.atol, allowance.rtol), check.region, warnings)
+
+
+def _counts(fill: Fill | None) -> bool:
+    """Whether it gives whole numbers of one sign, whose partial sums stay below their total."""
+    if fill and fill.kind == "constant":
+        return float(fill.value).is_integer()
+    return bool(fill and fill.kind == "integers" and fill.min is not None and fill.min >= 0)
 
 
 class _Rig:
@@ -76,7 +88,10 @@ class _Rig:
         self.reference, self.inputs, self.device, self.copies = reference, inputs, inputs.device, copies
         self.binaries = [compile_kernel(build, self.device.facts) for build in reference.builds]
         for launch, binary in zip(reference.launches, self.binaries, strict=True):
-            check_arguments(launch, binary, {name: ref.spec for name, ref in copies.items()})
+            try:
+                check_arguments(launch, binary, {name: ref.spec for name, ref in copies.items()})
+            except ConfigError as error:
+                raise ConfigError(f"verify.{error}") from None
         self.filled = [ref.spec for name, ref in copies.items() if inputs.fills.get(name)]
         self.floats = [spec for spec in self.filled if not spec.dtype.is_integer and spec.capacity >= FEW_OUTPUTS]
 
@@ -147,10 +162,13 @@ class _Rig:
                 moves.append(np.abs(self.sample(check, self.copies[check.spec.name]) - values))
         return np.nan_to_num(moves, posinf=0).max(axis=0)
 
-    def stays_whole(self, check: Check) -> bool:
-        """A mean that is whole by luck is not on other inputs."""
+    def is_whole(self, check: Check, values: np.ndarray) -> bool:
+        """Whether the results are whole on other inputs too, and so not by luck or through rounding."""
+        if not self.floats or not check.holds_whole(values, _FRACTION_BITS):
+            return False
         for spec in self.floats:
-            self.run(spec, spec.capacity // 2, 0, spec.capacity // 4)
-            if not check.holds_whole(self.sample(check, self.copies[check.spec.name])):
-                return False
+            for trial in range(10 if check.size < FEW_OUTPUTS else 1):
+                self.run(spec, spec.capacity // 2, trial, spec.capacity // (4 + trial))
+                if not check.holds_whole(self.sample(check, self.copies[check.spec.name]), _FRACTION_BITS):
+                    return False
         return True

@@ -29,7 +29,7 @@ class StoredReference:
         if inputs.is_exact_pass:
             return []
         key = f"verify.stored.{self.check.spec.name}"
-        values = self.check.fit(read_array(self.path, self.dataset, key), key)
+        values = self.check.fit(read_array(self.path, self.dataset, self.check.spec.shape, key), key)
         allowance = Allowance.given(self.check.tolerance)
         if self.check.needs_default:
             allowance = self.arithmetic.allowance_of_rounded(self.check.spec.dtype, np.abs(sample(values)), self.depth)

@@ -1,7 +1,7 @@
 """The two ways that a user gives NumPy a reference: expressions, and a Python function."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from keyword import iskeyword
@@ -60,10 +60,11 @@ class Function:
                     f"{self.key}: {self.function} takes `{name}`, which has no values before the launch. "
                     f"Return {{{name!r}: ...}} instead, or give it role inout if the kernel reads it."
                 )
-        return tuple(name for name in self.tensors if _parameter(name) in parameters)
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        return tuple(name for name in self.tensors if takes_all or _parameter(name) in parameters)
 
     def __call__(self, tensors: Arrays) -> Mapping[str, object]:
-        available = {name: partial(_itself, value) for name, value in self.values}
+        available: dict[str, Callable[[], object]] = {name: partial(_itself, value) for name, value in self.values}
         available |= {name: partial(_copy, tensors, name) for name in self.tensors}
         with np.errstate(all="ignore"):
             results = call_function(

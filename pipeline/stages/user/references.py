@@ -1,8 +1,7 @@
 """A user's `verify` section, planned into references."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -79,7 +78,9 @@ class _Planner:
         self.readable = [name for name, tensor in tensors.items() if tensor.fill or tensor.role in ("input", "inout")]
         self.inputs = [tensor.spec for tensor in tensors.values() if tensor.role in ("input", "inout")]
         workspace = (tensor.spec for tensor in tensors.values() if tensor.role == "workspace")
-        self.arithmetic = Arithmetic.of(self.inputs, workspace)
+        fills = [tensors[spec.name].fill for spec in self.inputs if not spec.dtype.is_integer]
+        is_regular = all(fill and fill.kind in ("constant", "sequential") for fill in fills)
+        self.arithmetic = Arithmetic.of(self.inputs, workspace, is_regular)
         for group in ("expect", "stored", "tolerance", "region"):
             for name in getattr(config.verify, group):
                 self._require_written(name, f"verify.{group}.{name}")
@@ -98,8 +99,8 @@ class _Planner:
         tensors = tuple(name for name in read if name in self.tensors)
         values = tuple((name, self.names[name]) for name in read if name in self.names and name not in tensors)
         formula = Expression(output, text, tensors, values, None if tensors else check.shape)
-        deep = self._is_deep([check], may_scan="cumsum" in str(text))
-        return ComputedReference("expect", formula, (check,), self.arithmetic, deep)
+        exact = self._exact_range([check], may_scan="cumsum" in str(text))
+        return ComputedReference("expect", formula, (check,), self.arithmetic, exact)
 
     def function(self, text: str) -> ComputedReference:
         key = "verify.function"
@@ -115,8 +116,8 @@ class _Planner:
         results = sum(self.tensors[name].role != "workspace" for name in outputs)
         formula = Function(path, function, version, tuple(self.readable), tuple(outputs), results == 1, values)
         checks = tuple(map(self._check, outputs))
-        deep = self._is_deep(checks[:results], may_scan=True)
-        return ComputedReference("function", formula, checks, self.arithmetic, deep, (path,))
+        exact = self._exact_range(checks[:results], may_scan=True)
+        return ComputedReference("function", formula, checks, self.arithmetic, exact, (path,))
 
     def stored(self, output: str) -> StoredReference:
         key, stored, check = f"verify.stored.{output}.path", self.config.verify.stored[output], self._check(output)
@@ -149,7 +150,7 @@ class _Planner:
         checks = tuple(self._check(name) for name in used if self.tensors[name].role in ("output", "inout"))
         if not checks:
             raise ConfigError(f"{key}.args: the reference kernel is given no output or inout tensor. Pass it one.")
-        return KernelReference(launches, checks, used, self.arithmetic, self._is_deep(checks, may_scan=False))
+        return KernelReference(launches, checks, used, self.arithmetic, self._exact_range(checks, may_scan=False))
 
     def _require_written(self, name: str, key: str) -> None:
         if name not in self.tensors:
@@ -161,23 +162,20 @@ class _Planner:
             )
 
     def _check(self, name: str) -> Check:
-        spec, tolerance = self.tensors[name].spec, None
-        if (given := self.config.verify.tolerance.get(name)) is not None:
-            for field, value in (("atol", given.atol), ("rtol", given.rtol)):
-                if not 0 <= value < math.inf:
-                    raise ConfigError(
-                        f"verify.tolerance.{name}.{field}: {value} bounds nothing. Use a finite 0 or more."
-                    )
-            tolerance = Tolerance(given.atol, given.rtol)
+        spec, given = self.tensors[name].spec, self.config.verify.tolerance.get(name)
+        tolerance = Tolerance(given.atol, given.rtol) if given else None
         return Check(spec, region(name, self.config, spec, self.names), tolerance)
 
-    def _is_deep(self, checks: tuple[Check, ...] | list[Check], may_scan: bool) -> bool:
-        """Whether an output may sum so many terms that its default tolerance could hide the loss of one."""
-        return any(
-            least_depth(self.inputs, check.spec.size) >= DEEP_SUM or (may_scan and max(check.shape) >= LONG_SCAN)
-            for check in checks
-            if check.needs_default
-        )
+    def _exact_range(self, checks: Sequence[Check], may_scan: bool) -> tuple[int, int] | None:
+        """Whole numbers to check on too, if an output sums so many terms that its tolerance could hide a lost one."""
+        for check in checks:
+            depth = least_depth(self.inputs, check.spec.size)
+            if may_scan and max(check.shape) >= LONG_SCAN:
+                depth = max(depth, *check.shape)
+            if check.needs_default and depth >= DEEP_SUM:
+                # Positive terms show every loss. Where their sum would outgrow the type, signed ones stay small.
+                return (1, 3) if 16 * depth < 2**check.spec.dtype.precision else (-8, 8)
+        return None
 
 
 def _tensors_in(arguments: tuple[Argument, ...]) -> Iterator[str]:

@@ -64,7 +64,8 @@ def value_or_text(value: Any, names: Names, key: str) -> Any:
         result = evaluate(value, names, key) if names_in(value, key) <= names.keys() else value
     except ConfigError:
         return value
-    return result if isinstance(result, int | float | complex) or value in names else value
+    is_choice = isinstance(result, str) and bool(names_in(value, key))  # a bare "text" keeps its quotes, for C++
+    return result if isinstance(result, int | float | complex) or is_choice else value
 
 
 def tensor_spec(name: str, tensor: TensorConfig, names: Names) -> TensorSpec:
