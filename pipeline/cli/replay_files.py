@@ -22,6 +22,7 @@ from pipeline.sweep.identity import SHIPPED, short_hash
 
 _OF_THAT_RUN_ONLY = ("output.path", "output.resume", "sweep", "device.ids")
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">]+)')
+_ABSOLUTE_OPTION = re.compile(r"^((?:-I|-isystem|-include|--include-path|--pre-include)?[= ]*)(/.*)")
 
 
 class Rebuilder:
@@ -48,7 +49,7 @@ class Rebuilder:
             mirror.write_sources(record.sources, resolved)
         except (OSError, ValueError) as error:
             raise ConfigError(f"{origin}: its sources cannot be rebuilt: {error}.") from None
-        replay = request_from_tree(map_paths(request, mirror.path_in_config), mirror.place("."), self._overrides)
+        replay = request_from_tree(mirror.moved(request), mirror.place("."), self._overrides)
         return replay.resolve(self._outside_data(record, replay.base, mirror))
 
     def _outside_data(self, record: CaseRecord, config: Config, mirror: "_Mirror") -> dict[str, Any]:
@@ -119,7 +120,16 @@ class _Mirror:
     def place(self, path: str | Path) -> Path:
         return self.root.joinpath(*self._original(path).parts[1:])
 
-    def path_in_config(self, path: str, key: str) -> str:
+    def moved(self, config: Tree) -> Tree:
+        for key in ("kernel.options", "verify.kernel.options"):
+            if isinstance(options := select(config, key), list):
+                config = assign(config, key, [_ABSOLUTE_OPTION.sub(self._moved_match, str(word)) for word in options])
+        return map_paths(config, self._moved_path)
+
+    def _moved_match(self, match: re.Match[str]) -> str:
+        return f"{match[1]}{self.place(match[2])}"
+
+    def _moved_path(self, path: str, key: str) -> str:
         if path.startswith("${"):
             return path
         return os.path.relpath(self.place(os.path.expanduser(path)), self.place("."))  # noqa: PTH111
@@ -134,16 +144,23 @@ class _Mirror:
             for kernels in (path.removesuffix(tail) for tail in shipped.values() if path.endswith(f"/kernels/{tail}")):
                 places |= {name: self.place(Path(kernels, tail)) for name, tail in shipped.items()}
 
+        texts = {place: sources[name] for name, place in places.items()}
+
         def moved_include(match: re.Match[str]) -> str:
-            place = self.place(match[2])
-            return f"{match[1]}{place}" if place in places.values() else match[0]
+            return self._moved_match(match) if self.place(match[2]) in texts else match[0]
 
         for folder in (".", *(path for key, path in configured.items() if "include_dirs" in key)):
             self.place(folder).mkdir(parents=True, exist_ok=True)
-        for name, place in places.items():
+        for place, text in texts.items():
             if not place.is_file():
                 place.parent.mkdir(parents=True, exist_ok=True)
-                place.write_text(_ABSOLUTE_INCLUDE.sub(moved_include, sources[name]), "utf-8", "replace")
+                place.write_text(_ABSOLUTE_INCLUDE.sub(moved_include, text), "utf-8", "replace")
+        # A source that was reached through a linked folder is recorded under its real one.
+        for named in (self.place(path) for key, path in configured.items() if key.endswith("source")):
+            real = [place for place in texts if place.name == named.name]
+            if len(real) == 1 and not os.path.lexists(named.parent):
+                named.parent.parent.mkdir(parents=True, exist_ok=True)
+                named.parent.symlink_to(real[0].parent)
 
 
 def _with_environment_pinned(request: Any, resolved: Any) -> Any:

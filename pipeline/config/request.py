@@ -69,6 +69,7 @@ class Request:
         self._choices, self._values = self._split(fixed)
 
         self.typed_keys = {*swept, *fixed}
+        self._typed_groups = self._choices | self._split({key: item.value.probes[0] for key, item in swept.items()})[0]
         own = self._own_sweep(swept)
         is_multirun = multirun or next(
             (mode for mode in (hydra.is_multirun, own.is_multirun) if mode is not None), None
@@ -101,6 +102,10 @@ class Request:
         tree = composition.tree
         for key, value in values.items():
             tree = self._assign(tree, key, value, composition.experiment)
+        parents = tuple(f"{key}." for key in values if key not in self.typed_keys)
+        for key, value in self._values.items():
+            if key.startswith(parents) and value is not ABSENT:  # a file's swept mapping must not undo a typed key
+                tree = self._assign(tree, key, value, composition.experiment)
         tree = _with_short_forms_expanded(tree)
         resolved = normalised(interpolate(tree, self._now))
         return Resolved(build_config(resolved, composition.experiment.folder), resolved, tree, composition.choices)
@@ -133,7 +138,7 @@ class Request:
         if key in self.typed_keys:
             return True
         group = key.split(".")[0]
-        by_group = self._groups.compose({group: self._choices[group]}, None) if group in self._choices else {}
+        by_group = self._groups.compose({group: self._typed_groups[group]}, None) if group in self._typed_groups else {}
         return key in leaves(by_group) or any(key in leaves(value, name) for name, value in self._values.items())
 
     def _compose(self, chosen: dict[str, str]) -> _Composition:
@@ -157,6 +162,8 @@ class Request:
                         f"its own. Set the keys under {group} one by one."
                     )
             tree = {key: value for key, value in tree.items() if key not in _GEMM_SECTIONS}
+            if self._groups.config_dirs:
+                tree = merge(tree, self._groups.compose(choices, None))
         tree = merge(tree, experiment.tree)
         # Composing is slow, and a shipped group sets only the section of its own name.
         if chosen and (experiment.is_complete or self._groups.config_dirs or chosen.keys() & experiment.tree.keys()):

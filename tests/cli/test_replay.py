@@ -117,14 +117,23 @@ def test_no_recorded_path_is_written_outside_the_temporary_folder(recorded, reco
     assert len(list(tmp_path.glob("scratch/**/*.cuh"))) == 3
 
 
-def test_a_shipped_example_is_rebuilt_from_its_recorded_text(recorded, record, tmp_path):
-    config = "kernel: {source: ../../kernels/examples/a.cu, entry: a}\nstages: [{_target_: a.b}]"
-    sources = {"kernelbed:examples/a.cu": "as it was"}
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("../../kernels/examples/a.cu", "kernelbed:examples/a.cu"),
+        ("/abs/a.cu", "../../../abs/a.cu"),
+        ("link/a.cu", "../real/a.cu"),
+    ],
+)
+def test_a_source_is_rebuilt_where_the_config_looks_for_it(recorded, record, tmp_path, path, name):
+    config = f"kernel: {{source: {path}, entry: a, options: [-I/old/conf/include]}}\nstages: [{{_target_: a.b}}]"
+    sources = {name: "as it was"}
     shipped = replace(
         record, config=config, request=config, sources=sources, provenance={"folder": "/old/conf/experiment"}
     )
     rebuilt = rebuild(recorded, shipped, tmp_path / "scratch")
     assert (rebuilt.folder / rebuilt.kernel.source).read_text() == "as it was"
+    assert rebuilt.kernel.options == [f"-I{rebuilt.folder.parent}/include"]
 
 
 @pytest.mark.parametrize(

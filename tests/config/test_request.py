@@ -250,6 +250,18 @@ def test_a_files_sweep_runs_with_multirun_and_gives_way_to_the_command_line(writ
     }
 
 
+def test_a_files_sweep_gives_way_to_a_swept_group_and_to_a_key_inside_it(write):
+    file = write(SWEPT + "      tensors.A.init: [{kind: uniform, max: 1}]")
+    request = load_request(file, ["init=normal,integers", "tensors.A.init.max=7"], multirun=True)
+    assert (request.base.init.kind, request.base.tensors["A"].init.max) == ("normal", 7)
+
+
+def test_a_file_with_its_own_kernel_takes_a_problem_from_a_group(write):
+    write("rows: 5", "conf/problem/small.yaml")
+    file = write(OWN_KERNEL + "defaults: [{problem: small}]")
+    assert load_request(file, config_dirs=["conf"]).base.problem == {"rows": 5, "size": 100, "a": 2.5}
+
+
 def test_a_config_dir_adds_options_and_experiments(write, tmp_path):
     write(SWEPT, "my conf/experiment/mine.yaml")
     write("samples: 3", "my conf/timing/quick.yaml")
