@@ -19,7 +19,7 @@ from pipeline.results.reader import open_results
 
 HERE = Path(__file__).resolve().parent
 EXPERIMENT = HERE / "sweeps.yaml"
-CACHES = ("KERNELBED_CACHE", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR")
+CACHES = ("KERNELBED_CACHE", "CUDA_CACHE_PATH")
 
 Times = dict[tuple[int, ...], float]  # milliseconds, by variant
 
@@ -27,7 +27,6 @@ Times = dict[tuple[int, ...], float]  # milliseconds, by variant
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--backend", choices=("nvcuda", "cupy"), default="nvcuda", help="Kernel Tuner's")
     parser.add_argument("--alone", action="store_true", help="run only kernelbed")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to leave both sides' results")
     options = parser.parse_args()
@@ -39,8 +38,8 @@ def main() -> int:
         report("kernelbed", our_seconds, ours)
         if options.alone:
             return 0
-        their_seconds, theirs = run_kernel_tuner(request, options.backend, folder)
-    report(f"Kernel Tuner ({options.backend})", their_seconds, theirs)
+        their_seconds, theirs = run_kernel_tuner(request, folder)
+    report("Kernel Tuner", their_seconds, theirs)
     if ours.keys() != theirs.keys():
         print(f"No ratio: {len(ours.keys() ^ theirs.keys())} variants passed on one side only.")
         return 1
@@ -58,7 +57,7 @@ def run_kernelbed(request: Request, overrides: list[str], folder: Path) -> tuple
     return seconds, {tuple(int(row[key]) for key in keys): float(row["time_ms"]) for row in rows}
 
 
-def run_kernel_tuner(request: Request, backend: str, folder: Path) -> tuple[float, Times]:
+def run_kernel_tuner(request: Request, folder: Path) -> tuple[float, Times]:
     config = request.base
     swept = {axis.key: list(axis.values) for axis in request.axes}
     job = {
@@ -68,7 +67,6 @@ def run_kernel_tuner(request: Request, backend: str, folder: Path) -> tuple[floa
         "params": {name: swept.get(f"kernel.params.{name}", [value]) for name, value in config.kernel.params.items()},
         "constraints": config.sweep.constraints,
         "samples": config.timing.samples,
-        "backend": backend,
     }
     job_file, output = folder / "kernel_tuner_job.json", folder / "kernel_tuner.json"
     job_file.write_text(json.dumps(job))

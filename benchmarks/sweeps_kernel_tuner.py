@@ -25,7 +25,7 @@ def main(job_file: Path, output: Path) -> None:
         answer=[None, None, None, None, None, a @ b],
         atol=1e-2,
         iterations=job["samples"],
-        lang=job["backend"],
+        lang="nvcuda",
         quiet=True,
     )
     output.write_text(json.dumps(results, default=lambda value: np.asarray(value).tolist()))

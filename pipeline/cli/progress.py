@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from pipeline.cli.layout import print_text
+from pipeline.cli.main import exit_status
 from pipeline.errors import Status
 from pipeline.sweep.observer import Entry, Observer
 from pipeline.sweep.run import run_cases, run_sweep
@@ -50,8 +51,7 @@ def _report(run: Callable[[Observer], Path]) -> tuple[int, Path]:
     finally:
         reporter.close()
     _print_closing(console, reporter, path)
-    statuses = {entry.status for entry in reporter.entries.values()}
-    return int(any(status.failed for status in statuses) or not any(status.ran for status in statuses)), path
+    return exit_status([entry.status for entry in reporter.entries.values()]), path
 
 
 class _Reporter(Observer):
