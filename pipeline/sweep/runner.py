@@ -33,6 +33,10 @@ WATCH_INTERVAL_S = 0.05
 class _Waiting:
     case: "Planned"
     binaries: "dict[Build, Future[Binary]]"
+    helpers: "list[Future[Binary]]"  # the worker finds these in the cache
+
+    def is_compiled(self) -> bool:
+        return all(future.done() for future in (*self.binaries.values(), *self.helpers))
 
 
 class Runner:
@@ -103,11 +107,9 @@ class Runner:
 
     def _start_compiling(self, case: "Planned") -> _Waiting:
         if isinstance(case.plan, Outcome | ConfigError):
-            return _Waiting(case, {})
+            return _Waiting(case, {}, [])
         binaries = {build: self._compile(build, case.devices[0], files) for build, files in case.inputs.builds.items()}
-        for build in case.plan.helper_builds:  # the worker finds these in the cache
-            self._compile(build, case.devices[0])
-        return _Waiting(case, binaries)
+        return _Waiting(case, binaries, [self._compile(build, case.devices[0]) for build in case.plan.helper_builds])
 
     def _compile(self, build: "Build", facts: "DeviceFacts", files: dict[Path, str] | None = None) -> "Future[Binary]":
         from pipeline.device.compiler import compile_kernel
@@ -127,7 +129,7 @@ class Runner:
             self._bell_rope.write(b"!")
 
     def _feed(self, ahead: deque[_Waiting], blob_folder: Path) -> None:
-        while ahead and all(future.done() for future in ahead[0].binaries.values()):
+        while ahead and ahead[0].is_compiled():
             case = ahead[0].case
             facts = min(case.devices, key=self._load)
             if self._load(facts) >= ORDERS_PER_WORKER:
