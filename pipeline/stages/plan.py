@@ -52,7 +52,9 @@ class Plan:
 
     @property
     def python_files(self) -> tuple[Path, ...]:
-        return self._files("function", "python_files")
+        modules = (str(stage.get("_target_")).replace(":", ".").split(".")[0] for stage in self.config.stages)
+        beside = [self.config.folder / f"{module}.py" for module in dict.fromkeys(modules) if module != "pipeline"]
+        return (*self._files("function", "python_files"), *filter(Path.is_file, beside))
 
     @property
     def data_files(self) -> tuple[Path, ...]:
