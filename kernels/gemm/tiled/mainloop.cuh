@@ -135,7 +135,8 @@ class Mainloop {
 
   static __device__ Position place_warp() {
     const int warp = threadIdx.x / 32;
-    return {0, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN, kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
+    return {0, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN,
+            kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
   }
 };
 

@@ -73,7 +73,9 @@ struct SimtTile {
   alignas(16) unsigned char data[sizeof(Word) * (kRows * kDepth / Instruction::kK + kSkew * kRunsPerLine)];
 
   // `step` is kept apart to be a constant offset. In a skewed tile, `at` must start a run.
-  __device__ unsigned char* locate(Place at, Place step) { return data + offset(at.row, at.k) + offset(step.row, step.k); }
+  __device__ unsigned char* locate(Place at, Place step) {
+    return data + offset(at.row, at.k) + offset(step.row, step.k);
+  }
 
   static __device__ int offset(int row, unsigned k) {
     return sizeof(Word) * (k / Instruction::kK * kRows + k / kRun * kSkew + row);
@@ -83,7 +85,8 @@ struct SimtTile {
   static __device__ void store(void* first, const Run& run) {
     Packed<Word, kWidth> converted;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) (kAlongK ? static_cast<Word*>(first)[i * kRows] : converted.units[i]) = Instruction::word(run, i);
+    for (int i = 0; i < kWidth; ++i)
+      (kAlongK ? static_cast<Word*>(first)[i * kRows] : converted.units[i]) = Instruction::word(run, i);
     if constexpr (!kAlongK) converted.store(first);
   }
 };
@@ -98,7 +101,8 @@ class SimtWarp {
   static constexpr int kRows = Own::kM / kLanesM, kColumns = Own::kN / kLanesN;
   static constexpr int kGroupM = greatest_common_divisor(kRows, 16 / sizeof(Word));
   static constexpr int kGroupN = greatest_common_divisor(kColumns, 16 / sizeof(Word));
-  static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 && Own::kK % (16 / sizeof(Word) * Instruction::kK) == 0);
+  static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 &&
+                Own::kK % (16 / sizeof(Word) * Instruction::kK) == 0);
 
  public:
   using A = A_;
@@ -138,7 +142,8 @@ class SimtWarp {
     }
   }
 
-  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes fastest.
+  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes
+  // fastest.
   template <Major kMajor, class Visit>
   __device__ void for_each_run(Visit visit) const {
     constexpr bool kAlongN = kMajor == Major::row;
@@ -148,7 +153,8 @@ class SimtWarp {
       for (int j = 0; j < kColumns; j += kAlongN ? kGroupN : 1) {
         Sums<Accumulator, kAlongN ? kGroupN : kGroupM> run;
 #pragma unroll
-        for (int e = 0; e < run.kSize; ++e) run.values[e] = convert<Accumulator>(kAlongN ? sums_[i][j + e] : sums_[i + e][j]);
+        for (int e = 0; e < run.kSize; ++e)
+          run.values[e] = convert<Accumulator>(kAlongN ? sums_[i][j + e] : sums_[i + e][j]);
         visit(row_of(i), column_of(j), run);
       }
     }

@@ -25,7 +25,8 @@ struct TensorOpTile {
 
   // The permutation repeats every 8 lines and every kPermuted chunks, so most of `step` is a plain offset.
   __device__ unsigned char* locate(Place at, Place step) {
-    const unsigned lines = kByLdmatrix ? line_of(step) % 8 : 0, bytes = kByLdmatrix ? byte_of(step) % (16 * kPermuted) : 0;
+    const unsigned lines = kByLdmatrix ? line_of(step) % 8 : 0,
+                   bytes = kByLdmatrix ? byte_of(step) % (16 * kPermuted) : 0;
     const unsigned line = line_of(at) + lines, byte = byte_of(at) + bytes;
     unsigned char* const near = data + int(line * kLineBytes + (byte ^ line / (8 / kPermuted) % kPermuted * 16));
     return near + int((line_of(step) - lines) * kLineBytes + byte_of(step) - bytes);
@@ -69,7 +70,9 @@ struct MetadataTile {
 
   alignas(16) u16 data[kRows * kDepth];
 
-  __device__ u16* locate(Place at, Place step) { return data + (at.row * kDepth + at.k) + (step.row * kDepth + step.k); }
+  __device__ u16* locate(Place at, Place step) {
+    return data + (at.row * kDepth + at.k) + (step.row * kDepth + step.k);
+  }
 
   static __device__ void store(u16* first, const Packed<u16, kRun>& run) {
     // Beyond A's edge the words read as zero, which is no valid pattern.
@@ -118,7 +121,8 @@ class TensorOpWarp {
   static __device__ Fragments load(Stage& stage, int row, int column, int k, int step) {
     Fragments fragments;
     const int ahead = step * Instruction::kK;
-    stage.a.template load<kHigh, Instruction::kWordsA / kHigh>(fragments.a, {row, k / kCompression}, ahead / kCompression);
+    stage.a.template load<kHigh, Instruction::kWordsA / kHigh>(fragments.a, {row, k / kCompression},
+                                                               ahead / kCompression);
     stage.b.template load<1, Instruction::kWordsB>(fragments.b, {column, k}, ahead);
     if constexpr (kSparse) {
 #pragma unroll
@@ -148,7 +152,8 @@ class TensorOpWarp {
     }
   }
 
-  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes fastest.
+  // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes
+  // fastest.
   template <Major kMajor, class Visit>
   __device__ void for_each_run(Visit visit) const {
     const int row = threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;

@@ -51,7 +51,8 @@ class TileLoader {
     if constexpr (kAsync) {
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
-        if (i * kParts / kRuns == part && in_tile(i)) copies.start(tile.locate(own_, step_to(i)), address(step_to(i)), count(i) > 0);
+        if (i * kParts / kRuns == part && in_tile(i))
+          copies.start(tile.locate(own_, step_to(i)), address(step_to(i)), count(i) > 0);
       }
     }
   }
@@ -72,10 +73,14 @@ class TileLoader {
   }
 
  private:
-  static __device__ constexpr Place place(int line, int run) { return kAlongK ? Place{line, run * kRun} : Place{run * kRun, line}; }
+  static __device__ constexpr Place place(int line, int run) {
+    return kAlongK ? Place{line, run * kRun} : Place{run * kRun, line};
+  }
 
   // From this thread's first run to its i-th.
-  static __device__ constexpr Place step_to(int i) { return place(i / kRunsPerPass * kLinesPerPass, i % kRunsPerPass * kThreadsPerLine); }
+  static __device__ constexpr Place step_to(int i) {
+    return place(i / kRunsPerPass * kLinesPerPass, i % kRunsPerPass * kThreadsPerLine);
+  }
 
   __device__ bool in_tile(int i) const {
     return kLines % kLinesPerPass == 0 || (kAlongK ? own_.row + step_to(i).row : own_.k + step_to(i).k) < kLines;
@@ -88,7 +93,9 @@ class TileLoader {
     return Source::kVectorized ? kRun : kAlongK ? left_.k - step.k : left_.row - step.row;
   }
 
-  __device__ const char* address(Place step) const { return cursor_ + source_.bytes(source_.offset(0, step.row, step.k)); }
+  __device__ const char* address(Place step) const {
+    return cursor_ + source_.bytes(source_.offset(0, step.row, step.k));
+  }
 
   __device__ void fetch() {
 #pragma unroll

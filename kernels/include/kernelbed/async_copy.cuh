@@ -50,14 +50,13 @@ class AsyncCopies {
  public:
   // Copies 16 aligned bytes. Unless `inside`, it writes zeros and reads nothing.
   __device__ void start(void* shared, const void* global, bool inside) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))),
-                 "l"(global), "r"(inside ? 16 : 0));
+    asm volatile(
+        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))),
+        "l"(global), "r"(inside ? 16 : 0));
   }
 
   // Closes the group of copies started since the last commit.
-  __device__ void commit() {
-    asm volatile("cp.async.commit_group;");
-  }
+  __device__ void commit() { asm volatile("cp.async.commit_group;"); }
 
   // Returns when all but the newest kPending groups have landed.
   template <int kPending>

@@ -2,8 +2,8 @@
 //
 // A fragment is a grid of blocks, each 8 rows by 4 words of k, and a lane holds one word of every block: that at row
 // lane / 4 and place lane % 4. A word is 32 bits of packed elements, or one f64. Registers take the blocks downwards
-// first, and B counts its columns as rows. Of each 8 x 8 block of sums, a lane holds row lane / 4 at the two columns from
-// 2 * (lane % 4).
+// first, and B counts its columns as rows. Of each 8 x 8 block of sums, a lane holds row lane / 4 at the two columns
+// from 2 * (lane % 4).
 #pragma once
 
 #include <kernelbed/packed.cuh>
@@ -34,9 +34,9 @@ struct MmaShape {
   }
 };
 
-// multiply_add(sums, a, b) adds an M x K by K x 8 product to the sums. With Sparse, A is 2:4 and holds K / 2 columns, and
-// there is a fourth argument. Lanes 4r and 4r + 1 give in it the metadata of the first and second 16 of k: that of row r
-// in its low half, and of row r + 8 in its high half.
+// multiply_add(sums, a, b) adds an M x K by K x 8 product to the sums. With Sparse, A is 2:4 and holds K / 2 columns,
+// and there is a fourth argument. Lanes 4r and 4r + 1 give in it the metadata of the first and second 16 of k: that of
+// row r in its low half, and of row r + 8 in its high half.
 template <class A, class B, class Accumulator, int M, int K, Product kProduct = Product::multiply, bool Sparse = false>
 struct Mma;
 

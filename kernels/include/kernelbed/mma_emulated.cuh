@@ -45,8 +45,11 @@ struct Mma : MmaShape<A, Accumulator, M, K, Sparse> {
       }
     } else {
       for (int kept = 0; kept < (Sparse ? K / 2 : K); ++kept) {
-        const int k = Sparse ? kept / 2 * 4 + (lanes[row % 8 * 4 + kept / 8].metadata >> (row / 8 * 16 + kept % 8 * 2) & 3) : kept;
-        sum += convert<Wide>(a_word(kept / kPerWord).get(kept % kPerWord)) * convert<Wide>(b_word(k / kPerWord).get(k % kPerWord));
+        const int k = Sparse
+                          ? kept / 2 * 4 + (lanes[row % 8 * 4 + kept / 8].metadata >> (row / 8 * 16 + kept % 8 * 2) & 3)
+                          : kept;
+        sum += convert<Wide>(a_word(kept / kPerWord).get(kept % kPerWord)) *
+               convert<Wide>(b_word(k / kPerWord).get(k % kPerWord));
       }
     }
     return sum;

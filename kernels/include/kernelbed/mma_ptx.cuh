@@ -43,7 +43,8 @@ namespace kb {
 #define KB_BINARY_MMA(M, K, operands)                                                \
   KB_DEFINE_MMA(b1, b1, s32, M, K, operands, exclusive_or, false, "mma", ".xor.popc") \
   KB_DEFINE_MMA(b1, b1, s32, M, K, operands, both, false, "mma", ".and.popc")
-#define KB_SPARSE_MMA(A, C, operands) KB_DEFINE_MMA(A, A, C, 16, 32, operands, multiply, true, "mma.sp::ordered_metadata", "")
+#define KB_SPARSE_MMA(A, C, operands) \
+  KB_DEFINE_MMA(A, A, C, 16, 32, operands, multiply, true, "mma.sp::ordered_metadata", "")
 
 KB_MMA(f16, f16, f32, 16, 8, 4_2_1)
 KB_MMA(f16, f16, f32, 16, 16, 4_4_2)

@@ -274,3 +274,35 @@ def test_small_problems_share_one_build_whatever_their_size_and_layout():
 def test_a_shape_that_cannot_work_is_refused_with_its_rule(family, types, params, error, words):
     with pytest.raises(error, match=words):
         family.plan(gemm(types, (64, 64, 64)), host_facts("sm_86"), params)
+
+
+def random_case(seed):
+    """Any tiling that keeps the rules, with sizes that are whole vectors or not."""
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    family = pick(simt, sliced_k, multistage, multistage, sparse_mma)
+    inputs = pick("f16", "bf16") if family is sparse_mma else pick("f16", "tf32", "f64", "s8", "u4")
+    sums = {"f64": "f64", "s8": "s32", "u4": "s32"}.get(inputs, "f32")
+    grain = pick(16, 32, 32) if family is sparse_mma else pick(1, 32, 32)
+    shape = [int(grain * random.integers(1, 300 // grain)) for _ in "mnk"]
+    layouts = "".join(pick("r", "c") for _ in "abcd")
+    types = f"{inputs} {inputs} {sums} {sums} {sums}"
+    problem = gemm(types, shape, layouts, pick(0, 0, 32, 3), pick(1, 2), family is sparse_mma, beta=pick(0, 2))
+    warp_m, warp_n, k = pick(16, 32, 48), pick(8, 24, 32), pick(1, 2, 3) * max(8, 256 // DTYPES[inputs].bits)
+    params = {"warp_m": warp_m, "warp_n": warp_n, "tile_m": pick(1, 2, 3) * warp_m, "tile_n": pick(1, 2) * warp_n}
+    if family is sliced_k:
+        params |= {"warp_k": k, "slices": pick(1, 2)}
+    else:
+        k = 2 * k if family is sparse_mma else k
+        params |= {"tile_k": min(k, 48) if family is simt else k, "stages": pick(2, 3), "split_k": pick(1, 1, 3)}
+    return family, problem, params | {"vectorize": True}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(60))
+def test_random_tilings_give_the_product_on_a_gpu(gpu, seed):
+    family, problem, params = random_case(seed)
+    check(gpu, family, problem, **params)
