@@ -1,4 +1,5 @@
-// Compares a computed tensor of type T with an expected one of type E, by the rule in pipeline/ops/tolerance.py.
+// Compares a computed tensor of type T with an expected one of type E.
+#include "judge.cuh"
 #include "memory.cuh"
 #include "walk.cuh"
 
@@ -6,13 +7,6 @@ namespace kb {
 
 constexpr int kFirstMismatches = 10;
 constexpr int kMapCells = 32;
-
-struct Rule {
-  f64 atol, rtol;
-  const f32* slack;  // laid out like the expected tensor
-  u64 poison;
-  int has_poison, poison_fails;
-};
 
 // Of the tensor, slowest axis first. Only the second pass, over a tensor that failed, is given one.
 struct Shape {
@@ -27,55 +21,6 @@ struct Report {
   u64 first[kFirstMismatches];
   u64 lowest[kMaxAxes], highest[kMaxAxes];
   u64 map[kMapCells][kMapCells];
-};
-
-template <class T, class E>
-struct Judge {
-  using Number = typename Traits<T>::Number;
-
-  const Rule& rule;
-  f64 max_abs_error = 0, max_rel_error = 0;
-
-  __device__ bool passes(u64 computed_bits, u64 expected_bits, Index expected_offset) {
-    if constexpr (!Traits<T>::kIsInteger) {
-      if (rule.poison_fails && Encoding<T>(computed_bits) == Encoding<T>(rule.poison)) return fail_without_measure();
-    }
-    if (is_same<T, E> && computed_bits == expected_bits) return true;
-    const E expected = from_bits<E>(expected_bits);
-    const Number computed = from_bits<T>(computed_bits), rounded = convert<T>(expected);
-    if (computed == rounded) return true;
-    if (computed != computed || rounded != rounded) {
-      return (computed != computed && rounded != rounded) || fail_without_measure();
-    }
-
-    const f64 error = distance(computed, rounded), magnitude = fabs(f64(rounded));
-    max_abs_error = error > max_abs_error ? error : max_abs_error;
-    if (error > max_rel_error * magnitude && magnitude > 0) max_rel_error = error / magnitude;
-
-    const f64 centre = convert<f64>(expected);
-    f64 allowance = rule.atol + rule.rtol * fabs(centre);  // NaN, or infinite, where infinity is expected
-    if (rule.slack) allowance += rule.slack[expected_offset];
-    if constexpr (is_same<T, E> || (Traits<E>::kIsInteger && Traits<T>::kPrecision > 53)) {
-      return error <= allowance && error < infinity();
-    } else {
-      if (Traits<T>::kIsInteger && Traits<E>::kIsInteger) allowance = floor(allowance);
-      return allowance > 0 && fabs(centre) < infinity() && Number(convert<T>(centre - allowance)) <= computed &&
-             computed <= Number(convert<T>(centre + allowance));
-    }
-  }
-
- private:
-  __device__ static f64 infinity() { return bit_cast<f64>(0x7ffull << 52); }
-
-  __device__ static f64 distance(Number a, Number b) {
-    if constexpr (Traits<T>::kIsInteger) return f64(a > b ? u64(a) - u64(b) : u64(b) - u64(a));
-    else return fabs(f64(a) - f64(b));
-  }
-
-  __device__ bool fail_without_measure() {
-    max_abs_error = max_rel_error = infinity();
-    return false;
-  }
 };
 
 __device__ inline void raise_to(u64* most, u64 value) {
@@ -108,8 +53,9 @@ __device__ inline void record_mismatch(Report* report, const Shape& shape, Index
 
 // A run is 16 bytes of the wider type.
 template <class T, class E>
-__global__ void compare(Report* report, const u8* computed, const u8* expected, const __grid_constant__ Walk walk,
-                        const __grid_constant__ Rule rule, const __grid_constant__ Shape shape) {
+__global__ void __launch_bounds__(256, 4)
+    compare(Report* report, const u8* computed, const u8* expected, const __grid_constant__ Walk walk,
+            const __grid_constant__ Rule rule, const __grid_constant__ Shape shape) {
   using ComputedPart = typename Traits<T>::Part;
   using ExpectedPart = typename Traits<E>::Part;
   constexpr int kParts = Traits<T>::kIsComplex ? 2 : 1;
@@ -138,7 +84,8 @@ __global__ void compare(Report* report, const u8* computed, const u8* expected, 
         } else {
 #pragma unroll
           for (int slot = 0; slot < kElements * kParts; ++slot) {
-            all_pass &= judge.passes(ours.get(slot), theirs.get(slot), there + slot / kParts);
+            if constexpr (is_same<T, E>) all_pass &= judge.surely_passes(ours.get(slot), theirs.get(slot));
+            else all_pass &= judge.passes(ours.get(slot), theirs.get(slot), there + slot / kParts);
           }
         }
         if (all_pass) return;
@@ -164,8 +111,8 @@ __global__ void compare(Report* report, const u8* computed, const u8* expected, 
 
   reduce_add(&report->mismatches, mismatches);
   reduce_add(&report->unwritten, unwritten);
-  reduce_max(&report->max_abs_error, to_bits(judge.max_abs_error));
-  reduce_max(&report->max_rel_error, to_bits(judge.max_rel_error));
+  reduce_max(&report->max_abs_error, to_bits(f64(judge.max_abs_error)));
+  reduce_max(&report->max_rel_error, to_bits(f64(judge.max_rel_error)));
 }
 
 }  // namespace kb

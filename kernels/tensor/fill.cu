@@ -13,10 +13,17 @@ __global__ void fill(u8* tensor, const __grid_constant__ Walk walk, const __grid
   const Values<T> values{recipe};
   const WalkAxis& along = walk.along;
 
+  // The common fills of a contiguous tensor are bound by arithmetic, so each has a loop with nothing else in it.
   Index done = 0;
-  if (walk.rank == 1 && along.is_dense(0) && Block::is_aligned(tensor, 0)) {
+  const auto stream = [&](Recipe::Kind kind) {
     done = along.length / kElements;
-    for_each_index(0, done, [&](Index number) { values.block(number).store(tensor, number * Values<T>::kCount); });
+    for_each_index(0, done, [&](Index number) {
+      values.drawn(number, kind, false).store(tensor + number * (Block::kBits / 8), 0);
+    });
+  };
+  if (walk.rank == 1 && along.is_dense(0) && Block::is_aligned(tensor, 0) && !values.is_thinned() && !recipe.grain) {
+    if (recipe.kind == Recipe::kUniform) stream(Recipe::kUniform);
+    if (recipe.kind == Recipe::kNormal) stream(Recipe::kNormal);
   }
 
   for_each_index(done, walk.items, [&](Index item) {

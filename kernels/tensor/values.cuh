@@ -68,20 +68,23 @@ struct Values {
 #pragma unroll
       for (int slot = 0; slot < kCount; slot += kParts) result.put(slot, recipe.base);
     } else if (recipe.kind == Recipe::kUniform || recipe.kind == Recipe::kNormal) {
-      result = drawn(philox(recipe.key, number, Recipe::kBlocks));
+      result = drawn(number, recipe.kind, recipe.grain != 0);
     } else {
 #pragma unroll 1
-      for (int slot = 0; slot < kCount; ++slot) result.put(slot, part((number * kCount + slot) / kParts, slot % kParts));
+      for (int slot = 0; slot < kCount; ++slot) {
+        result.put(slot, part((number * kCount + slot) / kParts, slot % kParts));
+      }
     }
-    return recipe.keep_below >> 32 ? result : thinned(result, number);
+    return is_thinned() ? thinned(result, number) : result;
   }
 
- private:
-  __device__ Block drawn(const RandomBits& random) const {
+  // A uniform or normal block, before any thinning.
+  __device__ __forceinline__ Block drawn(Index number, Recipe::Kind kind, bool has_grain) const {
+    const RandomBits random = philox(recipe.key, number, Recipe::kBlocks);
     Real values[kCount];
-    if (recipe.kind == Recipe::kUniform) draw_uniform(random, values);
+    if (kind == Recipe::kUniform) draw_uniform(random, values);
     else draw_normal(random, values);
-    if (recipe.grain != 0) {
+    if (has_grain) {
 #pragma unroll
       for (Real& value : values) value = Real(rint(value * recipe.per_grain) * recipe.grain);
     }
@@ -91,6 +94,9 @@ struct Values {
     return result;
   }
 
+  __device__ bool is_thinned() const { return recipe.keep_below >> 32 == 0; }
+
+ private:
   __device__ Real stretched(Real value) const { return product(value, Real(recipe.factor)) + Real(recipe.offset); }
 
   __device__ void draw_uniform(const RandomBits& random, Real (&values)[kCount]) const {
@@ -101,7 +107,7 @@ struct Values {
       if constexpr (kCount == 8) value = stretched(Real(s16(random.words[slot / 2] >> slot % 2 * 16)));
       else if constexpr (kCount == 4) value = stretched(Real(s32(random.words[slot])));
       else value = stretched(Real(s64(random.wide(slot))));
-      value = value < low ? low : value;
+      value = value < low ? low : value;  // not fmin and fmax, whose choice between 0 and -0 varies
       values[slot] = value > high ? high : value;
     }
   }
@@ -135,9 +141,11 @@ struct Values {
     }
     if (which == 1) return 0;
     if (recipe.kind == Recipe::kCounting) return (recipe.base + recipe.span * index) & low_bits(bits_of<Part>);
-    if (recipe.kind == Recipe::kLinear) return to_bits(convert<Part>(product(f64(index), recipe.factor) + recipe.offset));
-    const u64 within = index % recipe.period;
-    return within % recipe.diagonal_step == 0 && within / recipe.diagonal_step < recipe.diagonal_length ? recipe.base : 0;
+    if (recipe.kind == Recipe::kIdentity) {
+      const u64 within = index % recipe.period, steps = within / recipe.diagonal_step;
+      return within == steps * recipe.diagonal_step && steps < recipe.diagonal_length ? recipe.base : 0;
+    }
+    return to_bits(convert<Part>(product(f64(index), recipe.factor) + recipe.offset));
   }
 
   // Each digit of a random fraction, in base `span`, picks one of the nibbles listed in `base`.

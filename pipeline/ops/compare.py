@@ -87,7 +87,7 @@ def compare(
         return launch_for_report(device, build, walk.items, report.itemsize // 8, *arguments).view(report)[0]
 
     count = prod(stop - start for start, stop in region) if region else spec.size
-    totals = run("unindexed", (), _SHORT_REPORT).item()
+    totals: tuple[int, float, float, int] = run("unindexed", (), _SHORT_REPORT).item()
     if not totals[0]:
         return Comparison(count, *totals)
 

@@ -16,6 +16,7 @@ from pipeline.tensor.ref import TensorRef
 
 _THREADS = 256
 _ITEMS_PER_THREAD = 4  # at least, so that a small tensor starts few threads
+_MOST_ITEMS = 32
 _REPORT_BYTES = 16384
 
 
@@ -49,7 +50,7 @@ def launch(device: Device, build: Build, items: int, *arguments: bytes) -> None:
         known = kernels[build] = binary, device.load(binary).resident_blocks(_THREADS, 0)
     binary, resident = known
     warps = -(-items // (32 * _ITEMS_PER_THREAD))
-    blocks = min(resident, -(-warps * 32 // _THREADS))
+    blocks = max(min(resident, -(-warps * 32 // _THREADS)), items // (_THREADS * _MOST_ITEMS))
     device.load(binary).bind(Geometry((blocks, 1, 1), (min(_THREADS, 32 * warps), 1, 1)), arguments)()
 
 

@@ -90,9 +90,7 @@ _ROWS: tuple[tuple[str, int, Kind, type, str, int, tuple[int, int], str], ...] =
     ("cf64", 128, "complex", np.complex128, "kb::cf64", 53, (-4, 4), "complex128"),
 )
 
-DTYPES: dict[str, DType] = {
-    name: DType(name, bits, kind, np.dtype(numpy), *rest) for name, bits, kind, numpy, *rest in _ROWS
-}
+DTYPES: dict[str, DType] = {row[0]: DType(*row[:3], np.dtype(row[3]), *row[4:]) for row in _ROWS}
 _BY_ANY_NAME = DTYPES | {row.long_name: row for row in DTYPES.values()}
 
 

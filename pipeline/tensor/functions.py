@@ -30,7 +30,8 @@ def load_function(path: Path, name: str, key: str) -> Callable[..., object]:
 def call_function(path: Path, name: str, available: Mapping[str, Callable[[], object]], key: str) -> object:
     """Each argument is made, by a call, only if the function asks for it. `**kwargs` asks for all."""
     function = load_function(path, name, key)
-    positional, named = [], {}
+    positional: list[object] = []
+    named: dict[str, object] = {}
     parameters = inspect.signature(function).parameters
     for parameter in parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:

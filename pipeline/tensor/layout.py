@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from pipeline.errors import ConfigError, suggestion
@@ -89,7 +90,7 @@ def _nested(name: str, extent: tuple[int, ...], stride: tuple[int, ...] | None, 
             "fastest axis always has stride 1. Leave that one out, or use layout strided."
         )
     strides = [1] * rank
-    for level, (inner, outer) in enumerate(zip(order, order[1:], strict=False)):
+    for level, (inner, outer) in enumerate(pairwise(order)):
         least = strides[inner] * extent[inner]
         strides[outer] = steps[level] if level < len(steps) else max(least, strides[inner])
         if strides[outer] < least:

@@ -6,6 +6,7 @@ import numpy as np
 def philox(key: int, counters: np.ndarray, stream: int = 0) -> np.ndarray:
     """Four 32-bit words for each 64-bit counter. The 128-bit counter is (counter, stream), lowest word first."""
     counters = counters.astype(np.uint64)
+    a: np.ndarray
     a, b = counters.astype(np.uint32), (counters >> 32).astype(np.uint32)
     c, d = np.full_like(a, stream % 2**32), np.full_like(a, stream >> 32)
     for turn in range(10):

@@ -66,9 +66,9 @@ struct Layout {
       if (interleave > 1) {
         const bool by_rows = interleaved_axis == 0;
         const Index grouped = by_rows ? coord[0] : coord[1];
-        const Index group = grouped / interleave;
-        const Index start = by_rows ? group * stride[0] + coord[1] * stride[1] : coord[0] * stride[0] + group * stride[1];
-        return start + grouped % interleave;
+        const Index row = by_rows ? grouped / interleave : coord[0];
+        const Index column = by_rows ? coord[1] : grouped / interleave;
+        return row * stride[0] + column * stride[1] + grouped % interleave;
       }
     }
     Index offset = 0;

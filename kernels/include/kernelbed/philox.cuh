@@ -11,17 +11,38 @@ struct RandomBits {
   __device__ u64 wide(int half) const { return u64(words[2 * half + 1]) << 32 | words[2 * half]; }
 };
 
+namespace detail {
+
+struct WideProduct {
+  u32 low, high;
+};
+
+// One instruction. The compiler makes two of the same thing written in C++.
+__device__ inline WideProduct multiply_wide(u32 a, u32 b) {
+#if KB_PTX_ARCH
+  WideProduct result;
+  asm("{ .reg .u64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
+      : "=r"(result.low), "=r"(result.high)
+      : "r"(a), "r"(b));
+  return result;
+#else
+  return {a * b, u32(u64(a) * b >> 32)};
+#endif
+}
+
+}  // namespace detail
+
 // The 128-bit counter is (counter, stream), lowest word first.
 __device__ inline RandomBits philox(u64 key, u64 counter, u64 stream = 0) {
   u32 a = u32(counter), b = u32(counter >> 32), c = u32(stream), d = u32(stream >> 32);
 #pragma unroll
   for (u32 round = 0; round < 10; ++round) {
-    const u64 first = u64(0xD2511F53u) * a;
-    const u64 second = u64(0xCD9E8D57u) * c;
-    a = u32(second >> 32) ^ b ^ (u32(key) + round * 0x9E3779B9u);
-    b = u32(second);
-    c = u32(first >> 32) ^ d ^ (u32(key >> 32) + round * 0xBB67AE85u);
-    d = u32(first);
+    const detail::WideProduct first = detail::multiply_wide(a, 0xD2511F53u);
+    const detail::WideProduct second = detail::multiply_wide(c, 0xCD9E8D57u);
+    a = second.high ^ b ^ (u32(key) + round * 0x9E3779B9u);
+    b = second.low;
+    c = first.high ^ d ^ (u32(key >> 32) + round * 0xBB67AE85u);
+    d = first.low;
   }
   return {{a, b, c, d}};
 }
