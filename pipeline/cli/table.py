@@ -12,6 +12,7 @@ from pipeline.results.record import CaseRecord, Value, Verification
 from pipeline.results.selection import best_rows, problems, ranked_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
+from pipeline.results.wording import status_counts as status_counts
 
 
 def print_cases(console: Console, results: Results, best: bool = False) -> None:

@@ -1,13 +1,15 @@
 """The next results.h5, written case by case where no reader looks."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import h5py
 import numpy as np
 from h5py.h5g import GroupID
 
+from pipeline.results.cushion import CushionedFile
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, source_hash
 from pipeline.results.nodes import copy_group, create_dataset, create_group, create_tensor, link, set_attrs, utf8
 from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
@@ -34,7 +36,8 @@ class Draft:
         if published:
             shutil.copyfile(published, path)
             shutil.copymode(published, path)
-        self._file = h5py.File(path, "r+" if published else "w", libver=_HDF5_VERSION, locking=False)
+        self._disk = CushionedFile(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
+        self._file = h5py.File(self._disk, "r+" if published else "w", libver=_HDF5_VERSION)
         cache = self._file.id.get_mdc_config()
         cache.set_initial_size = True
         cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
@@ -68,6 +71,7 @@ class Draft:
         timing = create_group(case, "timing", outcome.timing)
         for series, samples in outcome.samples.items():
             create_dataset(timing, link_name(series), np.array(samples, float))
+        self._disk.check()
 
     def put_summary(self, summary: Summary) -> None:
         self._file.pop("summary", None)
@@ -78,6 +82,13 @@ class Draft:
 
     def close(self) -> None:
         self._file.close()
+        self._disk.close()
+        self._disk.check()
+
+    def _checked_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
+        for slab in self._tensor_slabs(tensor):
+            self._disk.check()
+            yield slab
 
     def _create_case(self, name: str, provenance: Mapping[str, Value], status: str) -> GroupID:
         """Copying a group that has the attributes is five times as fast as writing them."""
@@ -105,10 +116,10 @@ class Draft:
     def _put_tensors(self, group: GroupID, tensors: Mapping[str, StoredTensor]) -> None:
         for name, tensor in tensors.items():
             if not self._tensors.links.exists(utf8(link_name(tensor.blob))):
-                create_tensor(self._tensors, tensor, self._tensor_slabs(tensor), self._compression)
+                create_tensor(self._tensors, tensor, self._checked_slabs(tensor), self._compression)
             step = link_name(name)
             if group.links.exists(utf8(step)):  # a tensor named like a reference: spell the same name another way
-                step = "".join(f"%{byte:02X}" for byte in utf8(name))
+                step = "".join(f"%{byte:02x}" for byte in utf8(name))
             link(group, step, self._tensors, link_name(tensor.blob))
 
     def _put_checks(self, parent: GroupID, case: str, path: str, checks: Mapping[str, Verification]) -> None:

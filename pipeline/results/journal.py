@@ -5,6 +5,7 @@ need only the row, so they skip the parsing of samples and configs.
 """
 
 import json
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,11 @@ class Staging:
     """The folder beside a results file that holds its unpublished part."""
 
     results: Path
+
+    @classmethod
+    def of(cls, path: Path) -> "Staging":
+        """Every name of one file has the same staging folder, and so the same lock."""
+        return cls(Path(os.path.realpath(path)))
 
     @property
     def folder(self) -> Path:

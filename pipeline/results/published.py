@@ -128,11 +128,8 @@ class PublishedFile:
 
 
 def _open(path: Path) -> h5py.File:
-    try:
-        with path.open("rb") as file:
-            is_empty = not file.read(1)
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot read this results file: {error.strerror}.") from error
+    with path.open("rb") as file:
+        is_empty = not file.read(1)
     try:
         return h5py.File(path, "r")
     except BlockingIOError as error:
@@ -171,8 +168,7 @@ def _dataset(group: GroupID, name: str) -> DatasetID:
 
 
 def _members(group: GroupID, kind: type) -> dict[str, Any]:
-    members = {unquote(name): _member(group, name) for name in group}
-    return {name: member for name, member in members.items() if isinstance(member, kind)}
+    return {unquote(name): member for name in group if isinstance(member := _member(group, name), kind)}
 
 
 def _values(node: DatasetID | h5a.AttrID) -> Any:

@@ -1,9 +1,10 @@
 """The read API: a results file together with the journal of its unfinished run, if it has one."""
 
+import errno
 import math
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -23,7 +24,13 @@ if TYPE_CHECKING:
 
 def open_results(path: str | os.PathLike[str]) -> "Results":
     """Open a results file for reading. This never runs anything that the file holds."""
-    return Results(Path(path))
+    path = Path(path)
+    try:
+        if path.is_dir():
+            raise ConfigError(f"{path}: this is a folder. Give a results file, such as {path / 'results.h5'}.")
+        return Results(path)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read this results file: {error.strerror}.") from error
 
 
 class Results:
@@ -31,17 +38,18 @@ class Results:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if path.is_dir():
-            raise ConfigError(f"{path}: this is a folder. Give a results file, such as {path / 'results.h5'}.")
-        self._staging = journal.Staging(path.resolve())
+        self._staging = journal.Staging.of(path)
         self._offsets: dict[str, int] = {}
         self._published: PublishedFile | None = None
         self.table = Summary()
         with ExitStack() as files:
             # The journal first: a run publishes before it removes its journal, so no case can slip between the two.
             lines = None
-            with suppress(FileNotFoundError, NotADirectoryError):
+            try:
                 self._journal = lines = files.enter_context(self._staging.journal.open("rb"))
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+                    raise
             if path.exists() or not lines:
                 self._published = PublishedFile(path)
                 files.callback(self._published.close)

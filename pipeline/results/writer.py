@@ -1,25 +1,24 @@
 """Recording a run: each case goes to the journal at once, and results.h5 is replaced in one step at the end."""
 
+import errno
 import fcntl
 import os
 import shutil
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results import blobs, journal
-from pipeline.results.draft import Draft
+from pipeline.results.cushion import write_at
+from pipeline.results.publisher import Publisher
 from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, StoredTensor, Verification
 from pipeline.results.selection import current_rows
 from pipeline.results.summary import Summary
-
-_CATCH_UP_S = 0.25  # how often the journal is synced to the disk and copied into the draft
 
 
 class Recorder:
@@ -33,7 +32,7 @@ class Recorder:
         self._resume = resume
         self._compression = compression
         self._key = key
-        self._staging = journal.Staging(self.path.resolve())
+        self._staging = journal.Staging.of(self.path)
         self.blob_folder = self._staging.blobs
         self._source_texts: set[str] = set()
         self._length = 0
@@ -47,8 +46,7 @@ class Recorder:
                 raise ConfigError(
                     f"{self._key}: cannot write {self.path}: {error.strerror}. Choose a file in a writable folder."
                 ) from error
-            self._publisher = _Publisher(self._staging, self._compression, earlier)
-            self._publisher.start()
+            self._publisher = Publisher(self._staging, self._compression, earlier)
             cleanup.callback(self._publisher.abandon)
             self._cleanup = cleanup.pop_all()
         return self
@@ -68,11 +66,9 @@ class Recorder:
             if text not in self._source_texts:
                 blobs.put_source(self.blob_folder, text)
                 self._source_texts.add(text)
-        line, offset = memoryview(journal.encode(record)), self._length
+        line = memoryview(journal.encode(record))
         try:
-            written = 0
-            while written < len(line):
-                written += os.pwrite(self._journal.fileno(), line[written:], offset + written)
+            write_at(self._journal.fileno(), line, self._length)
         except OSError as error:
             raise self._cannot_write(error) from error
         self._length += len(line)
@@ -99,6 +95,8 @@ class Recorder:
         staging, earlier = self._staging, Summary()
         if staging.results.is_dir():
             raise ConfigError(f"{self._key}: {self.path} is a folder. Name a file, such as {self.path / 'results.h5'}.")
+        if staging.results.is_symlink():
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
         if staging.results.exists() and not self._resume:
             raise self._taken("already exists")
         for folder in reversed(list(takewhile(lambda folder: not folder.exists(), staging.results.parents))):
@@ -156,66 +154,6 @@ class Recorder:
             f"{self._key}: cannot write {self.path}: {cause}. The finished cases are safe, and `kernelbed show` reads "
             "them. Make room, then run again with output.resume=true."
         )
-
-
-class _Publisher(threading.Thread):
-    """Follows the journal into the draft while the run goes on, so that little is left to do at its end."""
-
-    def __init__(self, staging: journal.Staging, compression: str, earlier: Summary) -> None:
-        super().__init__(name="publisher", daemon=True)
-        self._staging = staging
-        self._compression = compression
-        self._summary = earlier
-        self._published = staging.results if staging.results.exists() else None
-        self._ended = threading.Event()
-        self._abandoned = False
-        self._error: Exception | None = None
-
-    def finish(self) -> None:
-        self._ended.set()
-        self.join()
-        if self._error:
-            raise self._error
-        if not self._published and self._staging.results.exists():
-            raise FileExistsError("another program made a file of that name during the run")
-        blobs.sync(self._staging.draft)
-        self._staging.draft.replace(self._staging.results)
-        blobs.sync(self._staging.results.parent)
-
-    def abandon(self) -> None:
-        self._abandoned = True
-        self._ended.set()
-        self.join()
-        self._staging.draft.unlink(missing_ok=True)
-
-    def run(self) -> None:
-        staging, draft = self._staging, None
-        source_text = lru_cache(maxsize=1024)(partial(blobs.source_text, staging.blobs))
-        try:
-            with ExitStack() as files:
-                for entry in self._follow(files.enter_context(staging.journal.open("rb"))):
-                    if self._abandoned:
-                        return
-                    if not draft:
-                        slabs = partial(blobs.tensor_slabs, staging.blobs)
-                        draft = Draft(staging.draft, self._published, slabs, self._compression)
-                        files.callback(draft.close)
-                    draft.put(entry.record(source_text))
-                    self._summary.put(entry.row)
-                if draft and not self._abandoned:
-                    draft.put_summary(self._summary)
-        except Exception as error:  # raised again by `finish`; until then the journal may still have room
-            self._error = error
-            staging.draft.unlink(missing_ok=True)
-
-    def _follow(self, lines: BinaryIO) -> Iterator[journal.Entry]:
-        ended = False
-        while not ended:
-            ended = self._ended.wait(_CATCH_UP_S)
-            if os.fstat(lines.fileno()).st_size > lines.tell():
-                blobs.sync(self._staging.blobs)
-                os.fsync(lines.fileno())
-                yield from journal.entries(lines, lines.tell())
 
 
 def merge(paths: Iterable[str | os.PathLike[str]], into: str | os.PathLike[str]) -> None:
