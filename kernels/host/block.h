@@ -22,7 +22,7 @@ class Block {
     memset(exited_, false, threads);
     memset(waits_, 0, threads);
     memset(in_collective_, 0, sizeof in_collective_);
-    first_ready_ = ready_count_ = waiting_count_ = barrier_count_ = in_favour_ = stacks_used_ = idle_rounds_ = 0;
+    first_ready_ = ready_count_ = waiting_count_ = barrier_count_ = in_favour_ = stacks_used_ = turns_ = 0;
     switch_stack(&caller_, next_stack());
   }
 
@@ -159,10 +159,14 @@ class Block {
     }
   }
 
+  // The lanes of a warp move in step, and warps do not: the first runs ahead, unless it only spins.
   void release_turns() {
-    for (int thread = threads_ - 1; thread >= 0; --thread)
-      if (waits_[thread] == Wait::kTurn) wake(thread);
-    if (ready_count_ && ++idle_rounds_ % 256 == 0) wait_for_other_blocks();
+    const bool every_warp = ++turns_ % 32 == 0;
+    for (int warp = 0; warp * kWarpSize < threads_ && (every_warp || !ready_count_); ++warp) {
+      const unsigned lanes = lanes_where(warp, [&](int thread) { return waits_[thread] == Wait::kTurn; });
+      for_lanes(warp, lanes, [&](int thread) { wake(thread); });
+    }
+    if (ready_count_ && turns_ % 1024 == 0) wait_for_other_blocks();
   }
 
   [[noreturn]] void report_deadlock() {
@@ -218,7 +222,7 @@ class Block {
   const void* const* arguments_;
   void* caller_;
   int threads_, ready_count_, waiting_count_, barrier_count_, in_favour_, stacks_used_;
-  unsigned first_ready_, idle_rounds_;
+  unsigned first_ready_, turns_;
   Votes votes_;
   unsigned in_collective_[kMostThreads / kWarpSize];
   bool exited_[kMostThreads];

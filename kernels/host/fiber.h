@@ -54,6 +54,11 @@ class Stack {
     return frame;
   }
 
+  // Whether `address` is in the stack that the caller runs on. Device memory is fenced off much farther than this looks.
+  static bool holds(const void* address) {
+    return size_t(address) - size_t(__builtin_frame_address(0)) < kBytes;
+  }
+
  private:
   // A GPU thread may have 512 KiB of local memory. Only the pages that are touched cost anything.
   static constexpr size_t kGuardBytes = 64 << 10, kBytes = kGuardBytes + (640 << 10);

@@ -13,11 +13,11 @@ template <class T> using Same = typename Identity<T>::Type;
 
 // A thread that spins on an atomic must let the thread that it waits for run.
 template <class T, class Update>
-T update_atomically(T* address, Update update) {
-  if (++running.atomics % 4096 == 0) yield();
+[[gnu::no_sanitize_thread]] T update_atomically(T* address, Update update) {
   T old = *address, updated;
   do updated = update(old);
   while (!__atomic_compare_exchange(address, &old, &updated, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+  if (!__builtin_memcmp(&old, &updated, sizeof(T)) && ++running.idle_atomics % 16 == 0) yield();
   return old;
 }
 
@@ -47,16 +47,19 @@ inline float4 atomicAdd(float4* address, float4 value) {
   return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y), atomicAdd(&address->z, value.z), atomicAdd(&address->w, value.w)};
 }
 
-inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+[[gnu::no_sanitize_thread]] inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_system() { __threadfence(); }
-inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
+inline void __threadfence_block() { asm volatile("" ::: "memory"); }
 
 #define KB_LOAD(name) template <class T> T name(const T* address) { return *address; }
 #define KB_STORE(name) template <class T> void name(T* address, kb::host::Same<T> value) { *address = value; }
 KB_LOAD(__ldg) KB_LOAD(__ldca) KB_LOAD(__ldcs) KB_LOAD(__ldlu)
 KB_STORE(__stwb) KB_STORE(__stcg) KB_STORE(__stcs) KB_STORE(__stwt)
 // These two see other blocks' writes, so a loop may spin on them.
-template <class T> T __ldcg(const T* address) { return __threadfence_block(), *address; }
+template <class T> T __ldcg(const T* address) {
+  if (++kb::host::running.idle_atomics % 1024 == 0) kb::host::yield();
+  return __threadfence_block(), *address;
+}
 template <class T> T __ldcv(const T* address) { return __ldcg(address); }
 
 inline void __nanosleep(unsigned) { kb::host::yield(); }

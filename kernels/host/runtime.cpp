@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "block.h"
+#include "instrumentation.h"
 
 __thread uint3 threadIdx KB_FAST_TLS, blockIdx KB_FAST_TLS;
 __thread dim3 blockDim KB_FAST_TLS, gridDim KB_FAST_TLS;
@@ -80,7 +81,7 @@ void on_fault(int signal, siginfo_t* info, void*) {
     return;
   }
   if (signal == SIGFPE) fail("an integer was divided by zero");
-  if (signal == SIGILL || signal == SIGTRAP) fail("a misaligned address or a null pointer was used");
+  if (signal == SIGILL || signal == SIGTRAP) fail("an illegal instruction was encountered: the kernel's behaviour is undefined here");
   fail("an illegal memory access was encountered at address %p", info->si_addr);
 }
 

@@ -27,7 +27,7 @@ constexpr int kMostThreads = 1024;
 struct Running {
   int thread;  // its rank in the block
   int unstarted, next, step;
-  unsigned atomics;  // counts atomic operations, to notice a thread that spins on one
+  unsigned idle_atomics;  // counts those that changed nothing, as when a thread spins
   const uint3* thread_indices;
   bool* exited;
 };
@@ -59,7 +59,7 @@ void tile_barrier(int first, int count);
 // The lanes of this warp that are at the same place in the code.
 unsigned converged_lanes();
 
-// Lets every other thread of the block run first.
+// Lets the other lanes of the warp run first, and now and then the other warps and blocks.
 void yield();
 
 long long nanoseconds();

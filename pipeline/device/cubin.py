@@ -62,7 +62,10 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
         if is_past_a_limit(output.log):
             raise explain(output.log, build, arch, files)
         failures.insert(0 if adapt else len(failures), (reading, output.log))
-    raise explain(min((log for _, log in failures), key=error_count), build, arch, files)
+    adapted, log = failures[0]
+    if adapted.files == files:  # there was no host code, so the stand-ins may have done more harm than good
+        log = min((log for _, log in failures), key=error_count)
+    raise explain(log, build, arch, files)
 
 
 def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.device.program import Build
+from pipeline.device.sources import is_library
 from pipeline.device.toolkit import how_to_get
 from pipeline.errors import CaseError, CompileError, NotSupported, suggestion
 
-_MOST_LINES = 60
+_MOST_LINES = 40
+_LONGEST_LINE = 400
 _NAMES = "__nv_name_map"  # NVRTC's file of the names that we ask for
 _PAST_A_LIMIT = re.compile(
     r"^.*\b(?:[eE]rror|fatal)\s*: (.*(?:uses too much|[Rr]egister allocation failed|[Ii]nsufficient registers"
@@ -47,7 +49,7 @@ def explain(log: str, build: Build, arch: str, files: Mapping[Path, str]) -> Cas
                 f"kernel.constants: {build.source} has no __constant__ or __device__ variable {symbol}."
             )
         return bad_entry(build, files, in_names)
-    lines = message.splitlines()
+    lines = [line[:_LONGEST_LINE] + " ..." * (len(line) > _LONGEST_LINE) for line in message.splitlines()]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
     return CompileError("\n".join([*lines, *_remedies(log, build, files)]))
@@ -73,7 +75,8 @@ def bad_entry(build: Build, files: Mapping[Path, str], log: str = "") -> Compile
 def _remedies(log: str, build: Build, files: Mapping[Path, str]) -> list[str]:
     if header := re.search(r'cannot open source file "(.*)"', log):
         return [f"{header[1]} was not found. {how_to_get(header[1])}"]
-    parameters = " ".join(match for text in files.values() for match in re.findall(r"\btemplate\s*<([^;{(]*)", text))
+    users = (text for path, text in files.items() if not is_library(path, build))
+    parameters = " ".join(match for text in users for match in re.findall(r"\btemplate\s*<([^;{(]*)", text))
     return [
         f"{name} is defined as a macro, and is also a template parameter. Use it in kernel.entry, or rename it."
         for name, _ in build.defines

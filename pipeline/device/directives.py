@@ -1,7 +1,7 @@
 """What a file's preprocessor lines say, in every branch: no condition is evaluated."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -69,6 +69,16 @@ def macros(text: str) -> tuple[Macro, ...]:
         Macro(match[1], None if match[2] is None else tuple(re.findall(r"\w+", match[2])), match[3].strip())
         for match in _DEFINE.finditer(without_comments(text))
     )
+
+
+def without_definitions(text: str, names: Container[str]) -> str:
+    """Blanks each `#define NAME value` of these names."""
+    if any(macro.name in names for macro in macros(text)):
+        for line in _DEFINE.finditer(without_comments(text)):
+            if line[1] in names and line[2] is None:
+                end = line.start() + len(line[0].rstrip())  # a comment that starts here may go on
+                text = text[: line.start()] + blank(text[line.start() : end]) + text[end:]
+    return text
 
 
 def define_lines(defines: Iterable[tuple[str, str]]) -> str:

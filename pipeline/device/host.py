@@ -21,7 +21,7 @@ from pipeline.errors import DeviceError, NotSupported
 __all__ = ["HostDevice", "host_facts"]
 
 _ALIGNMENT = 256
-_FENCE_BYTES = 1 << 20  # inaccessible, on both sides of an allocation
+_FENCE_BYTES = 64 << 20  # inaccessible, on both sides of an allocation
 _MOST_CORES = 16  # each may hold 1024 stacks, and the system limits a process's mappings
 _LOADED_KERNELS = 128
 

@@ -12,7 +12,7 @@ from tree_sitter import Language, Node, Parser
 
 from pipeline.device.directives import Macro, blank, macros, only_code, without_comments
 from pipeline.device.program import Build
-from pipeline.device.skeleton import DIRECTIVE, skeleton
+from pipeline.device.skeleton import DIRECTIVE, skeleton, without_directives
 from pipeline.device.sources import is_library
 
 _CUDA = Language(tree_sitter_cuda.language())
@@ -123,7 +123,9 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
     statements = {macro.name for macro in definitions if re.search(r"[;{}]|\w\s*\(", macro.body)} - qualifiers
     makes_function = (macro.name for macro in definitions if re.search(r"\)[\s\\]*\{|<<<", macro.body))
     host_macros = _with_macros(frozenset(makes_function), definitions)
-    code, outline = only_code(text), skeleton(text, qualifiers, statements)
+    code = only_code(text)
+    live_code = without_directives(code)
+    outline = skeleton(live_code, qualifiers, statements)
     tree = Parser(_CUDA).parse(outline.encode("ascii", errors="replace"))
 
     def span(node: Node) -> tuple[int, int]:
@@ -134,7 +136,7 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
 
     def head(node: Node) -> frozenset[str]:
         body = _inner(node).child_by_field_name("body")
-        return _words(code[span(node)[0] : body.start_byte if body else node.end_byte])
+        return _words(live_code[span(node)[0] : body.start_byte if body else node.end_byte])
 
     def host_functions(node: Node) -> Iterator[tuple[int, int]]:
         if _is_function(node):

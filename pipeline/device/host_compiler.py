@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.device import cache as disk
+from pipeline.device.directives import only_code
 from pipeline.device.program import Binary, Build, Resources
 from pipeline.device.protocol import DeviceFacts
 from pipeline.device.signature import entry_expression
@@ -29,10 +30,18 @@ if TYPE_CHECKING:
 SHIM = KERNELS / "host"
 _COMMON = ("-std=c++20", "-fPIC", "-pipe", "-w", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti")
 _FOR_KERNELS = (
-    *("-O1", "-fno-math-errno", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"),
+    *("-O2", "-fno-math-errno", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv"),  # what CUDA code takes for granted
+    *("-fsanitize=alignment", "-fno-delete-null-pointer-checks"),  # fault where the GPU does
 )
-_FOR_GCC = ("-fwhole-program", "-fno-extern-tls-init", "-fpermissive", "-fno-gnu-unique")
+_FOR_GCC = ("-fwhole-program", "-fno-extern-tls-init", "-fpermissive", "-fno-gnu-unique", "-ftrack-macro-expansion=0")
+# Calls the runtime before each volatile access. It slows all other accesses too, so it is used only where needed.
+_IN_LOCK_STEP = (
+    "-fsanitize=thread",
+    "--param=tsan-distinguish-volatile=1",
+    "--param=tsan-instrument-func-entry-exit=0",
+)
+_TRAP = re.compile(r'\basm +(?:volatile *)?\("trap;"\)')
 _ASM = re.compile(r'\b(?:asm|__asm|__asm__)\b(\s*)(?:volatile|__volatile__|inline)?(\s*)\((?!\s*""\s*[:)])')
 _SHARED_EMULATIONS = (
     ("cooperative_groups/", "cooperative_groups.h"),
@@ -84,7 +93,7 @@ def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[P
 def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_ins: Sequence[str]) -> bytes:
     from pipeline.device import nvrtc
 
-    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", text) for path, text in files.items()}
+    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", _TRAP.sub("__trap()", text)) for path, text in files.items()}
     unit = assemble(build, files, _emulated_header)
     prelude = [f'"{SHIM / "cuda.h"}"', *map(_emulated_header, stand_ins)]
     main = "".join(f"#include {operand}\n" for operand in prelude) + unit.main
@@ -93,11 +102,14 @@ def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_
     flags = [
         *_COMMON,
         *_FOR_KERNELS,
-        *_for_this_machine(_compiler()),
+        *_cpu_flags(),
         "-D__CUDA_ARCH__={}{}0".format(*facts.capability),
     ]
     flags += map("-D__CUDACC_VER_{}__={}".format, ("MAJOR", "MINOR"), nvrtc.version().split("."))
     flags += [f"-D__CUDA_ARCH_FEAT_{facts.arch.replace('_', '').upper()[:-1]}_ALL"] * facts.arch.endswith("a")
+    if _is_gcc(_compiler()):
+        flags += _FOR_GCC
+        flags += _IN_LOCK_STEP if _may_need_lock_step(files) else ()
     flags += ["-DNDEBUG"] * any(name == "NDEBUG" for name, _ in build.defines)
 
     with tempfile.TemporaryDirectory(prefix="kernelbed-") as temporary:
@@ -111,12 +123,19 @@ def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_
         return (folder / "kernel.so").read_bytes()
 
 
+def _may_need_lock_step(files: Mapping[Path, str]) -> bool:
+    """Our own kernels never do."""
+    users = (text for path, text in files.items() if not path.is_relative_to(KERNELS.resolve()))
+    return any(re.search(r"\bvolatile\b(?!\s*\()", only_code(text)) for text in users)
+
+
 def _emulated_header(name: str) -> str:
     """One that has no emulation is empty, which does for a kernel that uses nothing from it."""
     if name.startswith("stand_ins/"):
         return f'"{STAND_INS.parent / name}"'
-    if name == "math_constants.h":  # nothing but macros
-        return next(f'"{folder / name}"' for folder in header_folders() if (folder / name).exists())
+    original = next((folder / name for folder in header_folders() if (folder / name).exists()), None)
+    if not original or name == "math_constants.h":  # that one is nothing but macros
+        return f'"{original or name}"'
     name = next((emulation for start, emulation in _SHARED_EMULATIONS if name.startswith(start)), name)
     return f'"{SHIM / "headers" / name}"' if (SHIM / "headers" / name).is_file() else f'"{NOTHING}"'
 
@@ -139,14 +158,13 @@ def _dynamic_shared_names(folder: Path) -> list[str]:
 
 
 def _obstacle(log: str) -> str:
-    error = re.search(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", log, re.MULTILINE)
-    if not error:
-        return f"this kernel ({log.strip().splitlines()[0]})"
-    if "inline PTX" in error[2]:
-        return f"inline PTX ({error[1]})"
-    if name := re.search(r"'(.+?)' (?:was not declared|has not been declared|is not a member|does not name)", error[2]):
-        return f"{name[1]} ({error[1]})"
-    return f"{error[1]}: {error[2]}"
+    errors = re.findall(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", log, re.MULTILINE)
+    for place, message in errors:
+        if "inline PTX" in message:
+            return f"inline PTX ({place})"
+        if name := re.search(r"'(.+?)' (?:was not declared|has not been declared|is not a |does not name)", message):
+            return f"{name[1]} ({place})"
+    return "this kernel ({})".format(": ".join(errors[0]) if errors else log.strip().splitlines()[0])
 
 
 def _run_compiler(arguments: Sequence[str], folder: Path) -> str:
@@ -180,9 +198,8 @@ def _find_compiler(chosen: str, search_path: str) -> tuple[str, ...]:
 
 
 @cache
-def _for_this_machine(compiler: tuple[str, ...]) -> tuple[str, ...]:
-    version = subprocess.run([*compiler, "--version"], capture_output=True, text=True).stdout
-    return (*(() if "clang" in version else _FOR_GCC), *_cpu_flags())
+def _is_gcc(compiler: tuple[str, ...]) -> bool:
+    return "clang" not in subprocess.run([*compiler, "--version"], capture_output=True, text=True).stdout
 
 
 @cache

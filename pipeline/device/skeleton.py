@@ -6,7 +6,7 @@ Every character keeps its position.
 import re
 from collections.abc import Collection
 
-from pipeline.device.directives import blank, only_code
+from pipeline.device.directives import blank
 
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
 _ATTRIBUTE = re.compile(
@@ -17,9 +17,8 @@ _BODY_OR_PARAMETERS = re.compile(r"\(|(?<=[)=\]}])(?:\s|\b(?:const|noexcept|over
 _MACRO_LINE = re.compile(r"^[ \t]*(\w+)[ \t]*(\(\s*\))?(?=[ \t]*;?[ \t]*$(?!\s*[{:]))", re.MULTILINE)
 
 
-def skeleton(text: str, qualifiers: Collection[str], statements: Collection[str]) -> str:
+def skeleton(code: str, qualifiers: Collection[str], statements: Collection[str]) -> str:
     """`qualifiers` are macros that stand for attributes; `statements` are those that stand for whole declarations."""
-    code = _without_directives(only_code(text))
     for attribute in reversed(list(_ATTRIBUTE.finditer(code))):
         has_arguments = not attribute[0].endswith("__") or code.startswith("(", attribute.end())
         code = _blanked(
@@ -29,7 +28,7 @@ def skeleton(text: str, qualifiers: Collection[str], statements: Collection[str]
     return _MACRO_LINE.sub(lambda line: _as_declaration(line[0]) if line[1] in statements else line[0], code)
 
 
-def _without_directives(code: str) -> str:
+def without_directives(code: str) -> str:
     """All branches stay, one after another, unless a branch opens a bracket that the next would open again."""
     branches: list[tuple[int, bool]] = []  # for each open #if: where its branch starts, and whether to drop it
     for line in list(DIRECTIVE.finditer(code)):

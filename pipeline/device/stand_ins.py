@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.device.directives import only_code
 from pipeline.device.sources import INCLUDE
+from pipeline.device.toolkit import header_folders
 
 STAND_INS = INCLUDE / "stand_ins"
 
@@ -57,7 +58,9 @@ def without_unused_libraries(files: Mapping[Path, str], libraries: Collection[st
 
 
 def is_host_header(name: str) -> bool:
-    return bool(_host_headers().fullmatch(name))
+    if _host_headers().fullmatch(name):
+        return True
+    return Path("/usr/include", name).is_file() and not any((folder / name).exists() for folder in header_folders())
 
 
 @lru_cache(maxsize=256)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.device.directives import define_lines, includes
+from pipeline.device.directives import define_lines, includes, without_comments, without_definitions
 from pipeline.device.program import Build
 from pipeline.device.sources import INCLUDE, find_header, normal, operands
 from pipeline.device.stand_ins import is_host_header
 
 # Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
 _FOR_LIBRARIES = re.compile(r"_|NDEBUG$|(KB|KERNELBED|CUDA|CUB|CUTE|CUTLASS|CCCL|LIBCUDACXX|THRUST|NV)_")
+_UNDEF = re.compile(r"#[ \t]*undef[ \t]+(\w+)")
 NOTHING = "kernelbed_nothing.cuh"
 
 
@@ -24,28 +25,31 @@ class Unit:
 
 
 def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], str] = "<{}>".format) -> Unit:
-    """`library` gives the operand that includes one of NVIDIA's headers."""
+    """`library` gives the operand that includes one of NVIDIA's headers.
+
+    A build's define takes the place of the source's own, which would otherwise win and make all variants alike.
+    """
     names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
-    private = [re.split(r"\W", name)[0] for name, _ in build.defines if not _FOR_LIBRARIES.match(name)]
+    undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
+    settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
+    private = [(name, value) for name, value in settled.items() if not _FOR_LIBRARIES.match(name)]
     ours = normal(INCLUDE)
     headers = {NOTHING: "\n"}
     libraries, host_headers = set(), set()
 
-    def shielded(operand: str) -> str:
-        if not private:
+    def shielded(operand: str, includer: Path) -> str:
+        if not private or includer.is_relative_to(ours):
             return operand
-        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in private)
-        restore = "".join(f'#pragma pop_macro("{name}")\n' for name in private)
-        name = f"kernelbed_shield_{len(headers)}.cuh"
-        headers[name] = f"{hide}#include {operand}\n{restore}"
+        name, hide = f"kernelbed_shield_{len(headers)}.cuh", "".join(f"#undef {name}\n" for name, _ in private)
+        headers[name] = f"{hide}#include {operand}\n{hide}{define_lines(private)}"
         return f'"{name}"'
 
-    def local(path: Path) -> str:
-        return shielded(f'"{names[path]}"') if path.is_relative_to(ours) else f'"{names[path]}"'
+    def local(path: Path, includer: Path) -> str:
+        return shielded(f'"{names[path]}"', includer) if path.is_relative_to(ours) else f'"{names[path]}"'
 
     def redirect(operand: str, includer: Path) -> str:
         if path := find_header(operand, includer, build, files.__contains__):
-            return local(path)
+            return local(path, includer)
         if is_host_header(name := operand[1:-1]):
             host_headers.add(name)
             return f'"{NOTHING}"'
@@ -60,12 +64,13 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
         for include in reversed(literal):
             target = redirect(include.operand, path)
             if include.operand[1:-1] in libraries and not text[: include.start].rstrip().endswith("("):
-                target = shielded(target)  # but not inside __has_include(), which must see whether it is there
+                target = shielded(target, path)  # but not inside __has_include(), which must see whether it is there
             text = text[: include.start] + target + text[include.end :]
+        text = text if path.is_relative_to(ours) else without_definitions(text, settled)
         quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
 
     main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
-    main += "".join(f"#include {local(normal(path))}\n" for path in build.force_include)
+    main += "".join(f"#include {local(normal(path), Path())}\n" for path in build.force_include)
     main += f'#include "{names[normal(build.source)]}"\n'
     return Unit(main, headers, frozenset(libraries), frozenset(host_headers))

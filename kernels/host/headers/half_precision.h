@@ -19,6 +19,7 @@ struct alignas(2) KB_HALF {
   template <class = void> KB_HALF(const volatile KB_HALF& other) : __x(other.__x) {}
   KB_HALF& operator=(const KB_HALF&) = default;
   template <class = void> void operator=(KB_HALF other) volatile { __x = other.__x; }
+  operator float() const { return KB_FORMAT::decode(__x); }
   operator float() const volatile { return KB_FORMAT::decode(__x); }
   operator KB_RAW() const { return {__x}; }
 };
