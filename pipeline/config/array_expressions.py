@@ -2,13 +2,12 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from pipeline.config.array_functions import ARRAY_FUNCTIONS, TYPES, Price, broadcast_price, product_price
 from pipeline.config.expressions import FUNCTIONS, OPERATORS, Interpreter, Refused, names_in, parse, plain
 from pipeline.errors import ConfigError, suggestion
 
@@ -26,163 +25,7 @@ _KEYWORDS = (
     "axis", "axes", "keepdims", "k", "offset", "shift", "ddof", "ord", "minlength", "weights", "mode", "side",
     "constant_values", "dtype", "stable",
 )  # fmt: skip
-_TYPES = {
-    name: np.dtype(name)
-    for name in (
-        "float16",
-        "float32",
-        "float64",
-        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    )
-} | {"bfloat16": np.dtype(ml_dtypes.bfloat16), "float": np.dtype(float), "int": np.dtype(int), "bool": np.dtype(bool)}
-_VALUES = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, **_TYPES}
-
-
-@dataclass(frozen=True)
-class Price:
-    elements: int
-    work: int = 0
-    is_fast: bool = False
-
-
-def _broadcast(*arrays: Any, **_: Any) -> Price:
-    return Price(math.prod(np.broadcast_shapes(*map(np.shape, arrays))))
-
-
-def _no_growth(array: Any, *_: Any, **__: Any) -> Price:
-    return Price(np.size(array))
-
-
-def _joined(arrays: Any, *_: Any, **__: Any) -> Price:
-    return Price(sum(map(np.size, arrays)) if isinstance(arrays, tuple) else np.size(arrays))
-
-
-def _count(shape: Any) -> int:
-    return math.prod(abs(int(size)) for size in shape) if isinstance(shape, tuple) else abs(int(shape))
-
-
-def _shaped(shape: Any, *_: Any, **__: Any) -> Price:
-    return Price(_count(shape))
-
-
-def _square(rows: int, columns: int | None = None, *_: Any, **__: Any) -> Price:
-    return Price(_count((rows, rows if columns is None else columns)))
-
-
-def _triangle(array: Any, k: int = 0) -> Price:
-    return _square(np.size(array) + abs(k)) if np.ndim(array) == 1 else _no_growth(array)
-
-
-def _range(start: float, stop: float | None = None, step: float = 1, **_: Any) -> Price:
-    return Price(math.ceil(abs((start if stop is None else stop - start) / step)))
-
-
-def _padded(array: Any, width: Any, *_: Any, **__: Any) -> Price:
-    added = np.broadcast_to(width, (np.ndim(array), 2)).tolist()
-    return Price(math.prod(size + sum(pair) for size, pair in zip(np.shape(array), added, strict=True)))
-
-
-def _repeated(array: Any, counts: Any, axis: int | None = None) -> Price:
-    length = np.size(array, axis)
-    return Price(int(np.broadcast_to(counts, length).sum(dtype=float)) * (np.size(array) // max(length, 1)))
-
-
-def _taken(array: Any, indices: Any, axis: int | None = None) -> Price:
-    return Price(np.size(indices) * (np.size(array) // max(np.size(array, axis), 1)))
-
-
-def _taken_along(array: Any, indices: Any, axis: int = -1) -> Price:
-    shape = list(np.shape(array))
-    shape[axis] = 1
-    return Price(math.prod(np.broadcast_shapes(shape, np.shape(indices))))
-
-
-def _product(a: Any, b: Any) -> Price:
-    a_shape, b_shape = np.shape(a) or (1,), np.shape(b) or (1,)
-    rows, columns = math.prod(a_shape[-2:-1]), b_shape[-1] if len(b_shape) > 1 else 1
-    elements = math.prod(np.broadcast_shapes(a_shape[:-2], b_shape[:-2])) * rows * columns
-    return Price(elements, elements * a_shape[-1], np.result_type(a, b).char in "fdFD")
-
-
-def _einsum(subscripts: str, *operands: Any) -> Price:
-    inputs, arrow, output = str(subscripts).replace(" ", "").partition("->")
-    if not arrow or "." in inputs:
-        raise Refused("einsum needs every axis spelt out. Write it as 'ij,jk->ik'.")
-    sizes: dict[str, int] = {}
-    for labels, operand in zip(inputs.split(","), operands, strict=False):
-        for label, size in zip(labels, np.shape(operand), strict=False):
-            sizes[label] = max(size, sizes.get(label, 0))
-    return Price(math.prod(sizes.get(label, 1) for label in output), math.prod(sizes.values()))
-
-
-def _sliding(a: Any, b: Any, *_: Any, **__: Any) -> Price:
-    return Price(np.size(a) + np.size(b), np.size(a) * np.size(b))
-
-
-def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    """Of vectors only: the matrix norms can cost a singular value decomposition."""
-    return np.linalg.vector_norm(array, ord=2 if ord is None else ord, axis=axis, keepdims=keepdims)
-
-
-def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: function(x)
-
-
-def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda a, b: function(a, b)
-
-
-def _from_numpy(price: Callable[..., Price], names: str, wrap: Callable[..., Any] = lambda f: f) -> dict[str, Any]:
-    return {name: (wrap(getattr(np, name)), price) for name in names.split()}
-
-
-ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Price]]] = {
-    **_from_numpy(
-        _no_growth,
-        "abs absolute fabs negative sign square sqrt cbrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan "
-        "arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint real imag conj angle isnan "
-        "isinf isfinite logical_not bitwise_count zeros_like ones_like ravel array asarray",
-        _unary,
-    ),
-    **_from_numpy(
-        _broadcast,
-        "add subtract multiply divide power maximum minimum fmax fmin mod fmod hypot arctan2 copysign logaddexp "
-        "logical_and logical_or logical_xor",
-        _binary,
-    ),
-    **_from_numpy(_broadcast, "where clip full_like"),
-    **_from_numpy(
-        _no_growth,
-        "sum prod mean var std median min max argmin argmax any all count_nonzero cumsum cumprod sort argsort round "
-        "trace diagonal transpose swapaxes moveaxis reshape squeeze expand_dims flip",
-    ),
-    **_from_numpy(_joined, "concatenate stack hstack vstack"),
-    **_from_numpy(_shaped, "zeros ones full"),
-    **_from_numpy(_square, "eye tri"),
-    **_from_numpy(_triangle, "tril triu diag"),
-    **_from_numpy(_sliding, "convolve correlate"),
-    "roll": (np.roll, lambda x, shift, axis=None: Price(np.size(x), np.size(shift) * 2**10)),
-    "diff": (lambda x, axis=-1: np.diff(x, axis=axis), _no_growth),
-    "astype": (lambda x, dtype: np.asarray(x).astype(_TYPES.get(dtype, dtype)), _no_growth),
-    "norm": (_norm, _no_growth),
-    "erf": (_unary(np.vectorize(math.erf, otypes=[float])), _no_growth),
-    "erfc": (_unary(np.vectorize(math.erfc, otypes=[float])), _no_growth),
-    "rsqrt": (lambda x: 1 / np.sqrt(x), _no_growth),
-    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), _no_growth),
-    "arange": (np.arange, _range),
-    "pad": (np.pad, _padded),
-    "tile": (np.tile, lambda x, counts: Price(np.size(x) * _count(counts))),
-    "repeat": (np.repeat, _repeated),
-    "broadcast_to": (np.broadcast_to, lambda _, shape: Price(_count(shape))),
-    "take": (np.take, _taken),
-    "take_along_axis": (np.take_along_axis, _taken_along),
-    "searchsorted": (np.searchsorted, lambda _, values, side="left": Price(np.size(values))),
-    "bincount": (np.bincount, lambda x, weights=None, minlength=0: Price(max(int(np.max(x, initial=0)), minlength))),
-    "outer": (np.outer, lambda a, b: Price(np.size(a) * np.size(b))),
-    "matmul": (np.matmul, _product),
-    "dot": (np.matmul, _product),
-    "einsum": (np.einsum, _einsum),
-}
+_VALUES = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, **TYPES}
 _TAKES_TEXT = ("einsum", "pad", "convolve", "correlate", "searchsorted", "astype")
 _PACKS_ARGUMENTS = ("reshape", "transpose")  # x.reshape(a, b) is reshape(x, (a, b))
 _ALIASES = {"flatten": "ravel", "conjugate": "conj", "pow": "power", "amax": "max", "amin": "min", "copy": "array"}
@@ -218,11 +61,11 @@ class ArrayInterpreter(Interpreter):
         if not any(isinstance(operand, np.ndarray | np.generic) for operand in (left, right)):
             return super().arithmetic(op, left, right)
         left, right = _numeric(plain(left)), _numeric(plain(right))
-        self._afford((_product if op is ast.MatMult else _broadcast)(left, right))
+        self._afford((product_price if op is ast.MatMult else broadcast_price)(left, right))
         return OPERATORS[op](left, right)
 
     def compare(self, op: type, left: Any, right: Any) -> Any:
-        self._afford(_broadcast(left, right))
+        self._afford(broadcast_price(left, right))
         return super().compare(op, plain(left), plain(right))
 
     def call(self, node: ast.Call) -> Any:
@@ -242,8 +85,8 @@ class ArrayInterpreter(Interpreter):
         for position, value in (*enumerate(arguments), *keywords.items()):
             if not (isinstance(value, str) and name in _TAKES_TEXT and position != "dtype"):
                 _numeric(value)
-            elif name == "astype" and value not in _TYPES:
-                raise Refused(f"`{value}` is not a listed type. {suggestion(value, _TYPES)}")
+            elif name == "astype" and value not in TYPES:
+                raise Refused(f"`{value}` is not a listed type. {suggestion(value, TYPES)}")
 
         function, price = ARRAY_FUNCTIONS[name]
         try:
@@ -263,7 +106,7 @@ class ArrayInterpreter(Interpreter):
             if gathers := [gather for gather in gathers if gather.dtype != bool]:
                 is_gather = [isinstance(part, np.ndarray | tuple) and np.asarray(part).dtype != bool for part in parts]
                 one = array[tuple(0 if flag else part for flag, part in zip(is_gather, parts, strict=True))]
-                self._afford(Price(_broadcast(*gathers).elements * np.size(one)))
+                self._afford(Price(broadcast_price(*gathers).elements * np.size(one)))
         return array[index]
 
     def _afford(self, price: Price) -> None:

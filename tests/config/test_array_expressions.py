@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.config.array_expressions import ARRAY_FUNCTIONS, array_names_in, evaluate_array
+from pipeline.config.array_expressions import array_names_in, evaluate_array
+from pipeline.config.array_functions import ARRAY_FUNCTIONS
 from pipeline.config.expressions import FUNCTIONS
 from pipeline.errors import ConfigError
 

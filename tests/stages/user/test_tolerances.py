@@ -49,7 +49,6 @@ RIGHT = [
     ),
     case("naive sum of tenths", "sum", 0, "x.sum()", data(value=0.1) | {"problem.n": 10000}),
     case("naive sum of ones", "sum", 0, "x.sum()", data(value=1)),
-    case("whole sum that rounds on its way", "sum", 0, "x.sum()", data(start=-6000, delta=1) | {"problem.n": 12003}),
     case("scan", "scan", 0, "cumsum(x)"),
     case("scan of positive terms", "scan", 0, "cumsum(x)", POSITIVE),
     case("layernorm", "rows", 0, LAYERNORM),
@@ -121,9 +120,10 @@ def reference_kernel(entry, how, *args, **launch):
     "reference",
     [{"verify.expect.total": "x.sum()"}, reference_kernel("sum", 2, 0, "n", "x", "total", grid=1, block=32)],
 )
-def test_a_sum_that_lands_near_zero_is_no_false_alarm(run, tmp_path, reference):
-    values = np.random.default_rng(1).normal(size=100000)
-    np.save(tmp_path / "x.npy", values - values.mean())
+@pytest.mark.parametrize("decimals", [3, 0], ids=["fractions", "whole numbers whose partial sums round"])
+def test_a_sum_that_lands_near_zero_is_no_false_alarm(run, tmp_path, reference, decimals):
+    values = np.random.default_rng(1).normal(scale=1e6, size=100000)
+    np.save(tmp_path / "x.npy", np.round(values - values.mean()) / 10**decimals)
     outcome = run("sum.yaml", {"problem.n": values.size, **data(path=str(tmp_path / "x.npy")), **reference})
     assert outcome.status == "passed", outcome.message
 
