@@ -24,12 +24,12 @@ template <class T, Major TheMajor, bool Vectorized, int kRowGroup, int kColumnGr
 struct Matrix {
   using Element = T;
   static constexpr Major kMajor = TheMajor;
-  static constexpr bool kVectorized = Vectorized;
+  static constexpr bool kVectorized = Vectorized, kInterleaved = kRowGroup > 1 || kColumnGroup > 1;
 
   T* data;
   Index batch_stride, row_stride, column_stride;
 
-  // In elements. For a Vectorized matrix, it is linear.
+  // In elements. It is linear unless the matrix is interleaved.
   __device__ Index offset(int batch, unsigned row, unsigned column) const {
     const Index row_step = Vectorized && kMajor == Major::column ? 1 : row_stride;
     const Index column_step = Vectorized && kMajor == Major::row ? 1 : column_stride;
@@ -77,7 +77,7 @@ struct Matrix {
 
  private:
   __device__ Index offset_in_run(int batch, int row, int column, int i) const {
-    if constexpr (kRowGroup == 1 && kColumnGroup == 1) {
+    if constexpr (!kInterleaved) {
       return offset(batch, row, column) + i * (kMajor == Major::row ? column_stride : row_stride);
     } else {
       return kMajor == Major::row ? offset(batch, row, column + i) : offset(batch, row + i, column);

@@ -20,7 +20,8 @@ struct Place {
 alignas(16) __device__ const char kZeros[64] = {};
 
 // A tile is a set of lines along the Source's fastest axis, and each
-// line is cut into runs. A run goes by cp.async if the Tile keeps it as it is, and through registers otherwise.
+// line is cut into runs. A run goes by cp.async if the Tile keeps it as it is and its pieces have 4 bytes or more, and
+// through registers otherwise.
 template <class Tile, class Source, int kThreads>
 class TileLoader {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
@@ -32,10 +33,12 @@ class TileLoader {
   static constexpr int kRunsPerPass = kRunsPerLine / kThreadsPerLine;
   static constexpr int kRuns = (kLines + kLinesPerPass - 1) / kLinesPerPass * kRunsPerPass;
 
-  using Run = Packed<typename Source::Element, kRun>;
+  using Element = typename Source::Element;
+  using Run = Packed<Element, kRun>;
 
  public:
-  static constexpr bool kAsync = kHasAsyncCopy && Source::kVectorized && Tile::kKeepsRuns;
+  static constexpr bool kAsync =
+      kHasAsyncCopy && Tile::kKeepsRuns && (Source::kVectorized || (!Source::kInterleaved && bits_of<Element> >= 32));
 
   __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int first_k, int end_k)
       : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
@@ -51,8 +54,7 @@ class TileLoader {
     if constexpr (kAsync) {
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
-        if (i * kParts / kRuns == part && in_tile(i))
-          copies.start(tile.locate(own_, step_to(i)), address(step_to(i)), count(i) > 0);
+        if (i * kParts / kRuns == part && in_tile(i)) copy_run(tile, copies, i);
       }
     }
   }
@@ -97,6 +99,15 @@ class TileLoader {
     return cursor_ + source_.bytes(source_.offset(0, step.row, step.k));
   }
 
+  __device__ void copy_run(Tile& tile, AsyncCopies& copies, int i) const {
+    constexpr int kPiece = Source::kVectorized ? kRun : 1, kBytes = kPiece * bits_of<Element> / 8;
+#pragma unroll
+    for (int e = 0; e < kRun; e += kPiece) {
+      const Place from = step_to(i) + (kAlongK ? Place{0, e} : Place{e, 0});
+      copies.start<kBytes>(tile.locate(own_, step_to(i)) + e / kPiece * kBytes, address(from), e < count(i));
+    }
+  }
+
   __device__ void fetch() {
 #pragma unroll
     for (int i = 0; i < kRuns; ++i) {
@@ -110,7 +121,7 @@ class TileLoader {
   const Place own_;     // this thread's first run, in the tile
   Place at_;            // the same in the operand
   Place left_;          // from there to the operand's end
-  const char* cursor_;  // its address, if the Source is vectorized
+  const char* cursor_;  // its address, for vectors and cp.async
   Run staged_[kAsync ? 1 : kRuns];
 };
 

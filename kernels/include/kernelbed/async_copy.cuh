@@ -10,9 +10,10 @@ constexpr bool kHasAsyncCopy = true;
 // A copy lands as late as PTX allows, so a missing wait gives wrong data here too.
 class AsyncCopies {
  public:
+  template <int kBytes>
   __device__ __noinline__ void start(void* shared, const void* global, bool inside) {
     if (started_ - landed_ == kCapacity) land_oldest();
-    queue_[started_++ % kCapacity] = {shared, inside ? global : nullptr, group_};
+    queue_[started_++ % kCapacity] = {shared, inside ? global : nullptr, kBytes, group_};
   }
 
   __device__ void commit() { ++group_; }
@@ -28,12 +29,14 @@ class AsyncCopies {
   struct Copy {
     void* to;
     const void* from;
-    int group;
+    int bytes, group;
   };
 
   __device__ void land_oldest() {
     const Copy& copy = queue_[landed_++ % kCapacity];
-    copy.from ? __builtin_memcpy(copy.to, copy.from, 16) : __builtin_memset(copy.to, 0, 16);
+    for (int i = 0; i < copy.bytes / 4; ++i) {
+      static_cast<int*>(copy.to)[i] = copy.from ? static_cast<const int*>(copy.from)[i] : 0;
+    }
   }
 
   Copy queue_[kCapacity];
@@ -48,11 +51,15 @@ constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
 // One thread's copies in flight.
 class AsyncCopies {
  public:
-  // Copies 16 aligned bytes. Unless `inside`, it writes zeros and reads nothing.
+  // Copies 4, 8 or 16 aligned bytes. Unless `inside`, it writes zeros and reads nothing.
+  template <int kBytes>
   __device__ void start(void* shared, const void* global, bool inside) {
-    asm volatile(
-        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))),
-        "l"(global), "r"(inside ? 16 : 0));
+    const unsigned to = __cvta_generic_to_shared(shared), read = inside ? kBytes : 0;
+    if constexpr (kBytes == 16) {
+      asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read));
+    } else {  // only a whole 16 bytes may pass the L1 by
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(global), "n"(kBytes), "r"(read));
+    }
   }
 
   // Closes the group of copies started since the last commit.

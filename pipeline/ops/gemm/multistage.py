@@ -4,7 +4,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.ops.gemm import tiled_choice as choice
 from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.gemm.tiled import Tiling
+from pipeline.ops.gemm.tiled import Tiling, operands_of
 from pipeline.ops.gemm.tiled_cores import Shape
 from pipeline.ops.kernel import KernelPlan, Params
 
@@ -14,7 +14,8 @@ TUNABLES = (
 )  # fmt: skip
 
 # (16-byte vectors of k in a tile, stages), best first
-PIPELINES = ((8, 4), (8, 3), (4, 4), (4, 3), (4, 2))
+DEEP_PIPELINES = ((8, 4), (8, 3))
+SHALLOW_PIPELINES = ((4, 4), (4, 3), (4, 2))
 RESERVED_SHARED_BYTES = 1024  # for each block, by the driver
 
 
@@ -27,10 +28,13 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
 def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Tiling:
     """Takes the deepest pipeline that leaves shared memory for eight warps on an SM."""
     core = choice.choose_tensor_core(problem, facts, params)
-    m, n, splits = choice.choose_tile(core, facts, params)
-    warp = choice.choose_warp(core, m, n, params)
     vectorize = choice.choose_vectorize(params, True)
-    for vectors, stages in PIPELINES:
+    # Narrow elements that cannot go by cp.async wait in registers, which leaves fewer for sums and for depth.
+    gathers = any(not matrix.vectorized and matrix.dtype.bits < 32 for matrix in operands_of(core, vectorize))
+    room = choice.SUM_BYTES_PER_WARP // (2 if gathers else 1)
+    m, n, splits = choice.choose_tile(core, facts, params, room)
+    warp = choice.choose_warp(core, m, n, params, room)
+    for vectors, stages in SHALLOW_PIPELINES if gathers else DEEP_PIPELINES + SHALLOW_PIPELINES:
         k = choice.count(params, "tile_k", max(vectors * core.vector_k, core.instruction.k))
         stages = choice.count(params, "stages", stages, least=2)
         tiling = Tiling(core, Shape(m, n, k), Shape(*warp, k), stages, vectorize, splits)

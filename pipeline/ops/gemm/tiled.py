@@ -50,8 +50,7 @@ class Tiling:
 
     @cached_property
     def operands(self) -> tuple[Matrix, Matrix]:
-        a, b = Matrix.of(self.core.problem.a), Matrix.of(self.core.problem.b).transposed()
-        return (self.core.operand(a), self.core.operand(b)) if self.vectorize else (a, b)
+        return operands_of(self.core, self.vectorize)
 
     @property
     def shared_bytes(self) -> int:
@@ -138,6 +137,12 @@ class Tiling:
 
     def _launch(self, build: Build, *args: Argument) -> Launch:
         return Launch(build, (self.blocks, self.splits, 1), (self.threads, 1, 1), args, self.shared_bytes)
+
+
+def operands_of(core: Core, vectorize: bool) -> tuple[Matrix, Matrix]:
+    """A, and B transposed."""
+    a, b = Matrix.of(core.problem.a), Matrix.of(core.problem.b).transposed()
+    return (core.operand(a), core.operand(b)) if vectorize else (a, b)
 
 
 def extents(problem: GemmProblem) -> Struct:

@@ -13,7 +13,6 @@ TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128
 SUM_BYTES_PER_WARP = 32 * 128 * 4  # 128 registers a thread leave room for two sets of fragments
 SMALL_PRODUCT = 256**3  # below this many multiplications, a build of its own costs more than it saves
 
-EDGE_COST = 24  # moving an element of A or B takes about as long as this many products
 LAUNCH_CLOCKS = 6000
 BYTES_PER_CLOCK = 16  # of each SM, to and from the L2
 
@@ -56,9 +55,10 @@ def choose_tensor_core(problem: GemmProblem, facts: DeviceFacts, params: Params)
     return TensorCore(problem, choose_instruction(shapes, params))
 
 
-def choose_tile(core: Core, facts: DeviceFacts, params: Params) -> tuple[int, int, int]:
-    """The tile's m and n, and the splits of k, with which the busiest SM finishes first."""
-    fitting = (tile for tile in TILES if tile[0] * tile[1] * core.sum_bytes <= 8 * SUM_BYTES_PER_WARP)
+def choose_tile(core: Core, facts: DeviceFacts, params: Params, room: int = SUM_BYTES_PER_WARP) -> tuple[int, int, int]:
+    """The tile's m and n, and the splits of k, with which the busiest SM finishes first. A tile has
+    at most eight warps, each with `room` bytes for its sums."""
+    fitting = (tile for tile in TILES if tile[0] * tile[1] * core.sum_bytes <= 8 * room)
     candidates = [
         (m, n, count(params, "split_k", splits))
         for m, n in dict.fromkeys(given_tile(params, *tile) for tile in fitting)
@@ -76,7 +76,7 @@ def _useful_splits(core: Core, facts: DeviceFacts, m: int, n: int) -> list[int]:
 def _clocks(core: Core, facts: DeviceFacts, m: int, n: int, splits: int) -> float:
     problem = core.problem
     waves = -(-tile_count(problem, m, n) * splits // facts.sm_count)
-    multiplying = waves * (m * n + EDGE_COST * (m + n)) * problem.k / splits / core.products_per_clock
+    multiplying = waves * (m * n + core.edge_cost * (m + n)) * problem.k / splits / core.products_per_clock
     partial_bytes = 2 * splits * problem.d.size * core.sum_bytes
     return multiplying + (splits > 1) * (LAUNCH_CLOCKS + partial_bytes / (BYTES_PER_CLOCK * facts.sm_count))
 
@@ -87,10 +87,12 @@ def given_tile(params: Params, m: int, n: int) -> tuple[int, int]:
     return count(params, "tile_m", -(-m // warp_m) * warp_m), count(params, "tile_n", -(-n // warp_n) * warp_n)
 
 
-def choose_warp(core: Core, tile_m: int, tile_n: int, params: Params) -> tuple[int, int]:
+def choose_warp(
+    core: Core, tile_m: int, tile_n: int, params: Params, room: int = SUM_BYTES_PER_WARP
+) -> tuple[int, int]:
     """Halves the longer side until the sums fit in registers and each of an SM's four schedulers has a warp."""
     warp = {"m": count(params, "warp_m", tile_m), "n": count(params, "warp_n", tile_n)}
-    while (area := warp["m"] * warp["n"]) * core.sum_bytes > SUM_BYTES_PER_WARP or 4 * area > tile_m * tile_n:
+    while (area := warp["m"] * warp["n"]) * core.sum_bytes > room or 4 * area > tile_m * tile_n:
         free = [x for x in warp if f"warp_{x}" not in params and warp[x] % (2 * getattr(core.warp_grain, x)) == 0]
         if not free:
             break

@@ -36,7 +36,7 @@ MMA_ROWS = (
     MmaRow(("f16",), ("f32", "f16"), ((16, 16), (16, 8))),
     MmaRow(("bf16",), ("f32",), ((16, 16), (16, 8))),
     MmaRow(("tf32",), ("f32",), ((16, 8), (16, 4))),
-    MmaRow(("f64",), ("f64",), ((16, 8), (16, 4), (16, 16)), since=(9, 0)),
+    MmaRow(("f64",), ("f64",), ((16, 4), (16, 8), (16, 16)), since=(9, 0)),
     MmaRow(("f64",), ("f64",), ((8, 4),)),
     MmaRow(("e4m3", "e5m2"), ("f32",), ((16, 32),), since=(8, 9)),
     MmaRow(("s8", "u8"), ("s32",), ((16, 32), (16, 16), (8, 16))),
@@ -73,6 +73,7 @@ class SimtCore:
     problem: GemmProblem
     instruction: Shape
     math: Math = "simt"
+    edge_cost: int = 12  # moving an element of A or B takes about as long as this many products
 
     def __post_init__(self) -> None:
         if self.problem.e:
@@ -146,6 +147,10 @@ class TensorCore:
     def products_per_clock(self) -> float:
         """Roughly, on one SM."""
         return 128 if self._bits == 64 else 16384 / self._bits
+
+    @property
+    def edge_cost(self) -> int:
+        return 8 if self._bits == 64 else 32
 
     @property
     def vector_k(self) -> int:

@@ -178,6 +178,10 @@ def test_multistage_wraps_its_ring_and_zero_fills_edges(device, types, layouts, 
         check(device, multistage, gemm(types, (72, 40, k), layouts, pad=16, beta=1), tile_m=32, tile_n=32, **params)
 
 
+def test_multistage_copies_odd_sizes_element_by_element(device):
+    check(device, multistage, gemm(F64, (37, 35, 101), "rrr", pad=2, batch=2), tile_m=32, tile_n=32)
+
+
 @pytest.mark.parametrize(("types", "layouts"), [(F16, "rcr"), ("bf16 bf16 f32 f32 f32", "crc")])
 def test_a_sparse_a_gives_the_expanded_product(device, types, layouts):
     for shape in ((64, 64, 64), (40, 24, 336)):
