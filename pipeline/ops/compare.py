@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from hashlib import blake2b
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,7 @@ def compare(
         poisoned is not None and is_nan(spec.dtype, poisoned),
     )
 
-    def run(order: Order, shape: tuple[int, ...], report: np.dtype) -> np.void:
+    def run(order: Order, shape: tuple[int, ...], report: np.dtype) -> Any:
         walk = plan_walk(spec, order, 128 // expected.spec.dtype.bits, region, expected.spec)
         packed_shape = struct.pack(f"{1 + len(shape)}q", len(shape), *shape).ljust(8 + 8 * MAX_AXES, b"\0")
         arguments = address(computed), address(expected), walk.argument, rule, packed_shape

@@ -90,7 +90,10 @@ _ROWS: tuple[tuple[str, int, Kind, type, str, int, tuple[int, int], str], ...] =
     ("cf64", 128, "complex", np.complex128, "kb::cf64", 53, (-4, 4), "complex128"),
 )
 
-DTYPES: dict[str, DType] = {row[0]: DType(*row[:3], np.dtype(row[3]), *row[4:]) for row in _ROWS}
+DTYPES: dict[str, DType] = {
+    name: DType(name, bits, kind, np.dtype(numpy), cuda, precision, default_range, long_name)
+    for name, bits, kind, numpy, cuda, precision, default_range, long_name in _ROWS
+}
 _BY_ANY_NAME = DTYPES | {row.long_name: row for row in DTYPES.values()}
 
 
@@ -98,4 +101,5 @@ def dtype(name: "str | DType", key: str = "dtype") -> DType:
     """The type with this short or long name, in any letter case. `key` starts the message if there is none."""
     if found := _BY_ANY_NAME.get(str(name).strip().lower()):
         return found
-    raise ConfigError(f"{key}: {name!r} is not an element type. {suggestion(str(name), _BY_ANY_NAME)}")
+    names = _BY_ANY_NAME if len(str(name)) > max(map(len, DTYPES)) else DTYPES
+    raise ConfigError(f"{key}: {name!r} is not an element type. {suggestion(str(name), names)}")

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.errors import ConfigError
 from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DType
+from pipeline.tensor.files import open_array
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.sparse import VALID_NIBBLES
 from pipeline.tensor.spec import TensorSpec
@@ -49,9 +50,13 @@ class Recipe:
     per_grain: float = 0
 
 
+@lru_cache(maxsize=1024)
 def check_fill(spec: TensorSpec, fill: Fill) -> None:
-    """Raises ConfigError for values that make no sense for this tensor."""
-    if fill.kind not in ("file", "function"):
+    """Raises ConfigError for values that make no sense for this tensor, and for a file of the wrong shape."""
+    if fill.kind == "file" and fill.path:
+        with open_array(fill.path, fill.name, spec.shape, f"tensors.{spec.name}.init"):
+            pass
+    elif fill.kind != "function":
         make_recipe(spec, fill)
 
 

@@ -123,3 +123,9 @@ def test_sparse_metadata_holds_every_valid_pattern_and_no_other(element_bits, va
 def test_a_senseless_fill_is_refused_by_name_and_cause(dtype, fill, message):
     with pytest.raises(ConfigError, match=rf"tensors\.A\.init.*{message}"):
         check_fill(TensorSpec.create("A", dtype, 4), fill)
+
+
+def test_a_file_of_the_wrong_shape_is_refused_before_any_device_is_used(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros(5))
+    with pytest.raises(ConfigError, match=r"tensors\.A\.init: .* shape \[5\], and the tensor's shape is \[4\]"):
+        check_fill(TensorSpec.create("A", "f32", 4), Fill("file", path=tmp_path / "a.npy"))

@@ -25,10 +25,12 @@ template <class T> struct Plain<const T&> { using Type = T; };
 
 template <int Position, class... Types>
 struct Nth {
-  static_assert(Position < 0, "`args` has more values than the functor has parameters after its first");
+  static_assert(Position < 0, "the launch has more args than the functor has parameters after its first");
 };
-template <int Position, class First, class... Rest> struct Nth<Position, First, Rest...> : Nth<Position - 1, Rest...> {};
-template <class First, class... Rest> struct Nth<0, First, Rest...> : Plain<First> {};
+template <int Position, class First, class... Rest>
+struct Nth<Position, First, Rest...> : Nth<Position - 1, Rest...> {};
+template <class First, class... Rest>
+struct Nth<0, First, Rest...> : Plain<First> {};
 
 template <int Position, class Call> struct ParameterOf;
 template <int Position, class Functor, class... Types>

@@ -32,13 +32,15 @@ __device__ inline To bit_cast(From value) {
   return result;
 }
 
-// Each of these structs holds its encoding in `bits`, reads as a built-in number, and is built by kb::convert.
+// Each of these structs holds its encoding in `bits`, reads as a built-in number, and is built or assigned by kb::convert.
 #define KB_ELEMENT(Name, Storage, Number)                                       \
   struct Name {                                                                 \
     Storage bits;                                                               \
     Name() = default;                                                           \
     template <class From>                                                       \
     __device__ explicit Name(From value) : bits(convert<Name>(value).bits) {}   \
+    template <class From>                                                       \
+    __device__ Name& operator=(From value) { return *this = Name(value); }      \
     __device__ inline operator Number() const;                                  \
   }
 KB_ELEMENT(b1, u8, int);  // One value in a register. In memory sub-byte types are packed: see TensorRef.

@@ -4,7 +4,7 @@
 template <class T, int Rank>
 __device__ void write_one(kb::TensorRef<T, Rank> ref, Index i, const int* inputs, int* read_back) {
   const Index count = ref.extent().product();
-  (ref.batch(i / count) + kb::coordinate_of(i % count, ref.extent())).data(0) = T(inputs[i]);
+  (ref.batch(i / count) + kb::coordinate_of(i % count, ref.extent())).data(0) = inputs[i];
   read_back[i] = int(ref.const_ref().at_index(i));
 }
 
