@@ -2,9 +2,10 @@
 
 from pipeline.errors import Status
 from pipeline.stages.case import Case
+from pipeline.stages.consult import consult_references
 from pipeline.stages.initialize import initialize, reset
 from pipeline.stages.launch import bind_kernel, launch
-from pipeline.stages.verify import consult_references, verify
+from pipeline.stages.verify import verify
 
 
 def run_passes(case: Case) -> None:
@@ -24,12 +25,12 @@ def run_passes(case: Case) -> None:
 
 
 def _conclude(case: Case) -> None:
-    outputs = [name for name, tensor in case.plan.tensors.items() if tensor.role in ("output", "inout")]
     checked = {expectation.tensor for _, expectation in case.expectations}
-    unchecked = [name for name in outputs if name not in checked]
+    unchecked = [name for name in case.plan.outputs if name not in checked]
     if checked and not unchecked:
         case.outcome.status = Status.PASSED
     elif checked:
         case.outcome.message = f"{', '.join(unchecked)} had no reference. Give one, or set role: workspace."
     else:
-        case.outcome.message = case.outcome.message or case.current.unverified
+        refusals = [f"the {name} reference is not_supported: {reason}" for name, reason in case.unsupported.items()]
+        case.outcome.message = "; ".join(refusals) or case.current.unverified

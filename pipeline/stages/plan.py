@@ -38,6 +38,10 @@ class Plan:
         return {**self.tensors, **{tensor.spec.name: tensor for tensor in self.kernel.workspace}}
 
     @property
+    def outputs(self) -> list[str]:
+        return [name for name, tensor in self.tensors.items() if tensor.role in ("output", "inout")]
+
+    @property
     def builds(self) -> tuple[Build, ...]:
         return tuple(
             dict.fromkeys([*(launch.build for launch in self.kernel.launches), *self._of_references("builds")])

@@ -1,0 +1,58 @@
+"""Asking a pass's references what the outputs must be."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+from pipeline.errors import NotSupported
+from pipeline.ops.compare import compare
+from pipeline.ops.reference import Expectation, Inputs
+from pipeline.stages.case import Case
+from pipeline.stages.checks import Check
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
+
+
+def consult_references(case: Case) -> None:
+    """Must run while the tensors still hold their initial values."""
+    this, data = case.current, case.data
+    inputs = Inputs(case.device, case.tensors, this.fills, data.allocate, this.is_exact, data.expectations)
+    case.expectations = []
+    for check in this.checks:
+        name = check.reference.name
+        try:
+            # A reference that is a user's kernel can hang like any other.
+            with case.kept.watch() if getattr(check.reference, "builds", ()) else nullcontext():
+                expectations = inputs.consult(check.reference)
+        except NotSupported as reason:
+            case.unsupported[name] = str(reason)
+            if not check.is_second_opinion:
+                case.warn(f"The {name} reference is not_supported here, and was left out: {reason}")
+            continue
+        for own in expectations:
+            expectation = replace(own, tolerance=check.tolerance or own.tolerance, region=check.region or own.region)
+            case.expectations.append((name, expectation))
+            for warning in expectation.warnings:
+                case.warn(warning)
+            if case.plan.gemm and expectation.tensor == case.plan.gemm.d.name and not check.is_second_opinion:
+                _warn_if_vacuous(case, check, expectation)
+
+
+def _warn_if_vacuous(case: Case, check: Check, expectation: Expectation) -> None:
+    """A GEMM's bound is as wide as its arithmetic needs, which a narrow accumulator can make very wide."""
+    if check not in case.data.zeros_pass:
+        case.data.zeros_pass[check] = _would_zeros_pass(case, expectation)
+    if case.data.zeros_pass[check]:
+        name = expectation.tensor
+        remedy = f"Tighten verify.tolerance.{name}" if check.tolerance else "Use signed data, or a wider accumulator"
+        case.warn(f"All zeros in {name} would pass the {case.current.name} pass. {remedy}.")
+
+
+def _would_zeros_pass(case: Case, expectation: Expectation) -> bool:
+    """Although they are not the answer."""
+    spec = case.tensors[expectation.tensor].spec
+    zero = case.data.allocate(TensorSpec.create("zero", spec.dtype, 1))
+    case.device.memset(zero.pointer, 0, zero.spec.nbytes)
+    everywhere = TensorSpec.create("zeros", spec.dtype, spec.extent, "strided", (0, 0), spec.batch, batch_stride=0)
+    zeros = TensorRef(zero.pointer, everywhere)
+    found = compare(case.device, zeros, expectation.expected, expectation.tolerance, expectation.region)
+    return not found.mismatches and found.max_abs_error > 0
