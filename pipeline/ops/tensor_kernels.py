@@ -15,8 +15,8 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.ref import TensorRef
 
 _THREADS = 256
-_ITEMS_PER_THREAD = 4  # at least, so that a small tensor starts few threads
-_MOST_ITEMS = 32
+_FEWEST_ITEMS = 4  # for each thread, so that a small tensor starts few threads
+_MOST_ITEMS = 32  # many short blocks reach more bandwidth than one resident grid
 _REPORT_BYTES = 16384
 
 
@@ -49,7 +49,7 @@ def launch(device: Device, build: Build, items: int, *arguments: bytes) -> None:
         binary = compile_kernel(build, device.facts)
         known = kernels[build] = binary, device.load(binary).resident_blocks(_THREADS, 0)
     binary, resident = known
-    warps = -(-items // (32 * _ITEMS_PER_THREAD))
+    warps = -(-items // (32 * _FEWEST_ITEMS))
     blocks = max(min(resident, -(-warps * 32 // _THREADS)), items // (_THREADS * _MOST_ITEMS))
     device.load(binary).bind(Geometry((blocks, 1, 1), (min(_THREADS, 32 * warps), 1, 1)), arguments)()
 

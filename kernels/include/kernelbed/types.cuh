@@ -32,7 +32,7 @@ __device__ inline To bit_cast(From value) {
   return result;
 }
 
-// Each of these structs holds its encoding in `bits`, reads as a built-in number, and is built or assigned by kb::convert.
+// Each of these structs holds its encoding in `bits`, reads as a built-in number, and is set through kb::convert.
 #define KB_ELEMENT(Name, Storage, Number)                                       \
   struct Name {                                                                 \
     Storage bits;                                                               \
