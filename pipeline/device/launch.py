@@ -85,3 +85,5 @@ class Launch:
     cooperative: bool = False
     overlap: bool = False  # programmatic dependent launch: may start before the launch ahead of it ends
     constants: tuple[tuple[str, Argument], ...] = ()  # values of the build's symbols
+    key: str = "kernel"  # where the config describes it, for messages
+    hidden_args: int = 0  # leading arguments that the config did not give

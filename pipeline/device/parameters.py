@@ -52,17 +52,19 @@ class Misfit(Exception):
 
 
 def check_arguments(launch: Launch, binary: Binary, specs: Mapping[str, TensorSpec]) -> None:
-    signature = f"{launch.build.entry}({', '.join(parameter.type_name for parameter in binary.parameters)})"
-    if len(launch.args) != len(binary.parameters):
+    args, parameters = launch.args[launch.hidden_args :], binary.parameters[launch.hidden_args :]
+    name = "the functor" if launch.hidden_args else launch.build.entry
+    signature = f"{name}({', '.join(parameter.type_name for parameter in parameters)})"
+    if len(args) != len(parameters):
         raise ConfigError(
-            f"kernel.args: {len(launch.args)} are given, but the kernel takes {len(binary.parameters)}. "
+            f"{launch.key}.args: {len(args)} are given, but the kernel takes {len(parameters)}. "
             f"Give one for each parameter of {signature}"
         )
-    for index, (argument, parameter) in enumerate(zip(launch.args, binary.parameters, strict=True)):
+    for index, (argument, parameter) in enumerate(zip(args, parameters, strict=True)):
         try:
             _check(argument, parameter, specs)
         except Misfit as misfit:
-            raise ConfigError(f"kernel.args[{index}]: {misfit}. Change the argument to suit {signature}") from None
+            raise ConfigError(f"{launch.key}.args[{index}]: {misfit}. Change it to suit {signature}") from None
 
 
 def _check(argument: Argument, parameter: Parameter, specs: Mapping[str, TensorSpec]) -> None:

@@ -1,32 +1,41 @@
 """A mismatch in words."""
 
+import cmath
+
 from pipeline.ops.compare import Comparison
 from pipeline.tensor.spec import TensorSpec
 
 _SHOWN = 5
 
 
-def explain(spec: TensorSpec, found: Comparison, where: str) -> str:
+def explain(spec: TensorSpec, found: Comparison, where: str, is_poisoned: bool, is_gemm: bool) -> str:
     lines = [f"{spec.name}: {found.mismatches} of {found.count} elements are wrong ({where})"]
-    if pattern := _pattern(spec, found):
+    if pattern := _pattern(spec, found, is_gemm):
         lines.append(f"Pattern: {'; '.join(pattern)}.")
     for each in found.first[:_SHOWN]:
         element = f"{spec.name}[{', '.join(map(str, each.coordinate))}]"
         lines.append(f"{element}: expected {_number(each.expected)}, got {_number(each.computed)}")
+    if is_poisoned and found.mismatches == found.count and (spec.dtype.is_integer or _starts_with_nans(found)):
+        lines.append(f"{spec.name} starts poisoned. If the kernel adds into it, set tensors.{spec.name}.init.value=0.")
     return "\n".join(lines)
+
+
+def _starts_with_nans(found: Comparison) -> bool:
+    return all(cmath.isnan(each.computed) for each in found.first)
 
 
 def _number(value: complex) -> str:
     return str(value) if isinstance(value, int) else f"{value:.9g}"
 
 
-def _pattern(spec: TensorSpec, found: Comparison) -> list[str]:
+def _pattern(spec: TensorSpec, found: Comparison, is_gemm: bool) -> list[str]:
     remarks = []
     if found.unwritten:
         how_many = "" if found.unwritten == found.mismatches else f"{found.unwritten} of them "
         remarks.append(f"{how_many}never written")
-    elif found.first and all(each.computed != each.computed for each in found.first):
-        remarks.append("NaN, as comes of reading padding, a guard band, unwritten workspace, or C when beta is 0")
+    elif _starts_with_nans(found):
+        last = "C when beta is 0" if is_gemm else "the output"
+        remarks.append(f"NaN, as comes of reading padding, a guard band, unwritten workspace, or {last}")
     names = {1: ("element",), 2: ("row", "column")}.get(len(spec.extent)) or tuple(
         f"axis-{axis} position" for axis in range(len(spec.extent))
     )

@@ -29,6 +29,8 @@ def _conclude(case: Case) -> None:
     unchecked = [name for name in case.plan.outputs if name not in checked]
     if checked and not unchecked:
         case.outcome.status = Status.PASSED
+        if partly := checked - {each.tensor for _, each in case.expectations if not each.region}:
+            case.outcome.message = f"only verify.region of {', '.join(sorted(partly))} was checked"
     elif checked:
         case.outcome.message = f"{', '.join(unchecked)} had no reference. Give one, or set role: workspace."
     else:

@@ -1,7 +1,10 @@
 """From a config to everything that a worker needs to run it. Planning touches no device."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +61,8 @@ class Plan:
     def python_files(self) -> tuple[Path, ...]:
         modules = (str(stage.get("_target_")).replace(":", ".").split(".")[0] for stage in self.config.stages)
         beside = [self.config.folder / f"{module}.py" for module in dict.fromkeys(modules) if module != "pipeline"]
-        return (*self._files("function", "python_files"), *filter(Path.is_file, beside))
+        named = (*self._files("function", "python_files"), *filter(Path.is_file, beside))
+        return tuple(dict.fromkeys(file for path in named for file in _with_neighbours(path, path.stat().st_ctime_ns)))
 
     @property
     def data_files(self) -> tuple[Path, ...]:
@@ -113,6 +117,16 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         flops=_amount(config.timing.flops, names, "timing.flops", problem.flops if problem else None),
         bytes=_amount(config.timing.bytes, names, "timing.bytes", problem.bytes if problem else None),
     )
+
+
+@lru_cache(maxsize=64)
+def _with_neighbours(path: Path, _changed: int) -> tuple[Path, ...]:
+    """A Python file, and the modules that it imports from its own folder. Runs none of them."""
+    finder = ModuleFinder([str(path.parent)])
+    with suppress(SyntaxError, ValueError):  # reported with its line when the file is run
+        finder.run_script(str(path))
+    files = (getattr(module, "__file__", None) or "" for module in finder.modules.values())
+    return (path, *(Path(file) for file in files if file.endswith(".py")))
 
 
 def _amount(declared: Expr | None, names: Names, key: str, default: float | None) -> float | None:

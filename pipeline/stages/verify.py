@@ -34,7 +34,8 @@ def verify(case: Case, after_timing: bool = False) -> None:
         found = compare(case.device, case.tensors[name], each.expected, each.tolerance, each.region, variants.get(name))
         _record(case, name, label, reference, found)
         if found.mismatches and not case.has_failed:
-            case.fail(explain(case.tensors[name].spec, found, f"{when}, {reference} reference"))
+            where = f"{when}, {reference} reference"
+            case.fail(explain(case.tensors[name].spec, found, where, name in variants, case.plan.gemm is not None))
             store_evidence(case, case.outcome.verification[name].parts[label], name, each.expected)
 
 

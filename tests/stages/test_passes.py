@@ -2,7 +2,9 @@
 
 import pytest
 
+from pipeline.config.request import load_request
 from pipeline.errors import Status
+from pipeline.stages.plan import plan_case
 
 SOURCE = """
 enum { kRight, kSkipsLast, kVaries, kPastTheEnd, kWritesInput, kTiresLate };
@@ -102,3 +104,20 @@ def test_a_problem_too_large_says_what_is_needed_and_what_is_free(run):
     assert outcome.status == Status.NOT_SUPPORTED
     assert "need 2000000" in outcome.message
     assert "are free" in outcome.message
+
+
+def test_a_pass_over_a_region_says_so(run):
+    outcome = run("problem.how=1", "verify.region.y=':-1'")
+    assert (outcome.status, outcome.message) == (Status.PASSED, "only verify.region of y was checked")
+    assert outcome.metrics["deterministic"]
+
+
+def test_a_kernel_that_adds_into_a_poisoned_output_is_told_the_remedy(run):
+    assert "set tensors.z.init.value=0" in run("tensors.z.role=output", "verify.expect.z=0 * x + 1").message
+
+
+def test_modules_that_a_reference_imports_from_its_folder_are_among_the_sources(host, experiment):
+    (experiment.parent / "truth.py").write_text("import numpy\nfrom doubling import twice\n")
+    (experiment.parent / "doubling.py").write_text("def twice(x):\n    return {'y': 2 * x}\n")
+    config = load_request(experiment, ["verify.function=" + str(experiment.parent / "truth.py:twice")]).base
+    assert [path.name for path in plan_case(config, host.facts).python_files] == ["truth.py", "doubling.py"]
