@@ -1,7 +1,7 @@
 """How near the search gets to the exhaustive best with a quarter of the cases.
 
     python benchmarks/sweeps.py --alone --keep race
-    python benchmarks/search.py race/kernelbed.h5
+    python benchmarks/search.py race/default_checks.h5
 
 The search is the real one. It reads each case's time from the exhaustive sweep instead of measuring it again.
 """

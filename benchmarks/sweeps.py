@@ -2,6 +2,7 @@
 
     python benchmarks/sweeps.py [--keep FOLDER] [KEY=VALUE ...]
 
+kernelbed runs twice: with its default checks, and with only as many launches as Kernel Tuner makes.
 It needs a GPU and `pip install kernel_tuner`. Overrides change the problem or the space for both sides.
 """
 
@@ -13,6 +14,7 @@ import tempfile
 import time
 from argparse import ArgumentParser
 from pathlib import Path
+from statistics import median
 
 from pipeline.config.request import Request, load_request
 from pipeline.results.reader import open_results
@@ -20,6 +22,10 @@ from pipeline.results.reader import open_results
 HERE = Path(__file__).resolve().parent
 EXPERIMENT = HERE / "sweeps.yaml"
 CACHES = ("KERNELBED_CACHE", "CUDA_CACHE_PATH")
+CHECKS = {
+    "default_checks": [],  # exact and realistic data, each launched more than once, and the last timed launch
+    "equal_launches": ["init=normal", "verify.repeats=1"],  # as Kernel Tuner: one launch before the timed ones
+}
 
 Times = dict[tuple[int, ...], float]  # milliseconds, by variant
 
@@ -34,27 +40,32 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        our_seconds, ours = run_kernelbed(request, options.overrides, folder)
-        report("kernelbed", our_seconds, ours)
+        ours = {
+            name: run_kernelbed(request, [*checks, *options.overrides], folder, name) for name, checks in CHECKS.items()
+        }
         if options.alone:
             return 0
         their_seconds, theirs = run_kernel_tuner(request, folder)
-    report("Kernel Tuner", their_seconds, theirs)
-    if ours.keys() != theirs.keys():
-        print(f"No ratio: {len(ours.keys() ^ theirs.keys())} variants passed on one side only.")
-        return 1
-    print(f"kernelbed is {their_seconds / our_seconds:.1f}x as fast")
+    for name, (seconds, times) in ours.items():
+        if times.keys() != theirs.keys():
+            print(f"No ratio: {len(times.keys() ^ theirs.keys())} variants passed on one side only.")
+            return 1
+        agreement = median(times[variant] / theirs[variant] for variant in times)
+        print(
+            f"{name}: {their_seconds / seconds:.1f}x Kernel Tuner's speed; kernel times are {agreement:.3f} of its own"
+        )
     return 0
 
 
-def run_kernelbed(request: Request, overrides: list[str], folder: Path) -> tuple[float, Times]:
-    path = folder / "kernelbed.h5"
+def run_kernelbed(request: Request, overrides: list[str], folder: Path, name: str) -> tuple[float, Times]:
+    path = folder / f"{name}.h5"
     seconds = run_cold("-m", "pipeline", "-m", EXPERIMENT, "device=cuda", f"output.path={path}", *overrides)
-    keys = [f"kernel.params.{name}" for name in request.base.kernel.params]
+    keys = [f"kernel.params.{param}" for param in request.base.kernel.params]
     with open_results(path) as results:
         rows = [case.row for case in results if case.status == "passed"]
-    print(f"{rows[0]['device']}, {len(os.sched_getaffinity(0))} cores, {request.base.timing.samples} samples a variant")
-    return seconds, {tuple(int(row[key]) for key in keys): float(row["time_ms"]) for row in rows}
+    times = {tuple(int(row[key]) for key in keys): float(row["time_ms"]) for row in rows}
+    report(f"kernelbed, {name} ({rows[0]['device']}, {len(os.sched_getaffinity(0))} cores)", seconds, times)
+    return seconds, times
 
 
 def run_kernel_tuner(request: Request, folder: Path) -> tuple[float, Times]:
@@ -74,7 +85,9 @@ def run_kernel_tuner(request: Request, folder: Path) -> tuple[float, Times]:
     rows = [row for row in json.loads(output.read_text()) if isinstance(row.get("time"), float)]
     parts = {part: sum(row[f"{part}_time"] for row in rows) / 1e3 for part in ("compile", "verification", "benchmark")}
     print("Kernel Tuner's own account:", ", ".join(f"{part} {spent:.1f} s" for part, spent in parts.items()))
-    return seconds, {tuple(row[name] for name in config.kernel.params): row["time"] for row in rows}
+    times = {tuple(row[name] for name in config.kernel.params): row["time"] for row in rows}
+    report("Kernel Tuner", seconds, times)
+    return seconds, times
 
 
 def run_cold(*arguments: object) -> float:

@@ -158,7 +158,8 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
             print_text(console, f"\n{status_counts(results.table, rows)}")
     notes = [f"{reporter.resumed:,} finished earlier"] if reporter.resumed else []
     notes += [f"{count:,} {reason}" for reason, count in reporter.skips.items()]
-    if reporter.total and (left := reporter.total - len(entries) - reporter.skips.total()) > 0:
+    has_failed = any(entry.status.failed for entry in entries)
+    if has_failed and reporter.total and (left := reporter.total - len(entries) - reporter.skips.total()) > 0:
         notes.append(f"{left:,} not run")
     if notes:
         print_text(console, "; ".join(notes))

@@ -1,6 +1,7 @@
 """Compiles ahead on every core, and keeps one worker a device fed."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,6 +28,7 @@ LOOK_AHEAD = 16 + 8 * CORES  # cases planned and not yet sent; the bound keeps m
 ORDERS_PER_WORKER = 4
 REMEMBERED_BUILDS = 1024
 WATCH_INTERVAL_S = 0.05
+SWITCH_INTERVAL_S = 0.0005  # a compile needs the GIL dozens of times, and would wait 5 ms for each while we plan
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,12 @@ class Runner:
         os.set_blocking(self._bell_rope.fileno(), False)
 
     def __enter__(self) -> Self:
+        self._switch_interval_s = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         return self
 
     def __exit__(self, *_: object) -> None:
+        sys.setswitchinterval(self._switch_interval_s)
         self.stop()
         for worker in self._all_workers():
             worker.join()
