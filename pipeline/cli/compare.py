@@ -14,6 +14,7 @@ from pipeline.errors import Status
 from pipeline.results import wording
 from pipeline.results.comparison import DEFAULT_NOISE, Change, Verdict, compare
 from pipeline.results.reader import open_results
+from pipeline.results.selection import current_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted
 
@@ -28,7 +29,7 @@ def main(argv: Sequence[str]) -> int:
         "--threshold",
         type=_percentage,
         metavar="PERCENT",
-        help="for CI: exit with 1 if a case is slower by more than this, is broken or is missing",
+        help="for CI: exit with 1 if a case is slower by more than this, is broken, is missing, or has lost its time",
     )
     parser.add_argument(
         "--noise",
@@ -48,7 +49,8 @@ def main(argv: Sequence[str]) -> int:
     if options.threshold is None:
         return 0
     if count := sum(change.is_regression(options.threshold) for change in changes):
-        print_text(console, f"{counted(count, 'regression')} past the threshold of {options.threshold * 100:g}%", "red")
+        kinds = f"slower by more than {options.threshold * 100:g}%, broken, missing, or no longer timed alike"
+        print_text(console, f"{counted(count, 'regression')}: {kinds}", "red")
     return 1 if count else 0
 
 
@@ -69,7 +71,9 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
     def described(name: str) -> list[str]:
         return wording.column_text(new, name, new_rows) + wording.column_text(old, name, old_rows)
 
-    settings = {name: described(name) for name in ("device", "kernel", *new.settings, *old.settings)}
+    following = {name for side in (old, new) for name in wording.brief_columns(side, current_rows(side)).following}
+    names = [name for name in ("device", "kernel", *new.settings, *old.settings) if name not in following]
+    settings = {name: described(name) for name in names}
     settings = {name: cells for name, cells in settings.items() if len(set(cells)) > 1}
     columns = [
         Column("case", described("case")),

@@ -12,7 +12,6 @@ from pipeline.results.record import CaseRecord, Value, Verification
 from pipeline.results.selection import best_rows, problems, ranked_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
-from pipeline.results.wording import status_counts as status_counts
 
 
 def print_cases(console: Console, results: Results, best: bool = False) -> None:
@@ -67,7 +66,7 @@ def print_rows(console: Console, summary: Summary, rows: list[int], extra: Seque
     """What the rows share, a table of the rest with any `extra` columns, then their causes and warnings."""
     if not rows:
         return
-    shared, differing, figures = wording.brief_columns(summary, rows)
+    shared, differing, following, figures = wording.brief_columns(summary, rows)
     heading = {name: summary[name][rows[0]] for name in shared}
     print_fields(console, wording.setting_fields(heading))
     print_text(console, "")
@@ -83,6 +82,8 @@ def print_rows(console: Console, summary: Summary, rows: list[int], extra: Seque
         for name, title in zip(names, wording.titles(names), strict=True)
     ]
     print_table(console, columns)
+    if hidden := [short for name, short in wording.short_names(following).items() if name not in extra]:
+        print_text(console, f"These differ too (`kernelbed show --columns` adds them): {', '.join(hidden)}", "dim")
     _print_notes(console, summary, rows)
 
 
@@ -120,7 +121,7 @@ def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
             "not deterministic" if metrics.get("deterministic") in (False,) else "",
         ],
         "time": [_time_text(record, metrics)],
-        "speed": [phrase("{} TFLOP/s", "tflops"), phrase("{} GB/s", "gbps"), share("{:.0%} of peak", "peak_share")],
+        "speed": [phrase("{} TFLOP/s", "tflops"), phrase("{} GB/s", "gbps"), share("{:.1%} of peak", "peak_share")],
         "vs cuBLAS": [versus, f"cuBLAS takes {duration(metrics.get('cublas_time_ms'))}" if versus else ""],
         "resources": [
             phrase("{} registers", "registers"),

@@ -40,10 +40,11 @@ class Change:
     noise: float | None = None  # the smallest change that these samples could have shown
     outputs: tuple[str, ...] = ()  # tensors whose values differ
     differences: tuple[str, ...] = ()  # in sources, settings and environment
+    lost_time: bool = False  # it had a time, and has none now to hold against that
 
     def is_regression(self, threshold: float) -> bool:
         slower = self.verdict == Verdict.SLOWER and (self.time_change or 0) > threshold
-        return slower or self.verdict in (Verdict.BROKEN, Verdict.MISSING)
+        return slower or self.lost_time or self.verdict in (Verdict.BROKEN, Verdict.MISSING)
 
 
 def compare(old: Results, new: Results, noise: float = DEFAULT_NOISE) -> list[Change]:
@@ -102,19 +103,18 @@ def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor:
     before, after = old.outcome, new.outcome
     outputs = tuple(name for name, value in after.checksums.items() if before.checksums.get(name, value) != value)
     worked, works = (outcome.status in (Status.PASSED, Status.NOT_VERIFIED) for outcome in (before, after))
-    timed = all(
-        outcome.samples.get("samples_ms") and min(outcome.samples["samples_ms"]) > 0 for outcome in (before, after)
-    )
+    was_timed, is_timed = (min(each.samples.get("samples_ms", ()), default=0) > 0 for each in (before, after))
     change = noise = None
     if (worked and not works) or (after.status.failed and not before.status.failed):
         verdict = Verdict.BROKEN
     elif works and not worked:
         verdict = Verdict.FIXED
-    elif works and timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
+    elif works and was_timed and is_timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
         verdict, change, noise = judge(before.samples, after.samples, floor)
     else:
         verdict = Verdict.UNTIMED
-    return Change(verdict, old_row, new_row, change, noise, outputs, tuple(_differences(old, new)))
+    lost_time = worked and was_timed and verdict == Verdict.UNTIMED
+    return Change(verdict, old_row, new_row, change, noise, outputs, tuple(_differences(old, new)), lost_time)
 
 
 def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:
@@ -123,7 +123,8 @@ def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:
     for name in _changed(old.data_files, new.data_files):
         yield f"input file changed: {name}"
     for name in _changed(old.provenance, new.provenance):
-        yield f"environment changed: {_transition(name, old.provenance, new.provenance)}"
+        if name != "folder":  # where the experiment lay decides nothing
+            yield f"environment changed: {_transition(name, old.provenance, new.provenance)}"
     settings = [name for name in _changed(old.columns, new.columns) if name != "device"]
     for name in settings:
         yield f"setting changed: {_transition(name, old.columns, new.columns)}"

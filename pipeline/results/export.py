@@ -44,7 +44,7 @@ def to_json(summary: Summary, rows: list[int]) -> str:
 
 def to_markdown(summary: Summary, rows: list[int]) -> str:
     """For people: the settings that differ and the main figures, with what all cases share underneath."""
-    shared, differing, figures = wording.brief_columns(summary, rows)
+    shared, differing, _, figures = wording.brief_columns(summary, rows)
     names = list(dict.fromkeys(["case", "status", "kernel", *differing, *figures]))
     columns = [wording.column_text(summary, name, rows) for name in names]
     lines = [

@@ -17,7 +17,7 @@ import numpy as np
 from pipeline.errors import Status
 from pipeline.results.format import source_hash
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
-from pipeline.results.summary import BOOKKEEPING, Row
+from pipeline.results.summary import BOOKKEEPING, Row, swept_names
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class Entry:
             {path: source_text(name) for path, name in body["sources"].items()},
             outcome,
             body["data_files"],
+            swept_names(known["swept"]),
         )
 
 

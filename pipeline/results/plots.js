@@ -49,9 +49,9 @@ const METRICS = [
   { name: "time_ms", title: data.onHost ? "host time (ms)" : "time (ms)", lessIsBetter: true },
 ].filter(({ name }) => data.drawn.some((row) => cell(name, row) !== null));
 
-const sizeColumns = data.problemColumns.filter(isNumeric);
-const seriesColumns = ["kernel", ...data.problemColumns.filter((name) => !isNumeric(name))];
-const tunedColumns = data.swept.filter((name) => !data.problemColumns.includes(name) && name !== "name");
+const { sizeColumns, kindColumns, tunedColumns } = data;
+const problemColumns = [...sizeColumns, ...kindColumns];
+const seriesColumns = ["kernel", ...kindColumns];
 const seriesNames = [...grouped(data.drawn, (row) => describe(row, seriesColumns)).keys()].sort(ascending);
 const series = (rows) => seriesNames.map((name) => [name, rows.filter((row) => describe(row, seriesColumns) === name)]);
 
@@ -59,7 +59,8 @@ function axis(title, values = []) {
   const least = values.reduce((a, b) => Math.min(a, b), Infinity);
   const most = values.reduce((a, b) => Math.max(a, b), -Infinity);
   const scale = least > 0 && most / least >= 16 ? { type: "log", dtick: most / least > 300 ? 1 : "D2" } : {};
-  return { title: { text: plain(title) }, gridcolor: "#eceff3", zeroline: false, automargin: true, ...scale };
+  const style = { gridcolor: "#eceff3", zeroline: false, automargin: true, minorloglabels: "complete" };
+  return { title: { text: plain(title), standoff: 10 }, ...style, ...scale };
 }
 
 function points(name, rows, x, y, style) {
@@ -72,19 +73,18 @@ function throughputFigure(size, metric) {
   const peerY = (row) => y(row) * (cell("cublas_time_ms", row) / cell("time_ms", row)) ** (metric.lessIsBetter ? 1 : -1);
   const measured = data.drawn.filter((row) => x(row) !== null && y(row) !== null);
   const groups = series(measured).map(([name, rows], index) => {
-    const fastest = [...grouped(rows, (row) => describe(row, data.problemColumns)).values()].map(([row]) => row);
+    const fastest = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
     return { name, index, rows: fastest.sort((a, b) => x(a) - x(b)) };
   });
   // A line would suggest a trend between shapes that have nothing but their size in common.
-  const [first] = sizeColumns;
   const isTrend = ({ rows }) => new Set(rows.map(x)).size === rows.length && rows.every((row, index) =>
-    !first || !index || sizeColumns.every((name) => cell(name, row) >= cell(name, rows[index - 1])));
+    !index || sizeColumns.every((name) => cell(name, row) >= cell(name, rows[index - 1])));
   const mode = groups.every(isTrend) ? "lines+markers" : "markers";
   const traces = groups.map(({ name, index, rows }) =>
     points(name, rows, x, y, { mode, marker: { size: 8, color: colour(index) } }));
   const raced = groups.flatMap(({ rows }) => rows).filter((row) => cell("cublas_time_ms", row) !== null);
-  for (const [types, rows] of grouped(raced, (row) => describe(row, seriesColumns.slice(1)))) {
-    const once = [...grouped(rows, (row) => describe(row, data.problemColumns)).values()].map(([row]) => row);
+  for (const [types, rows] of grouped(raced, (row) => describe(row, kindColumns))) {
+    const once = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
     const color = types ? colour(seriesNames.indexOf(describe(rows[0], seriesColumns))) : PEER_COLOUR;
     traces.unshift(points(`cuBLAS ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
       mode, marker: { size: 9, color, symbol: "diamond-open" }, line: { dash: "dot" }, hoverinfo: "name+x+y",
@@ -139,7 +139,7 @@ function rooflineFigure(rows) {
       mode: "lines", line: { color: PEER_COLOUR, width: 2 }, hoverinfo: "name", hoverlabel: { namelength: -1 },
     });
   }
-  const logarithmic = (title, values) => ({ ...axis(title, values), type: "log" });
+  const logarithmic = (title, values) => ({ dtick: "D2", ...axis(title, values), type: "log" });
   const heights = traces.flatMap(({ y }) => y);
   return [traces, { xaxis: logarithmic("FLOP per byte", [left, right]), yaxis: logarithmic("TFLOP/s", heights) }];
 }
@@ -180,6 +180,7 @@ function errorMapFigure({ tensor, counts, shape }) {
     hovertemplate: "%{z} mismatches near row %{y:d}, column %{x:d}<extra></extra>",
   };
   const along = (what) => ({ ...axis(`${what} of ${tensor}${shape ? "" : " (%)"}`), showgrid: false });
-  const yaxis = { ...along("row"), autorange: "reversed", visible: height > 1 };
-  return [[trace], { xaxis: along(height > 1 ? "column" : "element"), yaxis, showlegend: false }];
+  const isMatrix = counts.length > 1;
+  const yaxis = { ...along("row"), autorange: "reversed", visible: isMatrix };
+  return [[trace], { xaxis: along(isMatrix ? "column" : "element"), yaxis, showlegend: false }];
 }

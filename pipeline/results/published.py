@@ -16,7 +16,7 @@ from pipeline.errors import ConfigError, Status
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, slabs
 from pipeline.results.nodes import TEXT, hdf5_types, select, tensor_types, utf8
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
-from pipeline.results.summary import BOOKKEEPING, Cell, Summary, cells_from
+from pipeline.results.summary import BOOKKEEPING, Cell, Summary, cells_from, swept_names
 
 _DEEPEST_CHECK = 6  # hard links can form a loop
 _CHECK_FIELDS = ("passed", "mismatches", "max_abs_error", "max_rel_error", "error_map")
@@ -81,6 +81,7 @@ class PublishedFile:
                 {path: self._source_text(name) for path, name in _attrs(_group(case, "sources")).items()},
                 outcome,
                 _attrs(_group(case, "data_files")) if case.links.exists(b"data_files") else {},
+                swept_names(row["swept"]),
             )
 
     def has_tensor(self, tensor: StoredTensor) -> bool:

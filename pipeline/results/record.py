@@ -57,3 +57,4 @@ class CaseRecord:
     sources: dict[str, str]  # relative path -> text
     outcome: Outcome
     data_files: dict[str, str] = field(default_factory=dict)  # path as configured -> SHA-256 of an outside input
+    swept: tuple[str, ...] = ()  # the columns that the sweep set; any others that vary follow from them

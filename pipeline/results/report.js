@@ -9,7 +9,8 @@ const note = (parent, text) => add(parent, "p", { className: "note", textContent
 
 function draw(plot, [traces, layout]) {
   const common = {
-    margin: { l: 10, r: 10, t: 26, b: 10 }, font: { family: "system-ui, sans-serif", size: 12, color: "#1c2430" },
+    modebar: { orientation: "v" }, margin: { l: 10, r: 30, t: 10, b: 10 },
+    font: { family: "system-ui, sans-serif", size: 12, color: "#1c2430" },
     showlegend: true, legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" }, hovermode: "closest",
   };
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
@@ -29,10 +30,11 @@ function plotWithMenus(section, menus, figure) {
   redraw();
 }
 
+const largest = (problems) => problems.reduce((most, rows) => (rows.length >= most.length ? rows : most), []);
+
 function problemChoices(problems) {
-  const choices = problems.map((rows) => ({ title: describe(rows[0], data.problemColumns), rows }));
-  const most = problems.reduce((count, rows) => Math.max(count, rows.length), 0);
-  return ["problem", choices, problems.findLastIndex((rows) => rows.length === most)];
+  const choices = problems.map((rows) => ({ title: describe(rows[0], problemColumns), rows }));
+  return ["problem", choices, problems.indexOf(largest(problems))];
 }
 
 function showHeader() {
@@ -67,19 +69,20 @@ function showThroughput(section) {
 }
 
 function showHeatmap(section) {
-  const count = (name) => new Set(data.current.map((row) => cell(name, row))).size;
-  const mostValuesFirst = (settings) => settings.toSorted((a, b) => count(b) - count(a));
-  const settings = [...mostValuesFirst(tunedColumns), ...mostValuesFirst(data.problemColumns)];
+  const count = (name, rows) => new Set(rows.map((row) => cell(name, row))).size;
+  const mostValuesFirst = (settings, rows) => settings.toSorted((a, b) => count(b, rows) - count(a, rows));
+  const tuned = mostValuesFirst(tunedColumns, largest(data.problems));
+  const settings = [...tuned, ...mostValuesFirst(problemColumns, data.current)];
   if (settings.length < 2 || !data.drawn.length) return note(section, "This needs a timed sweep of two settings.");
   const choices = settings.map((name) => ({ name, title: names.get(name) }));
   note(section, "Each cell is the fastest case with those two settings.");
   const menus = [["across", choices, 0], ["down", choices, 1], ["figure", METRICS], problemChoices(data.problems)];
   plotWithMenus(section, menus, (across, down, metric, problem) => {
     // An axis frees its own part of the problem, and any part that was swept in step with it.
-    const axes = [across.name, down.name].filter((name) => data.problemColumns.includes(name));
+    const axes = [across.name, down.name].filter((name) => problemColumns.includes(name));
     const follows = (name) => grouped(data.current, (row) => describe(row, [...axes, name])).size
       === grouped(data.current, (row) => describe(row, axes)).size;
-    const fixed = data.problemColumns.filter((name) => !follows(name));
+    const fixed = problemColumns.filter((name) => !follows(name));
     const rows = data.current.filter((row) => fixed.every((name) => cell(name, row) === cell(name, problem.rows[0])));
     return heatmapFigure(rows, across.name, down.name, metric);
   });
@@ -108,7 +111,7 @@ function showFailures(section) {
     const words = add(failure, "div");
     const heading = add(words, "h3");
     add(heading, "span", { className: cell("status", row), textContent: cell("status", row) });
-    heading.append(` ${caseId(row)} ${describe(row, data.swept)}`);
+    heading.append(` ${caseId(row)} ${describe(row, [...new Set(["kernel", ...problemColumns, ...tunedColumns])])}`);
     add(words, "pre", { textContent: cell("message", row) });
     for (const map of maps) draw(add(failure, "div", { className: "plot" }), errorMapFigure(map));
   }

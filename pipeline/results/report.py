@@ -13,8 +13,16 @@ from pipeline.errors import Status
 from pipeline.results import wording
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord
-from pipeline.results.selection import best_rows, current_rows, problem_columns, problems, ranked_rows, sort_rows
-from pipeline.results.summary import Cell, Summary, as_text, varying
+from pipeline.results.selection import (
+    best_rows,
+    current_rows,
+    problem_columns,
+    problems,
+    ranked_rows,
+    sort_rows,
+    telling_columns,
+)
+from pipeline.results.summary import Cell, Summary, as_text
 
 CASES_WITH_SAMPLES = 200
 FAILURES_IN_DETAIL = 12
@@ -36,11 +44,9 @@ def render_report(results: Results) -> str:
 def page_data(results: Results) -> dict[str, Any]:
     summary, everything = results.table, list(range(len(results)))
     current = current_rows(summary)
-    shared, differing, figures = wording.brief_columns(summary, everything)
+    shared, differing, _, figures = wording.brief_columns(summary, everything)
     table = ["case", "status", *differing, *figures]
     drawn = _drawn_rows(summary, current)
-    swept = varying(summary, differing, current)
-    problem = [name for name in swept if name in ("device", *problem_columns(summary))]
     return {
         "counts": wording.status_counts(summary, everything),
         "unpublished": results.unpublished,
@@ -56,11 +62,21 @@ def page_data(results: Results) -> dict[str, Any]:
         "drawn": drawn,
         "best": best_rows(summary, everything),
         "onHost": any(wording.on_host(summary["device"][row]) for row in drawn),
-        "swept": swept,
-        "problemColumns": problem,
+        **_axes(summary, current),
         "problems": problems(summary, current),
         "samples": {row: _samples(results, row) for row in _sampled_rows(summary, drawn)},
         "failures": _failures(results, current),
+    }
+
+
+def _axes(summary: Summary, rows: list[int]) -> dict[str, list[str]]:
+    """The settings that tell cases apart, by the part that they play in a plot."""
+    problem = ["device", *sorted(problem_columns(summary), key=lambda name: name.startswith("problem."))]
+    sizes = [name for name in problem if summary.kind(name) in ("int", "float")]
+    return {
+        "sizeColumns": telling_columns(summary, rows, sizes),
+        "kindColumns": telling_columns(summary, rows, [name for name in problem if name not in sizes]),
+        "tunedColumns": telling_columns(summary, rows, ["kernel", *summary.settings], given=problem),
     }
 
 

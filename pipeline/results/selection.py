@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from pipeline.errors import ConfigError, Status, suggestion
-from pipeline.results.summary import Cell, Summary, as_text, describes_problem
+from pipeline.results.summary import Cell, Summary, as_text, describes_problem, swept_names, varying
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def short_name(name: str) -> str:
-    """problem.m is m, kernel.params.BM is BM, and tensors.A.dtype is A.dtype."""
-    return re.sub(r"^(problem|kernel\.params|tensors)\.", "", name)
+    """problem.m is m, kernel.params.BM is BM, tensors.A.dtype is A.dtype, and init.choice is init."""
+    return re.sub(r"^(problem|kernel\.params|tensors(?=\..+\.))\.|^(\w+)\.choice$", r"\2", name)
 
 
 def find_column(summary: Summary, name: str, flag: str) -> str:
@@ -67,11 +67,28 @@ def problem_columns(summary: Summary) -> list[str]:
 
 
 def group_rows(summary: Summary, rows: Iterable[int], names: Iterable[str]) -> dict[tuple[Cell, ...], list[int]]:
-    columns = [summary[name] for name in names]
+    keys = list(zip(*(summary[name] for name in names), strict=True)) or [()] * len(summary)
     groups: dict[tuple[Cell, ...], list[int]] = {}
     for row in rows:
-        groups.setdefault(tuple(column[row] for column in columns), []).append(row)
+        groups.setdefault(keys[row], []).append(row)
     return groups
+
+
+def swept_columns(summary: Summary) -> list[str]:
+    named = {name for names in set(summary["swept"]) for name in swept_names(names)}
+    return [name for name in summary.settings if name in named]
+
+
+def telling_columns(summary: Summary, rows: list[int], names: Iterable[str], given: Iterable[str] = ()) -> list[str]:
+    """Leaves out each column that follows from the given ones and those before it. Swept columns go first."""
+    swept, given = swept_columns(summary), list(given)
+    kept: list[str] = []
+    groups = len(group_rows(summary, rows, given))
+    for name in sorted(varying(summary, names, rows), key=lambda name: name not in swept):
+        if groups < len(rows) and (finer := len(group_rows(summary, rows, [*given, *kept, name]))) > groups:
+            kept.append(name)
+            groups = finer
+    return kept
 
 
 def problems(summary: Summary, rows: Iterable[int]) -> list[list[int]]:

@@ -13,7 +13,7 @@ Cell = Value | None  # None: not measured, or not one of this case's keys
 
 LEADING = ("case", "status", "message", "device", "kernel")
 ALWAYS_MEASURED = ("time_ms", "time_ms_low", "time_ms_high", "tflops", "gbps", "cublas_time_ms", "max_abs_error")
-TRAILING = ("warnings", "superseded", "slot")
+TRAILING = ("warnings", "superseded", "swept", "slot")
 BOOKKEEPING = ("case", "status", "message", *TRAILING)
 
 _EXACT_IN_FLOAT = 2**53
@@ -33,6 +33,7 @@ class Row(NamedTuple):
             "status": str(outcome.status),
             "message": outcome.message,
             "warnings": "\n".join(outcome.warnings),
+            "swept": ",".join(record.swept),
         }
         return cls(known, outcome.metrics)
 
@@ -113,6 +114,10 @@ def cells_from(values: list[Value], kind: str) -> list[Cell]:
     """The inverse of `Summary.array`."""
     restore: type = {"bool": bool, "int": int, "float": float, "str": str}.get(kind, type(values[0]))
     return [None if value == "" or value != value else restore(value) for value in values]
+
+
+def swept_names(cell: Cell) -> tuple[str, ...]:
+    return tuple(str(cell).split(",")) if cell else ()
 
 
 def describes_problem(name: str) -> bool:

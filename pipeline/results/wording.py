@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from pipeline.errors import Status
-from pipeline.results.selection import short_name
+from pipeline.results.selection import short_name, swept_columns, telling_columns
 from pipeline.results.summary import Cell, Summary, as_text, describes_problem, varying
 
-ID_DIGITS = 8
+_ID_DIGITS = 8
+_SETTINGS_ALWAYS_SHOWN = 6
 
 _TITLES = {
     "time_ms": "time",
@@ -77,14 +79,32 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
     return {name: brief if taken.count(brief) == 1 else name for name, brief in short.items()}
 
 
-def brief_columns(summary: Summary, rows: list[int]) -> tuple[list[str], list[str], list[str]]:
-    """For a table of these rows: the settings that all share, those that differ, and the main figures measured."""
+class Brief(NamedTuple):
+    """The columns for a table of some rows."""
+
+    shared: list[str]  # settings that all the rows have in common
+    differing: list[str]
+    following: list[str]  # settings that differ too, but follow from those: a built-in's choices, a group's keys
+    figures: list[str]
+
+
+def brief_columns(summary: Summary, rows: list[int]) -> Brief:
     settings = ["device", "kernel", *summary.settings]
-    differing = varying(summary, settings, rows)
+    differing = kept = varying(summary, settings, rows)
+    if len(differing) > _SETTINGS_ALWAYS_SHOWN:
+        main = [
+            "device",
+            "kernel",
+            *swept_columns(summary),
+            *(name for name in settings if name.startswith("problem.")),
+        ]
+        main += telling_columns(summary, rows, differing, main)
+        kept = [name for name in differing if name in main]
     figures = [name for name in _TITLES if any(summary[name][row] is not None for row in rows)]
     if "cublas_ratio" in figures and "gbps" in figures:
         figures.remove("gbps")
-    return [name for name in settings if name not in differing], differing, figures
+    shared = [name for name in settings if name not in differing]
+    return Brief(shared, kept, [name for name in differing if name not in kept], figures)
 
 
 def titles(names: list[str]) -> list[str]:
@@ -94,7 +114,7 @@ def titles(names: list[str]) -> list[str]:
 def column_text(summary: Summary, name: str, rows: list[int]) -> list[str]:
     column = summary[name]
     if name == "case":
-        digits = ID_DIGITS
+        digits = _ID_DIGITS
         while len({as_text(case)[:digits] for case in column}) < len(column):
             digits += 2
         return [as_text(column[row])[:digits] for row in rows]

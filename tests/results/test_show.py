@@ -85,7 +85,9 @@ def test_a_host_time_is_labelled_and_never_outranks_a_gpu(case, written, command
 def test_a_wide_table_folds_to_80_columns_and_keeps_one_line_a_case_in_a_pipe(case, written, command, monkeypatch):
     def wide(value, status):
         settings = {f"kernel.params.a_long_name_{index}": value for index in range(9)}
-        return case(status=status, settings=settings, metrics={"tflops": 612.3, "cublas_ratio": 1.02})
+        record = case(status=status, settings=settings, metrics={"tflops": 612.3, "cublas_ratio": 1.02})
+        record.swept = tuple(settings)
+        return record
 
     path = written(wide(111, "passed"), wide(222, "invalid_problem"))
     assert re.search(r"invalid_problem( +222){9} .* 612\.3 +1\.020x", command("show", path)[1])
@@ -132,3 +134,12 @@ def test_a_case_in_full_has_its_checks_sources_and_config(case, written, command
     _, printed = command("show", written(record), "--case", record.case[:4])
     for part in (record.case, "FAILED, 1,200 mismatches", "integers", "c0ffee", "kernels/gemm.cu", "580.1", "  m: 64"):
         assert part in printed
+
+
+def test_settings_that_follow_from_the_swept_ones_are_named_and_left_out(case, written, command):
+    records = [case(block=block, settings={f"kernel.params.chosen{i}": block for i in range(9)}) for block in (1, 2)]
+    for record in records:
+        record.swept = ("kernel.params.chosen4",)
+    _, printed = command("show", written(*records), "--columns", "chosen8")
+    assert re.search(r"^case +status +chosen4 +time +chosen8$", printed, re.MULTILINE)
+    assert re.search(r"differ too.*BLOCK, chosen0, .*chosen7$", printed, re.MULTILINE)

@@ -1,0 +1,187 @@
+"""The page in a real Chromium, driven over its DevTools pipe."""
+
+import json
+import os
+import select
+import shutil
+import subprocess
+
+import pytest
+
+from pipeline.results.record import Verification
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync", "--remote-debugging-pipe", "--window-size=1400,1000"),
+    *(["--no-sandbox"] if os.geteuid() == 0 else []),
+]
+NAMES = ["<script>", "</script><img src=x onerror=alert(1)>", "<b>x</b>", "=1+1", "[red]", "a/b", "&lt;", "$data"]
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+
+
+class Browser:
+    def __init__(self, profile):
+        # Chromium reads commands from descriptor 3 and answers on 4.
+        words = [
+            "sh",
+            "-c",
+            'exec "$@" 3<&0 4>&1 >/dev/null 2>&1',
+            "sh",
+            CHROMIUM,
+            *FLAGS,
+            f"--user-data-dir={profile}",
+        ]
+        self.process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.received, self.events, self.session = b"", [], {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", **target, flatten=True)
+        for domain in ("Runtime", "Log", "Page", "Network"):
+            self.call(f"{domain}.enable")
+
+    def receive(self):
+        while b"\0" not in self.received:
+            assert select.select([self.process.stdout], [], [], 120)[0], "Chromium is silent"
+            more = self.process.stdout.read(1 << 20)
+            assert more, "Chromium ended"
+            self.received += more
+        message, _, self.received = self.received.partition(b"\0")
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self.process.stdin.write(
+            json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode() + b"\0"
+        )
+        while "id" not in (message := self.receive()):
+            pass
+        return message["result"]
+
+    def open(self, page):
+        self.events.clear()
+        self.call("Page.navigate", url=page.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.receive()
+
+    def seen(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+    def __call__(self, expression):
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def texts(self, selector):
+        return self(f"[...document.querySelectorAll('{selector}')].map(node => node.textContent)")
+
+    def traces(self, section):
+        return self(f"document.querySelector('#{section} .plot').data")
+
+    def choose(self, section, menu, title):
+        self(f"""{{ const select = document.querySelectorAll('#{section} select')[{menu}];
+                    select.value = {json.dumps(title)}; select.dispatchEvent(new Event('change')); }}""")
+
+    def complaints(self):
+        self("new Promise(requestAnimationFrame)")
+        addresses = [event["request"]["url"] for event in self.seen("Network.requestWillBeSent")]
+        console = self.seen("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")
+        return console + [address for address in addresses[1:] if not address.startswith(("data:", "blob:"))]
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    with browser.process:
+        yield browser
+        browser.process.terminate()
+
+
+@pytest.fixture
+def page(browser, command):
+    def open_report(results):
+        assert command("report", results)[0] == 0
+        browser.open(results.with_suffix(".html"))
+        return browser
+
+    yield open_report
+    assert browser.complaints() == []
+
+
+@pytest.fixture
+def timed(case):
+    def make(m, block, stages, ms, status="passed", kernel="gemm", **outcome):
+        flops = m * 1e9
+        metrics = {"flops": flops, "tflops": m / ms, "gbps": 100 / ms, "peak_tflops": 900.0, "peak_gbps": 3000.0}
+        metrics |= {"cublas_time_ms": 4.0, "cublas_ratio": 4 / ms}
+        samples = {"samples_ms": [ms, ms * 1.5], "cublas_samples_ms": [4.0]}
+        settings = {"kernel.params.STAGES": stages, "kernel": kernel}
+        return case(m, block, ms, status, settings=settings, metrics=metrics, samples=samples, **outcome)
+
+    return make
+
+
+def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
+    errors = {"D": Verification(False, 7, error_map=[[0, 0, 0], [0, 2, 5]])}
+    path = written(
+        timed(100, 16, 2, 2.0),
+        timed(100, 128, 2, 1.0),
+        timed(800, 16, 2, 8.0),
+        timed(800, 128, 2, 5.0),
+        timed(800, 16, 3, 10.0),
+        timed(800, 128, 3, 0.5, "incorrect", message="7 differ", verification=errors),
+    )
+    browser = page(path)
+    assert browser("document.querySelectorAll('.js-plotly-plot').length") == 5
+    cublas, ours = browser.traces("throughput")
+    assert (ours["x"], ours["y"], cublas["y"]) == ([100, 800], [100, 160], [25, 200])
+    browser.choose("throughput", 1, "time (ms)")
+    assert [trace["y"] for trace in browser.traces("throughput")] == [[4, 4], [1, 5]]
+
+    assert browser.traces("heatmap")[0]["z"] == [[100, 160], [80, None]]
+    assert browser.texts("#heatmap .annotation-text") == ["incorrect"]
+    browser.choose("heatmap", 3, "m=100")
+    assert browser.traces("heatmap")[0]["z"] == [[50, 100]]
+    browser.choose("heatmap", 1, "m")
+    assert browser.traces("heatmap")[0]["z"] == [[50, 100], [100, 160]]
+
+    roof, dots = browser.traces("roofline")
+    assert (roof["x"][1], roof["y"][1:]) == (300, [900, 900])
+    assert sorted(set(dots["x"])) == [1000, 8000]
+    assert [trace["x"] for trace in browser.traces("samples")] == [[5, 7.5, 8, 12, 10, 15], [4, 4, 4]]
+    assert browser.traces("failures")[0]["z"] == [[0, 0, 0], [0, 2, 5]]
+    assert browser.texts("#failures pre") == ["7 differ"]
+
+    column = browser.texts("th").index("time")
+    times = ["500.0 us", "1.000 ms", "2.000 ms", "5.000 ms", "8.000 ms", "10.00 ms"]
+    for expected in (times, times[::-1]):
+        browser(f"document.querySelectorAll('th button')[{column}].click()")
+        assert browser.texts(f"td:nth-child({column + 1})") == expected
+    assert browser.texts(f".best td:nth-child({column + 1})") == ["5.000 ms", "1.000 ms"]
+
+
+def test_a_name_stays_text_in_the_page_and_its_plots(page, written, timed):
+    errors = {name: Verification(False, 1, error_map=[[1]]) for name in NAMES[:3]}
+    failed = timed(100, 1, 2, 1.0, "incorrect", NAMES[1], message=NAMES[1], verification=errors)
+    records = (timed(100, block, 2, 1.0, kernel=name) for name in NAMES for block in (2, "<i>"))
+    browser = page(written(failed, *records, name="<i>&amp;.h5"))
+    for selector in ("td", "#throughput .legendtext", "#roofline .legendtext", "#heatmap .xtick"):
+        assert set(NAMES) <= set(browser.texts(selector)), selector
+    assert "element of <b>x</b> (%)" in browser.texts("#failures .xtitle")
+    assert browser.texts("#failures pre") == [NAMES[1]]
+    assert browser("document.title") == "<i>&amp;.h5 - kernelbed"
+    assert browser("document.querySelectorAll('img, b, i').length") == 0
+    assert browser("document.scripts.length") == 3
+
+
+def test_host_times_and_unverified_cases_are_said_to_be_so(page, written, case):
+    browser = page(written(*(case(m, status="not_verified", settings={"device": "host"}) for m in (1, 2))))
+    assert browser.texts("#cautions") == ["Host times say nothing of a GPU. The plotted cases were not verified."]
+    assert browser.texts("#throughput .ytitle") == ["host time (ms)"]
+    assert browser.texts(".best") == []
+
+
+def test_a_file_with_nothing_to_plot_still_explains_its_failure(page, written, case):
+    browser = page(written(case(ms=None, status="compile_error", message="gemm.cu:3: no such name")))
+    assert browser.texts("#failures pre") == ["gemm.cu:3: no such name"]
+    assert browser.texts(".js-plotly-plot") == []
