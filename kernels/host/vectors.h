@@ -1,6 +1,8 @@
 // float4 and its kin, with the GPU's sizes and alignments.
 #pragma once
 
+#define __VECTOR_TYPES_H__  // keeps out the toolkit's own, which cuComplex.h asks for
+
 #define KB_VECTOR4(name, suffix, T, alignment) \
   struct alignas(alignment) name##4##suffix { T x, y, z, w; }; \
   constexpr name##4##suffix make_##name##4##suffix(T x, T y, T z, T w) { return {x, y, z, w}; }

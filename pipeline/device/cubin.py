@@ -71,9 +71,11 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
 def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
     unit = assemble(build, files)
     if adapt:
-        from pipeline.device.host_code import device_code
+        from pipeline.device.host_code import device_code, has_host_functions
 
-        files = device_code(build, files, only_with_host_functions=not unit.host_headers)
+        # In a file with no sign of host code, whatever NVRTC refuses is a mistake, and must not be blanked.
+        if unit.host_headers or has_host_functions(build, files):
+            files = device_code(build, files)
         files = without_unused_libraries(files, unit.libraries)
         unit = assemble(build, files)
     elif not unit.host_headers:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.device.program import Build
 from pipeline.device.sources import is_library
+from pipeline.device.stand_ins import is_host_header
 from pipeline.device.toolkit import how_to_get
 from pipeline.errors import CaseError, CompileError, NotSupported, suggestion
 
@@ -64,16 +65,20 @@ def bad_entry(build: Build, files: Mapping[Path, str], log: str = "") -> Compile
         choices = f"It has: {', '.join(kernels)}." if kernels else "It has no __global__ function at all."
         nearest = hint if (hint := suggestion(name, kernels)).startswith("Did") else ""
         return CompileError(f"kernel.entry: {build.source} has no kernel {name}. {choices} {nearest}".strip())
-    undefined = re.search(r'identifier "\w+" is undefined', log)
+    cause = f" ({undefined[0]})" if (undefined := re.search(r'identifier "\w+" is undefined', log)) else ""
     return CompileError(
-        f"kernel.entry: {build.entry} does not name one kernel that {build.source} defines"
-        f"{f' ({undefined[0]})' if undefined else ''}. Give a template all its arguments, as in {name}<64, float>, "
-        f"and an overload its parameter types, as in {name}(float*, int). It declares:\n  " + "\n  ".join(kernels[name])
+        f"kernel.entry: {build.entry} does not name one kernel that {build.source} defines{cause}. "
+        f"Give a template all its arguments, as in {name}<64, float>, and an overload its parameter types, as in "
+        f"{name}(float*, int); and check any #if around it. It declares:\n  " + "\n  ".join(kernels[name])
     )
 
 
 def _remedies(log: str, build: Build, files: Mapping[Path, str]) -> list[str]:
     if header := re.search(r'cannot open source file "(.*)"', log):
+        if is_host_header(header[1]):
+            return [
+                f"A library header needs the host's <{header[1]}>, so NVRTC cannot compile it. Include a narrower one."
+            ]
         return [f"{header[1]} was not found. {how_to_get(header[1])}"]
     users = (text for path, text in files.items() if not is_library(path, build))
     parameters = " ".join(match for text in users for match in re.findall(r"\btemplate\s*<([^;{(]*)", text))

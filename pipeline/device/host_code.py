@@ -21,7 +21,7 @@ _DEVICE_WORDS = frozenset(
     | {f"{library}_{word}" for library in ("CUTLASS", "CUTE", "C10", "_CCCL") for word in ("DEVICE", "HOST_DEVICE")}
     | {"CUTLASS_GLOBAL"}
 )
-_ATTRIBUTE_WORDS = re.compile(r"__\w+|inline|static|constexpr|extern|C|\d+")
+_ATTRIBUTE_WORDS = re.compile(r"__\w+__|__(forceinline|inline|declspec|stdcall)|inline|static|constexpr|extern|C")
 _HOST_NAMESPACE = re.compile(r"using\s+namespace\s+(std\s*::|(torch|at|c10|cv|boost|pybind11|thrust)\b)")
 _SCOPES = ("namespace_definition", "linkage_specification")
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
@@ -38,14 +38,24 @@ class _Item:
     names: frozenset[str]
     uses: frozenset[str]
     is_kernel: bool
+    is_device_function: bool
     host_functions: tuple[tuple[int, int], ...]  # itself, or its members
 
 
-def device_code(build: Build, files: Mapping[Path, str], only_with_host_functions: bool) -> dict[Path, str]:
-    """Keeps the entry, all device functions and variables, and the types and constants that these use."""
+def has_host_functions(build: Build, files: Mapping[Path, str]) -> bool:
+    definitions = _all_macros(files.values())
+    users = (text for path, text in files.items() if not is_library(path, build))
+    return any(item.host_functions for text in users for item in _items(text, definitions))
+
+
+def device_code(build: Build, files: Mapping[Path, str], all_functions: bool = True) -> dict[Path, str]:
+    """Keeps the entry, the device functions and variables, and the types and constants that these use.
+
+    A library may call a device function that the source never names, so all of them stay unless `all_functions` is off.
+    """
     wanted = _words(" ".join([build.entry, *build.symbols, *(value for _, value in build.defines)]))
-    ours = tuple(text for path, text in files.items() if not is_library(path, build))
-    kept = _device_code(ours, tuple(files.values()), wanted, only_with_host_functions)
+    users = tuple(text for path, text in files.items() if not is_library(path, build))
+    kept = _device_code(users, tuple(files.values()), wanted, all_functions)
     return {path: kept.get(text, text) for path, text in files.items()}
 
 
@@ -62,16 +72,16 @@ def kernel_declarations(files: Mapping[Path, str]) -> dict[str, list[str]]:
 
 @lru_cache(maxsize=64)
 def _device_code(
-    texts: tuple[str, ...], all_texts: tuple[str, ...], wanted: frozenset[str], only_with_host_functions: bool
+    texts: tuple[str, ...], all_texts: tuple[str, ...], wanted: frozenset[str], all_functions: bool
 ) -> dict[str, str]:
     definitions = _all_macros(all_texts)
     items = {text: _items(text, definitions) for text in texts}
     everything = [item for of_text in items.values() for item in of_text]
-    if only_with_host_functions and not any(item.host_functions for item in everything):
-        return {}
 
     def is_kept(item: _Item) -> bool:
-        return bool(item.names & used) if item.is_needed is None else item.is_needed
+        if item.is_needed is None:
+            return bool(item.names & used) or (all_functions and item.is_device_function)
+        return item.is_needed
 
     used, count = set(wanted), -1
     while len(used) > count:
@@ -135,8 +145,8 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
         return node.start_byte - len(gap.lstrip()), node.end_byte
 
     def head(node: Node) -> frozenset[str]:
-        body = _inner(node).child_by_field_name("body")
-        return _words(live_code[span(node)[0] : body.start_byte if body else node.end_byte])
+        body = outline.find("{", node.start_byte, node.end_byte)
+        return _words(live_code[span(node)[0] : node.end_byte if body < 0 else body])
 
     def host_functions(node: Node) -> Iterator[tuple[int, int]]:
         if _is_function(node):
@@ -154,19 +164,20 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
         for first, last in on_host:
             own_code = own_code[: first - start] + blank(code[first:last]) + own_code[last - start :]
         is_kernel = bool(words & kernel_words) and _is_function(node)
+        is_device_function = bool(words & device_words) and _is_function(node) and not is_kernel
         is_needed: bool | None = None
         if inner.type == "compound_statement":  # a macro that stands for declarations
             uses = _words(own_code)
             is_needed = bool(uses & device_words) or not uses & host_macros
-        elif on_host == ((start, end),) or _HOST_NAMESPACE.match(own_code):
+        elif on_host == ((start, end),) or _HOST_NAMESPACE.match(own_code) or inner.type == "template_instantiation":
             is_needed = False
-        elif is_kernel:
+        elif is_kernel or is_device_function:
             is_needed = None if names else True
         elif words & device_words or not names or node.has_error:
             is_needed = inner.type != "expression_statement" or node.has_error
         elif inner.type == "declaration" and not words & {"const", "constexpr"} and not _defines_type(inner):
             is_needed = False
-        return _Item(start, end, is_needed, scope, names, _words(own_code), is_kernel, on_host)
+        return _Item(start, end, is_needed, scope, names, _words(own_code), is_kernel, is_device_function, on_host)
 
     return tuple(describe(node, scope) for node, scope in _declarations(tree.root_node, ""))
 
@@ -195,9 +206,10 @@ def _inner(node: Node) -> Node:
 def _is_function(node: Node) -> bool:
     inner = _inner(node)
     declarator = inner.child_by_field_name("declarator")
-    while declarator and declarator.type in ("pointer_declarator", "reference_declarator"):
-        declarator = declarator.named_children[-1]
-    if inner.type in ("declaration", "field_declaration", "template_instantiation") and declarator:
+    # `void f(int) {};` parses as an initialized declaration.
+    while declarator and declarator.type in ("init_declarator", "pointer_declarator", "reference_declarator"):
+        declarator = declarator.child_by_field_name("declarator") or declarator.named_children[-1]
+    if inner.type in ("declaration", "field_declaration") and declarator:
         name = declarator.child_by_field_name("declarator")
         return declarator.type == "function_declarator" and bool(name and name.type != "parenthesized_declarator")
     return inner.type == "function_definition"

@@ -18,6 +18,7 @@ from pipeline.device.directives import only_code
 from pipeline.device.program import Binary, Build, Resources
 from pipeline.device.protocol import DeviceFacts
 from pipeline.device.signature import entry_expression
+from pipeline.device.sources import INCLUDE
 from pipeline.device.stand_ins import STAND_INS
 from pipeline.device.toolkit import file_identity, header_folders
 from pipeline.device.unit import NOTHING, Unit, assemble
@@ -82,8 +83,8 @@ def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[P
     except NotSupported:
         from pipeline.device.host_code import device_code
 
-        # The obstacle may be in another of the file's kernels.
-        if (files := device_code(build, cubin.reading.files, only_with_host_functions=False)) == cubin.reading.files:
+        # The obstacle may be in code that this kernel never calls.
+        if (files := device_code(build, cubin.reading.files, all_functions=False)) == cubin.reading.files:
             raise
         code = _compile(build, facts, files, cubin.reading.stand_ins)
     symbols = {name: f"kernelbed_symbol_{number}" for number, name in enumerate(build.symbols)}
@@ -125,7 +126,7 @@ def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_
 
 def _may_need_lock_step(files: Mapping[Path, str]) -> bool:
     """Our own kernels never do."""
-    users = (text for path, text in files.items() if not path.is_relative_to(KERNELS.resolve()))
+    users = (text for path, text in files.items() if not path.is_relative_to(INCLUDE.parent))
     return any(re.search(r"\bvolatile\b(?!\s*\()", only_code(text)) for text in users)
 
 
@@ -134,7 +135,7 @@ def _emulated_header(name: str) -> str:
     if name.startswith("stand_ins/"):
         return f'"{STAND_INS.parent / name}"'
     original = next((folder / name for folder in header_folders() if (folder / name).exists()), None)
-    if not original or name == "math_constants.h":  # that one is nothing but macros
+    if not original or name in ("math_constants.h", "cuComplex.h"):  # these two are plain C
         return f'"{original or name}"'
     name = next((emulation for start, emulation in _SHARED_EMULATIONS if name.startswith(start)), name)
     return f'"{SHIM / "headers" / name}"' if (SHIM / "headers" / name).is_file() else f'"{NOTHING}"'
@@ -162,7 +163,9 @@ def _obstacle(log: str) -> str:
     for place, message in errors:
         if "inline PTX" in message:
             return f"inline PTX ({place})"
-        if name := re.search(r"'(.+?)' (?:was not declared|has not been declared|is not a |does not name)", message):
+        if name := re.search(
+            r"'([^']+)' (?:was not decl|has not been decl|is not a |does not name|in namespace)", message
+        ):
             return f"{name[1]} ({place})"
     return "this kernel ({})".format(": ".join(errors[0]) if errors else log.strip().splitlines()[0])
 

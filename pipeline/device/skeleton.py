@@ -14,7 +14,7 @@ _ATTRIBUTE = re.compile(
     r"|\b(?:__(?:global|device|host|forceinline|noinline|inline|constant|shared|managed|restrict)__)"
 )
 _BODY_OR_PARAMETERS = re.compile(r"\(|(?<=[)=\]}])(?:\s|\b(?:const|noexcept|override|final)\b|->[^{};()]*)*\{")
-_MACRO_LINE = re.compile(r"^[ \t]*(\w+)[ \t]*(\(\s*\))?(?=[ \t]*;?[ \t]*$(?!\s*[{:]))", re.MULTILINE)
+_MACRO_LINE = re.compile(r"^[ \t]*(\w+)[ \t]*(\([\s_0]*\))?(?=[ \t]*;?[ \t]*$(?!\s*[{:]))", re.MULTILINE)
 
 
 def skeleton(code: str, qualifiers: Collection[str], statements: Collection[str]) -> str:
@@ -50,11 +50,17 @@ def _hollowed(code: str) -> str:
     pieces, position = [], 0
     while opening := _BODY_OR_PARAMETERS.search(code, position):
         closing = _closing(code, opening.end() - 1)
-        is_declarator = re.match(r"\(\s*[*&]\s*\w+\s*\)", code[opening.start() : closing + 1])
         inside = code[opening.end() : closing]
-        pieces += [code[position : opening.end()], inside if is_declarator else blank(inside)]
+        pieces += [code[position : opening.end()], _placeholder(inside) if opening[0] == "(" else blank(inside)]
         position = closing
     return "".join([*pieces, code[position:]])
+
+
+def _placeholder(inside: str) -> str:
+    """For parentheses: a name reads as a parameter, a cast or an operand alike, and a number only as a value."""
+    if re.fullmatch(r"\s*([*&]\s*\w+\s*)?", inside):
+        return inside
+    return ("0" if re.match(r'\s*[-\d"]', inside) else "_") + blank(inside[1:])
 
 
 def _closing(code: str, opening: int) -> int:
@@ -72,11 +78,4 @@ def _blanked(code: str, start: int, end: int) -> str:
 
 def _as_declaration(invocation: str) -> str:
     """An empty block that spans it."""
-    indent = len(invocation) - len(invocation.lstrip())
-    return (
-        invocation[:indent]
-        + "{"
-        + blank(invocation.rstrip()[indent + 1 : -1])
-        + "}"
-        + invocation[len(invocation.rstrip()) :]
-    )
+    return re.sub(r"\S(.*)\S", lambda match: f"{{{blank(match[1])}}}", invocation, flags=re.DOTALL)

@@ -13,8 +13,8 @@ from pipeline.device.program import Build
 from pipeline.errors import ConfigError
 from pipeline.resources import KERNELS
 
-INCLUDE = KERNELS / "include"
-LARGEST_FILE = 16 << 20
+INCLUDE = KERNELS.resolve() / "include"
+_LARGEST_FILE = 16 << 20
 _COARSEST_CLOCK_NS = 2_000_000_000  # two edits this close together may leave a file with the same times
 _MOST_SNAPSHOTS = 1024
 
@@ -49,11 +49,11 @@ def source_files(build: Build) -> dict[Path, str]:
         if len(_snapshots) >= _MOST_SNAPSHOTS:
             _snapshots.clear()
         _snapshots.pop(place, None)
-        _snapshots[(place, build.defines) if has_computed_include(snapshot.files) else place] = snapshot
+        _snapshots[(place, build.defines) if _has_computed_include(snapshot.files) else place] = snapshot
     return dict(snapshot.files)
 
 
-def has_computed_include(files: Mapping[Path, str]) -> bool:
+def _has_computed_include(files: Mapping[Path, str]) -> bool:
     return any(include.is_computed for text in files.values() for include in includes(text))
 
 
@@ -65,14 +65,14 @@ def normal(path: Path) -> Path:
 def is_library(path: Path, build: Build) -> bool:
     """One of our headers, or one in the user's own copy of a library that is written for NVRTC."""
     copies = (folder / name for folder in build.include_dirs for name in ("cub", "cuda", "cute", "cutlass", "thrust"))
-    return any(path.is_relative_to(folder.resolve()) for folder in (INCLUDE, *copies))
+    return path.is_relative_to(INCLUDE) or any(path.is_relative_to(folder.resolve()) for folder in copies)
 
 
-def find_header(operand: str, includer: Path, build: Build, exists: Callable[[Path], bool]) -> Path | None:
-    """The file that `#include operand` means, unless it is left to the libraries."""
+def find_header(operand: str, includer: Path, build: Build, locate: Callable[[Path], Path | None]) -> Path | None:
+    """The file that `#include operand` means, unless it is left to the libraries. `locate` gives its normal path."""
     beside = (includer.parent,) if operand[0] == '"' else ()
     name = operand[1:-1].replace("\\", "/")
-    return next(filter(exists, (normal(folder / name) for folder in (*beside, *build.include_dirs, INCLUDE))), None)
+    return next(filter(None, (locate(folder / name) for folder in (*beside, *build.include_dirs, INCLUDE))), None)
 
 
 def operands(text: str, build: Build, texts: Iterable[str]) -> Iterable[str]:
@@ -88,23 +88,23 @@ def _take_snapshot(build: Build) -> _Snapshot:
     snapshot = _Snapshot({}, {}, time.time_ns())
     files = snapshot.files
 
-    def exists(path: Path) -> bool:
-        return snapshot.stamps.setdefault(str(path), _stamp(str(path))) is not None
+    def locate(path: Path) -> Path | None:
+        return normal(path) if snapshot.stamps.setdefault(str(path), _stamp(str(path))) else None
 
     def visit(path: Path) -> None:
         for operand in operands(files[path], build, list(files.values())):
-            if (header := find_header(operand, path, build, exists)) and header not in files:
+            if (header := find_header(operand, path, build, locate)) and header not in files:
                 files[header] = _read(header)
                 pending.append(header)
 
-    for path in map(normal, (build.source, *build.force_include)):
-        if not exists(path):
-            raise ConfigError(f"{path}: there is no such file. Check the path.")
+    for given in (build.source, *build.force_include):
+        if not (path := locate(given)):
+            raise ConfigError(f"{given}: there is no such file. Check the path.")
         files[path] = _read(path)
     pending = list(files)
     while pending:
         visit(pending.pop(0))
-        if not pending and has_computed_include(files):  # a header read since may define its macro
+        if not pending and _has_computed_include(files):  # a header read since may define its macro
             for path in list(files):
                 visit(path)
     return snapshot
@@ -120,8 +120,8 @@ def _stamp(path: str) -> _Stamp:
 
 def _read(path: Path) -> str:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ConfigError(f"{path}: a source file may be {LARGEST_FILE >> 20} MiB at most. Pass data as a tensor.")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ConfigError(f"{path}: a source file may be {_LARGEST_FILE >> 20} MiB at most. Pass data as a tensor.")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read ({error.strerror}).") from None

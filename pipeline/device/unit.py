@@ -33,28 +33,32 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
     undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
     settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
     private = [(name, value) for name, value in settled.items() if not _FOR_LIBRARIES.match(name)]
-    ours = normal(INCLUDE)
+    normal_folders = {INCLUDE, *(path.parent for path in files)}
     headers = {NOTHING: "\n"}
     libraries, host_headers = set(), set()
 
+    def locate(path: Path) -> Path | None:
+        path = path if path.parent in normal_folders else normal(path)
+        return path if path in files else None
+
     def shielded(operand: str, includer: Path) -> str:
-        if not private or includer.is_relative_to(ours):
+        if not private or includer.is_relative_to(INCLUDE):
             return operand
         name, hide = f"kernelbed_shield_{len(headers)}.cuh", "".join(f"#undef {name}\n" for name, _ in private)
         headers[name] = f"{hide}#include {operand}\n{hide}{define_lines(private)}"
         return f'"{name}"'
 
     def local(path: Path, includer: Path) -> str:
-        return shielded(f'"{names[path]}"', includer) if path.is_relative_to(ours) else f'"{names[path]}"'
+        return shielded(f'"{names[path]}"', includer) if path.is_relative_to(INCLUDE) else f'"{names[path]}"'
 
     def redirect(operand: str, includer: Path) -> str:
-        if path := find_header(operand, includer, build, files.__contains__):
+        if path := find_header(operand, includer, build, locate):
             return local(path, includer)
         if is_host_header(name := operand[1:-1]):
             host_headers.add(name)
             return f'"{NOTHING}"'
         libraries.add(name)
-        return library(name)
+        return library("stand_ins/cub.cuh" if name == "cub/cub.cuh" else name)
 
     for path, text in files.items():
         literal = [include for include in includes(text) if not include.is_computed]
@@ -66,7 +70,7 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
             if include.operand[1:-1] in libraries and not text[: include.start].rstrip().endswith("("):
                 target = shielded(target, path)  # but not inside __has_include(), which must see whether it is there
             text = text[: include.start] + target + text[include.end :]
-        text = text if path.is_relative_to(ours) else without_definitions(text, settled)
+        text = text if path.is_relative_to(INCLUDE) else without_definitions(text, settled)
         quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
 

@@ -77,7 +77,8 @@ def test_what_cannot_be_emulated_is_not_supported(host, write, source, reason):
 def test_only_what_the_entry_reaches_must_be_emulated(host, write, execute):
     source = """
         __device__ void pause() { asm volatile("nanosleep.u32 10;"); }
-        __global__ void other(cudaTextureObject_t t, float* x) { pause(); *x = tex1D<float>(t, 0); }
+        __device__ float look_up(cudaTextureObject_t t) { return tex1D<float>(t, 0); }
+        __global__ void other(cudaTextureObject_t t, float* x) { pause(); *x = look_up(t); }
         __global__ void k(int* x) { asm volatile("" ::: "memory"); *x = __CUDA_ARCH__; }"""
     assert execute(host, Build(write(source), "k"), np.zeros(1, np.int32)) == 900
 

@@ -13,7 +13,7 @@ from pipeline.errors import NotSupported
 KERNELS = Path(__file__).parent / "kernels"
 
 CUB_SUM = """
-#include <cub/block/block_reduce.cuh>
+#include <cub/cub.cuh>
 #include <stdint.h>
 __global__ void k(int64_t* x) {
   using Reduce = cub::BlockReduce<int64_t, BLOCK_THREADS>;

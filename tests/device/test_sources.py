@@ -65,6 +65,15 @@ def test_a_new_file_that_shadows_a_header_is_seen(write, monkeypatch):
     assert list(source_files(build))[1:] == [near]
 
 
+def test_a_link_that_is_pointed_at_another_folder_is_seen(write, monkeypatch, tmp_path):
+    monkeypatch.setattr(sources, "_COARSEST_CLOCK_NS", 0)
+    build, link = Build(write("#include <a.h>"), "k", include_dirs=(tmp_path / "current",)), tmp_path / "current"
+    for header in (write("", "old/a.h"), write("", "new/a.h")):
+        link.unlink(missing_ok=True)
+        link.symlink_to(header.parent)
+        assert list(source_files(build))[1:] == [header]
+
+
 def test_the_text_that_was_read_is_compiled_and_the_next_run_sees_the_edit(hopper, write):
     write("typedef int T;", "a.h")
     build = Build(write('#include "a.h"\n__global__ void k(T) {}'), "k")

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kWidth) scale(T* x, Settings settings) {
   const uint32_t extra = std::min<uint32_t>(lane, kUp) * hundred() + DEFINED_IN_HOST_CODE;
   const half step = __float2half(std::max(app::detail::kSteps[0], app::detail::kSteps[1]));
   x[lane] = settings.shifted(BM * lane) + extra + std::floor(M_PI) + float(step) + (FLT_MAX > INT_MAX);
-}
+};
 
 torch::Tensor scale(torch::Tensor x) {
   AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "scale", ([&] { scale<scalar_t, 8><<<1, 32>>>(x.data_ptr<scalar_t>(), {}); }));
@@ -57,6 +57,7 @@ DEFINE_LAUNCHER(f64, double);
 
 extern "C" {
 void* allocate(size_t bytes);
+void nothing(std::string) { constexpr int kUnused = 0; };
 }
 
 template <class T>

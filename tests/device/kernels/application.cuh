@@ -43,7 +43,9 @@ struct Settings {
 
 constexpr int twice(int value) { return 2 * value; }
 const int kHalfWidth = CEIL_DIV(31, 2);
-static const int kWidth = twice(kHalfWidth);
+const int kLayers(1);
+static const int kWidth = twice(kHalfWidth) * kLayers;
+static size_t timer_bytes = sizeof(Timer);
 
 DEFINE_HELPER(hundred, 100)
 
