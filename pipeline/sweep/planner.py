@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,13 +13,14 @@ import numpy as np
 from pipeline import __version__
 from pipeline.config.expressions import evaluate
 from pipeline.config.request import Request, Resolved, dump
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, KernelConfig
 from pipeline.device.compiler import nvrtc_version
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
 from pipeline.results.record import CaseRecord, Outcome, Value
+from pipeline.stages.gemm import builtin_problem
 from pipeline.stages.plan import Plan, plan_case
-from pipeline.stages.user.tensors import scope
+from pipeline.stages.user.tensors import plan_tensors, scope
 from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
 from pipeline.sweep.space import Point
@@ -46,6 +48,7 @@ class Planned:
             sources=self.inputs.sources,
             data_files=self.inputs.data_files,
             outcome=as_outcome(result),
+            swept=(*self.point.columns, *(["name"] if self.point.name else [])),
         )
 
 
@@ -105,7 +108,12 @@ def _planned(
     devices = devices_for(resolved.config).devices
     slot = slot_id(resolved.tree, resolved.config.folder, devices[0])
     inputs = inputs or Inputs()
-    columns = _columns(point, resolved, devices[0], plan.columns if isinstance(plan, Plan) else {})
+    columns = _columns(
+        point,
+        resolved,
+        devices[0],
+        plan.columns if isinstance(plan, Plan) else _problem_columns(resolved.config, devices[0]),
+    )
     return Planned(case_id(slot, inputs), slot, point, resolved, devices, plan, inputs, columns)
 
 
@@ -118,12 +126,26 @@ def _columns(point: Point, resolved: Resolved, facts: DeviceFacts, planned: Mapp
     columns |= {f"kernel.params.{name}": value for name, value in kernel.params.items()}
     for name, tensor in config.tensors.items():
         columns |= {f"tensors.{name}.dtype": tensor.dtype, f"tensors.{name}.layout": tensor.layout}
-    for key, value in point.values.items():
-        columns[f"{key}.choice" if key in point.groups else key] = value
+    columns |= {key: value for key, value in point.columns.items() if key not in columns}
     columns |= planned
     return {
         key: value if isinstance(value, Value) else str(value) for key, value in columns.items() if value is not None
     }
+
+
+def _problem_columns(config: Config, facts: DeviceFacts) -> dict[str, Value]:
+    """With the defaults filled in, so that a variant that cannot be planned has the same problem as its rivals."""
+    columns: dict[str, Value] = {}
+    with suppress(ConfigError, CaseError):
+        if config.kernel.builtin:
+            tensors, gemm = builtin_problem(config, scope(replace(config, kernel=KernelConfig()), facts))
+            columns = {"problem.accumulator": gemm.accumulator.name, "problem.operator": gemm.operator}
+        else:
+            tensors = {tensor.spec.name: tensor for tensor in plan_tensors(config, scope(config, facts))}
+        for name, tensor in tensors.items():
+            columns[f"tensors.{name}.dtype"] = tensor.spec.dtype.name
+            columns[f"tensors.{name}.layout"] = tensor.spec.layout.name
+    return columns
 
 
 def _device_name(facts: DeviceFacts) -> str:

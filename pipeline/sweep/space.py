@@ -25,6 +25,10 @@ class Point:
     def __or__(self, other: "Point") -> "Point":
         return Point({**self.values, **other.values}, self.name or other.name, self.groups + other.groups)
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {f"{key}.choice" if key in self.groups else key: value for key, value in self.values.items()}
+
     def __str__(self) -> str:
         values = (
             f"{key.removeprefix('kernel.params.').removeprefix('problem.')}={value}"
