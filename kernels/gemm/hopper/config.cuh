@@ -23,6 +23,7 @@ constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGE
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads
 constexpr int kGroup = GROUP;                                // tile rows that are walked together
 constexpr int kSplit = SPLIT_K;
+constexpr int kTeams = TEAMS, kTails = TAILS, kTailSteps = TAIL_STEPS;  // of the stream_k schedule
 constexpr bool kSplitInCluster = SPLIT_IN_CLUSTER;  // partial sums meet in shared memory, not in a workspace
 constexpr bool kPromote = PROMOTE;                  // each step's sum is added to f32 registers
 constexpr int kConsumers = CONSUMERS;               // warpgroups that multiply
@@ -41,6 +42,8 @@ constexpr int kFragments = kTileN / 8;                            // of each ban
 constexpr int kSteps = ceil_div(kK, kTileK);
 constexpr int kSharers = kClusterM * kClusterN;
 constexpr int kClusterSize = kSharers * (kSplitInCluster ? kSplit : 1);
+
+enum NamedBarrier { kOwnWarpgroup = 1, kAllConsumers = 4, kOwnTurn = 5 };  // "own" ones add the consumer's number
 
 static_assert(kTileM % 8 == 0 && kTileN % 8 == 0 && kTileN <= 256);
 static_assert(kBands * kConsumers * kBandRows >= kTileM);

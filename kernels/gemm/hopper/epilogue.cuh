@@ -3,6 +3,7 @@
 #pragma once
 #include "mma.cuh"
 #include "output.cuh"
+#include "split_k.cuh"
 
 namespace kb::hopper {
 
@@ -18,10 +19,11 @@ class DirectEpilogue {
       for (int pair = 0; pair < 2 * kFragments; ++pair) {
         const int row = sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
         const int column = pair / 2 * 8 + fragment_column(threadIdx.x);
-        output_.store(sums.band(band)[2 * pair], sums.band(band)[2 * pair + 1], tile, row, column);
+        if (owns(band * kFragments + pair / 2))
+          output_.store(sums.band(band)[2 * pair], sums.band(band)[2 * pair + 1], tile, row, column);
       }
   }
-  __device__ void make_progress() const {}
+  __device__ void make_progress(int) const {}
   __device__ void finish() const {}
 
  private:
@@ -29,7 +31,7 @@ class DirectEpilogue {
 };
 
 // The tile leaves through shared memory in boxes of 64 x BoxColumns, so that whole lines are written. The last
-// HeldBoxes wait in registers, already rounded, and leave one a step during the next tile's main loop.
+// HeldBoxes wait in registers, already rounded, and leave one by one during the next tile's main loop.
 // RunBytes is 0 where TMA can store D, and otherwise the widest store that D's strides allow.
 template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
  public:
@@ -37,10 +39,12 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
       : output_(output), map_(map), consumer_(consumer) {}
 
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
-    if constexpr (kSteps < HeldBoxes) drain();
+    if constexpr (kFewestSteps < HeldBoxes) drain();
+    if constexpr (kOneTileEach && kSplit == 1) sync_consumers();  // the stages are free
     tile_ = tile;
 #pragma unroll
     for (int box = 0; box < kFirstHeld; ++box) {
+      if (!owns(box * kPieceFragments)) continue;
       write(round_box(sums, box));
       send(box);
     }
@@ -49,12 +53,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     next_ = kFirstHeld;
   }
 
-  __device__ __forceinline__ void make_progress() {
-    if (!is_holding()) return;
-#pragma unroll
-    for (int box = kFirstHeld; box < kBoxes; ++box)  // registers have no run-time index
-      if (box == next_) write(held_[box - kFirstHeld]);
-    send(next_++);
+  __device__ __forceinline__ void make_progress(int turn) {
+    if (is_holding() && (turn + 1 + consumer_ * (kSpacing / 2)) % kSpacing == 0) send_held();
   }
 
   __device__ __forceinline__ void finish() {
@@ -68,10 +68,14 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kLines = kTransposed ? BoxColumns : kBandRows;
   static constexpr int kLineBytes = (kTransposed ? kBandRows : BoxColumns) * kElementBytes;
   static constexpr int kBoxBytes = kLines * kLineBytes;
-  static constexpr int kBoxesInBand = kTileN / BoxColumns, kBoxes = kBands * kBoxesInBand;
+  static constexpr int kBoxesInBand = ceil_div(kTileN, BoxColumns), kBoxes = kBands * kBoxesInBand;
   static constexpr int kFirstHeld = kBoxes - HeldBoxes;
+  static constexpr int kFewestSteps = kSteps - kTails * kTailSteps;
+  // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
+  static constexpr unsigned kSpacing = HeldBoxes && kFewestSteps >= HeldBoxes ? smaller(kFewestSteps / HeldBoxes, 6) : 1;
+  static constexpr int kBuffers = kOneTileEach ? kBoxes : 2;
   static constexpr int kPairs = BoxColumns / 4;
-  static_assert(kTileN % BoxColumns == 0 && kTileM % kBandRows == 0 && (!kTransposed || kElementBytes == 2));
+  static_assert((kSplit == 1 || kTileN % BoxColumns == 0) && kTileM % kBandRows == 0 && (!kTransposed || kElementBytes == 2));
 
   using Word = Choose<kElementBytes == 1, u16, Choose<kElementBytes == 2, u32, u64>>;  // a pair, kept packed
   struct Box {
@@ -82,12 +86,14 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   __device__ bool is_holding() const { return HeldBoxes > 0 && next_ < kBoxes; }
   __device__ static bool is_sender() { return warp_uniform(threadIdx.x % kWarpgroup / 32) == 0 && elect_one(); }
   __device__ int box_row(unsigned box) const { return (consumer_ * kBands + box / kBoxesInBand) * kBandRows; }
-  __device__ static int box_column(unsigned box) { return box % kBoxesInBand * BoxColumns; }
 
-  // TMA's swizzle, within the one of this consumer's two buffers whose turn it is.
+  // A last box that would cross the tile's edge steps back, and writes some columns a second time.
+  __device__ static int box_column(unsigned box) { return smaller(box % kBoxesInBand * BoxColumns, kTileN - BoxColumns); }
+
+  // TMA's swizzle, within the buffer whose turn it is.
   __device__ char* place(unsigned line, unsigned byte) const {
     const unsigned start = line * kLineBytes, swizzle = (start >> 7 & (kLineBytes / 16 - 1)) << 4;
-    return shared_memory + kBoxesOffset + (2 * consumer_ + buffer_) * kBoxBytes + start + (byte ^ swizzle);
+    return shared_memory + kBoxesOffset + (kBuffers * consumer_ + buffer_) * kBoxBytes + start + (byte ^ swizzle);
   }
 
   __device__ __forceinline__ Box round_box(const Accumulator& sums, int box) const {
@@ -119,20 +125,20 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     }
   }
 
-  // Its one barrier says both that this buffer is written and that the other has been read.
+  // Its one barrier says both that this buffer is written and that the next has been read.
   __device__ __forceinline__ void send(int box) {
     const int row = tile_.row + box_row(box), column = tile_.column + box_column(box);
     const Corner corner{kTransposed ? row : column, kTransposed ? column : row, tile_.batch};
     if constexpr (RunBytes == 0) {
       publish_shared_to_tma();
-      if (is_sender()) wait_until_stores_have_read();
-      sync_named<kWarpgroup>(1 + consumer_);
-      if (is_sender()) store_box(map_, corner, shared_address(place(0, 0)), Eviction::D_EVICTION);
+      if (!kOneTileEach && is_sender()) wait_until_stores_have_read();
+      sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
+      if (is_sender()) store_box(map_, corner, shared_address(place(0, 0)));
     } else {
-      sync_named<kWarpgroup>(1 + consumer_);
+      sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
       copy_runs(corner);
     }
-    buffer_ ^= 1;
+    buffer_ = kOneTileEach ? buffer_ + 1 : buffer_ ^ 1;
   }
 
   __device__ __forceinline__ void copy_runs(Corner corner) const {
@@ -149,9 +155,16 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     }
   }
 
+  __device__ __forceinline__ void send_held() {
+#pragma unroll
+    for (int box = kFirstHeld; box < kBoxes; ++box)  // registers have no run-time index
+      if (box == next_) write(held_[box - kFirstHeld]);
+    send(next_++);
+  }
+
   __device__ __forceinline__ void drain() {
 #pragma unroll 1
-    while (is_holding()) make_progress();
+    while (is_holding()) send_held();
   }
 
   const Output output_;

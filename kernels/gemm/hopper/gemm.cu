@@ -10,14 +10,29 @@ namespace kb::hopper {
 constexpr bool kMovesRegisters = kThreads % kWarpgroup == 0;
 constexpr int kLoaderRegisters = 24, kConsumerRegisters = kConsumers == 2 ? 240 : 160;
 
-template <class Epilogue> __device__ __forceinline__ void consume(int consumer, Epilogue epilogue) {
+template <class Epilogue>
+__device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragment* partials, unsigned* counters) {
   Ring ring;
-  Accumulator sums(consumer);
   Scheduler scheduler;
-  do {
-    sums.sum_tile(ring, scheduler, [&] { epilogue.make_progress(); });
+  Accumulator sums(consumer);
+  if constexpr (kSplit > 1) {
+    const Choose<kSplitInCluster, ClusterExchange, WorkspaceExchange> exchange(partials, counters);
+    sums.sum_tile(ring, scheduler, [](int) {});
+    add_slices(sums, exchange);
     epilogue.take(sums, scheduler.tile());
-  } while (scheduler.advance());
+    exchange.leave();
+  } else {
+    const Tails tails{partials, counters};
+    do {
+      sums.sum_tile(ring, scheduler, [&](int turn) { epilogue.make_progress(turn); });
+      if (scheduler.is_helping()) {
+        tails.hand_over(sums, scheduler);
+      } else {
+        if (scheduler.is_helped()) tails.collect(sums, scheduler);
+        epilogue.take(sums, scheduler.tile());
+      }
+    } while (scheduler.advance());
+  }
   epilogue.finish();
 }
 
@@ -29,7 +44,7 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
 #if BOX_COLUMNS && !RUN_BYTES
      const __grid_constant__ TensorMap d_map,
 #endif
-     const ElementC* c, ElementD* d, void* partials, unsigned* counters) {
+     const ElementC* c, ElementD* d, void* workspace, unsigned* counters) {
 #if !SPARSE
   const TensorMap& e = a;  // never read
 #endif
@@ -52,14 +67,12 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     const int consumer = kConsumers > 1 ? warp / 4 : 0;
     const Output output{{c}, {d}};
-#if SPLIT_K > 1 && SPLIT_IN_CLUSTER
-    consume(consumer, SplitEpilogue(output, ClusterExchange()));
-#elif SPLIT_K > 1
-    consume(consumer, SplitEpilogue(output, WorkspaceExchange(static_cast<Quad*>(partials), counters)));
-#elif BOX_COLUMNS
-    consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer));
+    if (X_WARM && threadIdx.x == 0) { const Tile t = Scheduler().tile(); prefetch_to_l2(output.d.at(t.batch, min(t.row, kM - 1), min(t.column, kN - 1))); }
+    Fragment* partials = static_cast<Fragment*>(workspace);
+#if BOX_COLUMNS
+    consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer), partials, counters);
 #else
-    consume(consumer, DirectEpilogue(output));
+    consume(consumer, DirectEpilogue(output), partials, counters);
 #endif
   }
 }

@@ -17,7 +17,7 @@ template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
   do {
     const Tile tile = scheduler.tile();
 #pragma unroll 1
-    for (int turn = 0; turn < Scheduler::steps(); ++turn, ring.advance())
+    for (int turn = 0; turn < scheduler.steps(); ++turn, ring.advance())
       load(shared_address(shared_memory) + ring.offset(), tile, scheduler.step_at(turn), ring.claim(bytes));
   } while (scheduler.advance());
   if constexpr (kSharers > 1) ring.wait_until_drained();

@@ -6,34 +6,55 @@ namespace kb::hopper {
 
 class Accumulator {
  public:
-  __device__ explicit Accumulator(int consumer) : first_row_(consumer * kBands * kBandRows) {}
+  __device__ explicit Accumulator(int consumer) : consumer_(consumer) {
+    if (consumer == 1) pass_turn();
+  }
 
-  __device__ int first_row() const { return first_row_; }
+  __device__ int first_row() const { return consumer_ * kBands * kBandRows; }
   __device__ const Band& band(int index) const { return bands_[index]; }
 
-  // Sums one tile. `meanwhile` is called once a step, while the tensor cores are busy.
+  // Fragments are counted through all the bands.
+  __device__ __forceinline__ Fragment fragment(int index) const {
+    Fragment copy;
+#pragma unroll
+    for (int i = 0; i < kFragmentRegisters; ++i)
+      copy.sums[i] = bands_[index / kFragments].sums[index % kFragments * kFragmentRegisters + i];
+    return copy;
+  }
+
+  __device__ __forceinline__ void add(int index, Fragment part) {
+#pragma unroll
+    for (int i = 0; i < kFragmentRegisters; ++i) {
+      Register& sum = bands_[index / kFragments].sums[index % kFragments * kFragmentRegisters + i];
+      if constexpr (kHalfSums) sum = add_f16_pairs(sum, part.sums[i]);
+      else sum += part.sums[i];
+    }
+  }
+
+  // Sums one tile. `meanwhile(turn)` is called once a step, while the tensor cores are busy.
   template <class Work> __device__ __forceinline__ void sum_tile(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
     if constexpr (kPromote) clear();
     int previous = 0;
 #pragma unroll 1
-    for (int turn = 0; turn < Scheduler::steps(); ++turn, ring.advance()) {
+    for (int turn = 0; turn < scheduler.steps(); ++turn, ring.advance()) {
       ring.wait_until_full();
       if constexpr (kPromote) {
-        promote_step(ring, meanwhile);
-      } else if constexpr (X_IN_FLIGHT) {
+        promote_step(ring);
+        meanwhile(turn);
+      } else if constexpr (kRunsAhead) {
         start_step(ring.offset(), scheduler.step_at(turn), turn > 0);
         wait_for_wgmmas<1>();
         if (turn > 0) Ring::release(previous);
         previous = ring.stage();
-        meanwhile();
+        meanwhile(turn);
       } else {
         start_step(ring.offset(), scheduler.step_at(turn), turn > 0);
-        meanwhile();
+        meanwhile(turn);
         wait_for_wgmmas<0>();
         Ring::release(ring.stage());
       }
     }
-    if constexpr (X_IN_FLIGHT && !kPromote) {
+    if constexpr (kRunsAhead) {
       wait_for_wgmmas<0>();
       Ring::release(previous);
     }
@@ -44,11 +65,26 @@ class Accumulator {
  private:
   static constexpr int kInstructions = kTileK / kInstructionK;
 
+  // A lone consumer starts a step before the last has ended, or the tensor cores would idle in between. A sparse
+  // one cannot: wgmma reads the metadata registers as it runs.
+  static constexpr bool kRunsAhead = kConsumers == 1 && !kSparse && !kPromote;
+
+  // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
+  // while the other rounds a finished tile.
+  static constexpr bool kTakesTurns = kConsumers == 2 && X_ORDER;
+
+  __device__ void wait_for_turn() const {
+    if constexpr (kTakesTurns) sync_named<kConsumerThreads>(kOwnTurn + consumer_);
+  }
+  __device__ void pass_turn() const {
+    if constexpr (kTakesTurns) arrive_named<kConsumerThreads>(kOwnTurn + (consumer_ ^ 1));
+  }
+
   __device__ __forceinline__ void multiply(Band& into, int band, int offset, int instruction, bool accumulate,
                                            unsigned metadata = 0) const {
     const unsigned stage = descriptor_units(offset);
     const int k = instruction * kInstructionK;
-    into.multiply(OperandA::descriptor(stage, first_row_ + band * kBandRows, k / kCompression),
+    into.multiply(OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression),
                   OperandB::descriptor(stage + kOffsetB / 16, 0, k), accumulate, metadata, instruction % 2);
   }
 
@@ -59,9 +95,10 @@ class Accumulator {
       for (int band = 0; band < kBands; ++band)
 #pragma unroll
         for (int i = 0; i < kTileK / 64; ++i)
-          metadata[band][i] = Metadata::read(shared_memory + offset + kOffsetMetadata, first_row_ + band * kBandRows,
+          metadata[band][i] = Metadata::read(shared_memory + offset + kOffsetMetadata, first_row() + band * kBandRows,
                                              step * kTileK + i * 64);
     }
+    wait_for_turn();
     begin_wgmmas();
 #pragma unroll
     for (int i = 0; i < kInstructions; ++i)
@@ -69,18 +106,20 @@ class Accumulator {
       for (int band = 0; band < kBands; ++band)
         multiply(bands_[band], band, offset, i, accumulate || i > 0, metadata[band][i / 2]);
     commit_wgmmas();
+    pass_turn();
   }
 
   // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here.
-  template <class Work> __device__ __forceinline__ void promote_step(const Ring& ring, Work meanwhile) {
+  __device__ __forceinline__ void promote_step(const Ring& ring) {
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       step_sums_.pin();
+      wait_for_turn();
       begin_wgmmas();
 #pragma unroll
       for (int i = 0; i < kInstructions; ++i) multiply(step_sums_, band, ring.offset(), i, i > 0);
       commit_wgmmas();
-      if (band == 0) meanwhile();
+      pass_turn();
       wait_for_wgmmas<0>();
       step_sums_.pin();
       if (band == kBands - 1) Ring::release(ring.stage());
@@ -94,7 +133,7 @@ class Accumulator {
     for (Band& band : bands_) band = {};
   }
 
-  const int first_row_;
+  const int consumer_;
   Band bands_[kBands], step_sums_;
 };
 

@@ -33,6 +33,10 @@ template <int Threads> __device__ inline void sync_named(int name) {
   asm volatile("bar.sync %0, %1;" ::"r"(name), "n"(Threads) : "memory");
 }
 
+template <int Threads> __device__ inline void arrive_named(int name) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(name), "n"(Threads) : "memory");
+}
+
 __device__ inline void let_next_launch_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 __device__ inline void wait_for_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
@@ -52,8 +56,10 @@ __device__ inline void count_and_publish(unsigned* counter, unsigned last) {
   asm volatile("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
 }
 
-__device__ inline unsigned load_acquire(const unsigned* counter) {
-  unsigned value;
+__device__ inline void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
+
+__device__ inline int load_acquire(const unsigned* counter) {
+  int value;
   asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
   return value;
 }
@@ -82,7 +88,6 @@ struct Barrier {
 enum class Eviction : unsigned long long {
   kNormal = 0x1000000000000000,
   kFirst = 0x12F0000000000000,
-  kLast = 0x14F0000000000000,
 };
 
 struct Corner {
@@ -107,11 +112,10 @@ __device__ inline void multicast_box(SharedAddress to, const TensorMap& map, Cor
                  "l"((unsigned long long)eviction) : "memory");
 }
 
-__device__ inline void store_box(const TensorMap& map, Corner at, SharedAddress from, Eviction eviction) {
-  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;"
+__device__ inline void store_box(const TensorMap& map, Corner at, SharedAddress from) {
+  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
                "cp.async.bulk.commit_group;"
-               ::"l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(from),
-                 "l"((unsigned long long)eviction) : "memory");
+               ::"l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(from) : "memory");
 }
 
 __device__ inline void wait_until_stores_have_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
@@ -125,6 +129,11 @@ template <bool Transposed> __device__ inline void store_matrices(SharedAddress l
   else
     asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};"
                  ::"r"(line), "r"(upper), "r"(lower) : "memory");
+}
+
+__device__ inline unsigned add_f16_pairs(unsigned a, unsigned b) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
 }
 
 __device__ inline unsigned round_to_bf16_pair(float first, float second) {

@@ -7,15 +7,18 @@ namespace kb::hopper {
 
 extern __shared__ __align__(1024) char shared_memory[];
 
-// Offsets in shared memory: the barriers, the stages, and then the epilogue's boxes.
+// Offsets in shared memory: the barriers, the stages, and the epilogue's boxes, which overwrite the stages when each
+// block has only one tile.
 constexpr int kStagesOffset = 1024;
 constexpr int kOffsetB = OperandA::kBytes, kOffsetMetadata = kOffsetB + OperandB::kBytes;
 constexpr int kStageBytes = kOffsetMetadata + Metadata::kBytes;
-constexpr int kBoxesOffset = kStagesOffset + kStages * kStageBytes;
+constexpr int kBoxesOffset = BOXES_OFFSET;
 static_assert(kStageBytes == STAGE_BYTES, "the planner sizes shared memory by the same rule");
 
 // In a cluster, the upper bits of an address name the block. A wgmma descriptor has no room for them.
 __device__ inline unsigned descriptor_units(int offset) { return (shared_address(shared_memory) & 0x3FFFF) / 16 + offset / 16u; }
+
+__device__ inline void sync_consumers() { sync_named<kConsumerThreads>(kAllConsumers); }
 
 // One thread's position in the ring.
 class Ring {

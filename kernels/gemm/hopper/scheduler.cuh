@@ -8,30 +8,40 @@ struct Tile {
   int row, column, batch;
 };
 
-// The blocks that share loads work on one patch of kClusterM x kClusterN tiles. Without a split, they take every
-// n-th patch until none is left. With one, each slice of each patch has blocks of its own.
+// The blocks that share loads form a team, which works on one patch of kClusterM x kClusterN tiles at a time.
+//   persistent  A team takes every n-th patch until none is left.
+//   split       Each slice of K of each patch has a team of its own.
+//   stream_k    As persistent, but the teams that the last wave would leave idle help: they take kTails tails of K off
+//               each of its patches. The owners stay in step with each other, and so still share what they load in L2.
+//               Helpers never wait and come first in the grid, so an owner never waits for a block yet to start.
 class Scheduler {
  public:
+  static constexpr unsigned kRows = ceil_div(kM, kTileM * kClusterM), kColumns = ceil_div(kN, kTileN * kClusterN);
+  static constexpr unsigned kPatches = kRows * kColumns * kBatch;
+
   __device__ static int place_m() { return blockIdx.x % kClusterM; }
   __device__ static int place_n() { return blockIdx.x / kClusterM % kClusterN; }
   __device__ static int slice() { return blockIdx.x / kSharers % kSplit; }
   __device__ static int first_sharer_rank() { return kSplitInCluster ? slice() * kSharers : 0; }
 
-  __device__ static int steps() { return slice_start(slice() + 1) - slice_start(slice()); }
+  __device__ bool is_helping() const { return kTails > 0 && job_ >= kPatches; }
+  __device__ bool is_helped() const { return kTails > 0 && job_ - kWholePatches < kHelpedPatches; }
+  __device__ unsigned tail() const { return is_helping() ? (job_ - kPatches) / kHelpedPatches : 0; }
+  __device__ unsigned helped_tile() const { return (patch() - kWholePatches) * kSharers + blockIdx.x % kSharers; }
 
-  // Moves on to the next tile, if there is one. Every block has a first.
-  __device__ bool advance() {
-    patch_ += gridDim.x / kSharers;
-    backwards_ = X_ZIGZAG && !backwards_;
-    return !kOneTileEach && patch_ < kPatches;
+  __device__ int steps() const {
+    return is_helping() ? kTailSteps : is_helped() ? kHeadSteps : slice_start(slice() + 1) - slice_start(slice());
   }
 
   // Every other tile runs through K backwards, and so starts on what the last one left in L2.
-  __device__ int step_at(int turn) const { return slice_start(slice()) + (backwards_ ? steps() - 1 - turn : turn); }
+  __device__ int step_at(int turn) const {
+    const int first = is_helping() ? kHeadSteps + tail() * kTailSteps : slice_start(slice());
+    return first + (backwards_ ? steps() - 1 - turn : turn);
+  }
 
   // Patches are walked down a group of rows, then across, and back through the next group.
   __device__ Tile tile() const {
-    const unsigned batch = kBatch > 1 ? patch_ / (kRows * kColumns) : 0, index = patch_ - batch * (kRows * kColumns);
+    const unsigned batch = kBatch > 1 ? patch() / (kRows * kColumns) : 0, index = patch() - batch * (kRows * kColumns);
     const unsigned group = index / (kHeight * kColumns), within = index % (kHeight * kColumns);
     const bool is_short = kRows % kHeight && group == kRows / kHeight;
     const unsigned across = is_short ? within / kShortHeight : within / kHeight;
@@ -40,15 +50,31 @@ class Scheduler {
     return {(row * kClusterM + place_m()) * kTileM, (column * kClusterN + place_n()) * kTileN, int(batch)};
   }
 
+  // Moves on to the next job, if there is one. Every block has a first.
+  __device__ bool advance() {
+    backwards_ = !backwards_;
+    if constexpr (kTails > 0) {
+      if (is_helped()) return false;
+      job_ += is_helping() ? kHelpers : kTeams;
+      return job_ < kPatches + kHelpedPatches * kTails;
+    } else {
+      job_ += gridDim.x / kSharers;
+      return !kOneTileEach && job_ < kPatches;
+    }
+  }
+
  private:
-  static constexpr unsigned kRows = ceil_div(kM, kTileM * kClusterM), kColumns = ceil_div(kN, kTileN * kClusterN);
-  static constexpr unsigned kPatches = kRows * kColumns * kBatch;
   static constexpr unsigned kHeight = smaller(kGroup, kRows);
   static constexpr unsigned kShortHeight = kRows % kHeight ? kRows % kHeight : kHeight;
+  static constexpr unsigned kWholePatches = kPatches / kTeams * kTeams;
+  static constexpr unsigned kHelpedPatches = kTails > 0 ? kPatches - kWholePatches : 1, kHelpers = kTeams - kHelpedPatches;
+  static constexpr int kHeadSteps = kSteps - kTails * kTailSteps;
 
   __device__ static int slice_start(int slice) { return slice * (kSteps / kSplit) + min(slice, kSteps % kSplit); }
+  __device__ unsigned patch() const { return is_helping() ? kWholePatches + (job_ - kPatches) % kHelpedPatches : job_; }
 
-  unsigned patch_ = blockIdx.x / (kSharers * kSplit);
+  // Jobs are the patches, and then the tails.
+  unsigned job_ = kTails > 0 ? kTeams - 1 - blockIdx.x / kSharers : blockIdx.x / (kSharers * kSplit);
   bool backwards_ = false;
 };
 

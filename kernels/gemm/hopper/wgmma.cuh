@@ -63,6 +63,12 @@ using Sum = int;
 using Sum = float;
 #endif
 
+// One thread's 2 x 2 sums within 8 columns of a band.
+constexpr int kFragmentRegisters = kHalfSums ? 2 : 4;
+struct alignas(4 * kFragmentRegisters) Fragment {
+  Register sums[kFragmentRegisters];
+};
+
 // One thread's part of a 64 x kTileN band of the tile.
 struct Band {
   Register sums[BAND_REGISTERS];

@@ -8,7 +8,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.ops.gemm.hopper_choice import TUNABLES, choose_variant, tunables_of
 from pipeline.ops.gemm.hopper_repack import repack
-from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, Variant
+from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant
 from pipeline.ops.gemm.hopper_view import TMA_ALIGNMENT, Matrix, Operand, View
 from pipeline.ops.gemm.problem import GemmProblem
 from pipeline.ops.kernel import KernelPlan, Params, TensorPlan
@@ -47,10 +47,15 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
 
 
 def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
-    if variant.schedule != "split_workspace":
+    if variant.schedule == "split_workspace":
+        partial_count, counter_count = variant.blocks, variant.tiles
+    elif variant.schedule == "stream_k":
+        tails = variant.tails
+        partial_count, counter_count = tails.tiles * tails.per_tile, tails.tiles * variant.consumers * WARPGROUP // 32
+    else:
         return ()
-    partials = TensorSpec.create("workspace_partials", "u32", (variant.blocks, variant.partial_bytes // 4))
-    counters = TensorSpec.create("workspace_counters", "u32", (variant.tiles,))
+    partials = TensorSpec.create("workspace_partials", "u32", (partial_count, variant.partial_bytes // 4))
+    counters = TensorSpec.create("workspace_counters", "u32", (counter_count,))
     return TensorPlan(partials, "workspace"), TensorPlan(counters, "workspace", Fill("constant"), persistent=True)
 
 
@@ -71,7 +76,7 @@ def _gemm_launch(
 
     macros = _problem_macros(problem, view) | _variant_macros(variant)
     macros |= {"A_BOX_LINES": a_map.box[1], "B_BOX_LINES": b_map.box[1]}
-    is_exact = variant.split_k > 1 or variant.waves == 1
+    is_exact = variant.schedule != "persistent" or variant.waves == 1
     return Launch(
         Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
         grid=(variant.blocks, 1, 1) if is_exact else Resident(limit=variant.blocks),
@@ -98,6 +103,7 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
         extent=(lines.columns, lines.rows, lines.batch),
         stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
         swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
+        l2_promotion=256,
         dtype=f"u{lines.dtype.bits}",
     )
 
@@ -143,26 +149,33 @@ def _scale_type(problem: GemmProblem) -> str:
     return "s64" if problem.has_whole_scalars and c_is_whole else "f64"
 
 
+def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
+    """An operand that is read once gives way in L2, so that D can stay there and DRAM need only read."""
+    view, l2_bytes = variant.view, variant.facts.l2_bytes
+    is_streamed = readers == 1 and operand.lines.batch == view.d.batch and not operand.is_repacked
+    return "kFirst" if is_streamed and view.d.bytes < l2_bytes / 2 else "kNormal"
+
+
 def _variant_macros(variant: Variant) -> Macros:
-    sizes = (
-        "tile_m",
-        "tile_n",
-        "tile_k",
-        "stages",
-        "cluster_m",
-        "cluster_n",
-        "group",
-        "split_k",
+    given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "group", "split_k")
+    derived = (
         "consumers",
         "threads",
+        "band_registers",
+        "stage_bytes",
+        "boxes_offset",
+        "box_columns",
+        "held_boxes",
+        "run_bytes",
     )
-    derived = ("band_registers", "stage_bytes", "box_columns", "held_boxes", "run_bytes")
-    return {name.upper(): getattr(variant, name) for name in (*sizes, *derived)} | {
+    return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
-        "ONE_TILE_EACH": int(variant.split_k > 1 or variant.waves == 1),
-        "A_EVICTION": "kNormal",
-        "B_EVICTION": "kNormal",
-        "D_EVICTION": "kNormal",
-        "X_ZIGZAG": 0,
-        "X_IN_FLIGHT": int(variant.view.e is None),
+        "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "X_WARM": 0,
+        "X_ORDER": int(variant.held_boxes > 0),
+        "TEAMS": variant.blocks // variant.sharers,
+        "TAILS": variant.tails.per_tile,
+        "TAIL_STEPS": variant.tails.steps,
+        "A_EVICTION": _eviction(variant, variant.view.a, variant.patch_columns),
+        "B_EVICTION": _eviction(variant, variant.view.b, variant.patch_rows),
     }

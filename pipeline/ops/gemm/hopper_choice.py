@@ -1,20 +1,23 @@
 """Fills in the tunables that the user left out, with the variant that the cost model expects to be fastest."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
+from operator import itemgetter
 from typing import Any
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, NotSupported, suggestion
+from pipeline.ops.gemm import hopper_rules as rules
 from pipeline.ops.gemm.hopper_cost import estimate_us
 from pipeline.ops.gemm.hopper_variant import (
     BAND_ROWS,
     EPILOGUES,
     LINE_BYTES,
     MAX_CLUSTER,
-    MAX_STAGES,
     MAX_TILE,
     SCHEDULES,
     Variant,
@@ -29,6 +32,9 @@ TUNABLES = (
     *("schedule", "split_k", "epilogue", "swap", "group"),
 )
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
+_FINALISTS = 8  # variants of each schedule that are also tried with multicast
+_LARGEST_DEEP_STAGE = 40 << 10
+_BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
 
 Given = dict[str, Any]
 
@@ -57,98 +63,111 @@ def _check_value(name: str, value: object) -> None:
 
 @lru_cache(maxsize=256)
 def _cheapest(view: View, facts: DeviceFacts, params: tuple[tuple[str, Any], ...]) -> Variant:
-    given = dict(params)
+    return ranked_variants(view, facts, dict(params))[0]
+
+
+def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Variant]:
+    """The worthwhile variants that have the given tunables, the fastest by estimate first."""
     if view.e and given.get("swap"):
         raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
-    usable, rule = [], None
-    for variant in candidates(view, facts, given):
-        if broken := complete(variant, given):
-            rule = rule or broken
-        else:
-            usable.append(variant)
-    if not usable:
-        raise NotSupported(f"gemm_hopper: {rule}.")
-    return min(usable, key=estimate_us)
+    plain = list(_plain_variants(view, facts, given))
+    broken = [_complete(variant, given) for variant in plain]
+    timed = [(estimate_us(variant), variant) for variant, rule in zip(plain, broken, strict=True) if not rule]
+    if not timed:
+        raise NotSupported(f"gemm_hopper: {Counter(broken).most_common(1)[0][0]}.")
+    timed.sort(key=itemgetter(0))
+    seen: Counter[str] = Counter()
+    for _, variant in list(timed):
+        seen[variant.schedule] += 1
+        if seen[variant.schedule] > _FINALISTS:
+            continue
+        paired = [replace(variant, **{name: 2}) for name in ("cluster_m", "cluster_n") if name not in given]
+        timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
+    return [variant for _, variant in sorted(timed, key=itemgetter(0))]
 
 
-def complete(variant: Variant, given: Given) -> str | None:
-    """Sets the stages and the group, or returns the rule that the variant breaks."""
-    if rule := variant.broken_rule():
-        return rule
-    variant.stages = given.get("stages") or max(variant.most_stages, 2)
-    if not 2 <= variant.stages <= MAX_STAGES:
-        return f"stages must be from 2 to {MAX_STAGES}"
-    if (needed := variant.shared_bytes) > (limit := variant.facts.shared_bytes_per_block):
-        return f"{variant.stages} stages of this tile need {needed} bytes of shared memory, and a block has {limit}"
-    variant.group = given.get("group") or _square_group(variant)
-    return None
-
-
-def _square_group(variant: Variant) -> int:
-    """The rows of patches that make one wave about square, and so read the least, in groups of equal height."""
-    rows = variant.patch_grid[0]
-    side = math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
-    return ceil_div(rows, max(round(rows * variant.tile_m * variant.cluster_m / side), 1))
-
-
-def candidates(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
-    """The variants worth estimating, the plainest first. Some may break a rule."""
-
+def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
 
+    cluster = given.get("cluster_m", 1), given.get("cluster_n", 1)
     for swap in options("swap", (False,) if view.e else (False, True)):
         side = view.swap() if swap else view
         for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
-            across = ceil_div(side.d.rows, tile_m), ceil_div(side.d.columns, tile_n)
-            tiles = across[0] * across[1] * side.d.batch
-            tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n)
-            clusters = product(
-                *(options(name, (1, 2)[:count]) for name, count in zip(("cluster_m", "cluster_n"), across, strict=True))
-            )
-            for (cluster_m, cluster_n), (schedule, split_k) in product(clusters, _splits(tiles, facts, given)):
-                if cluster_m * cluster_n == 4 and not ("cluster_m" in given and "cluster_n" in given):
-                    continue
-                variant = Variant(side, facts, tile_m, tile_n, tile_k, cluster_m, cluster_n, schedule, split_k, "boxed")
-                variant.epilogue = given.get("epilogue") or (
-                    "direct" if tile_n <= 32 or variant.broken_rule() else "boxed"
-                )
-                yield variant
+            tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
+            for schedule, split_k in _schedules(tiles, facts, given):
+                tile_k = given.get("tile_k") or _tile_depth(side, tile_m + tile_n, split_k)
+                yield Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
+
+
+def _complete(variant: Variant, given: Given) -> str | None:
+    """Sets the epilogue, stages and group, or returns the rule that the variant breaks."""
+    if rule := rules.tile_rule(variant) or rules.cluster_rule(variant) or rules.schedule_rule(variant):
+        return rule
+    not_boxed = rules.boxed_epilogue_rule(variant)
+    variant.epilogue = given.get("epilogue") or ("direct" if not_boxed or variant.tile_n <= 16 else "boxed")
+    if variant.epilogue == "boxed" and not_boxed:
+        return not_boxed
+    variant.stages = given.get("stages") or _stages(variant)
+    variant.group = given.get("group") or _group(variant)
+    return rules.memory_rule(variant)
 
 
 def _even_tiles(extent: int, largest: Iterable[int], multiple: int) -> list[int]:
     """For each size, the smallest that covers the extent in as many tiles."""
-    return list(dict.fromkeys(round_up(ceil_div(extent, ceil_div(extent, size)), multiple) for size in largest))
+    return [round_up(ceil_div(extent, ceil_div(extent, size)), multiple) for size in largest]
 
 
-def _tile_heights(view: View) -> list[int]:
+def _tile_heights(view: View) -> Iterable[int]:
     heights = _even_tiles(view.d.rows, range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS), BAND_ROWS)
     if view.d.columns <= BAND_ROWS and not view.a.transposed and not view.e:  # streaming A is all that counts
-        heights += _even_tiles(view.d.rows, (16, 32, 40, 48, 56, 80, 96, 112), 8)
-    return list(dict.fromkeys(heights))
+        heights += _even_tiles(view.d.rows, range(16, 2 * BAND_ROWS, 8), 8)
+    return dict.fromkeys(heights)
 
 
-def _tile_widths(view: View) -> list[int]:
-    sizes = (16, 32, 48, *range(64, MAX_TILE + 1, 16))
-    widths = _even_tiles(view.d.columns, sizes, 16)
-    return list(dict.fromkeys(widths + _even_tiles(view.d.columns, sizes, 8)))
+def _tile_widths(view: View) -> Iterable[int]:
+    sizes = range(16, MAX_TILE + 1, 8)
+    return dict.fromkeys(_even_tiles(view.d.columns, sizes, 8) + _even_tiles(view.d.columns, sizes, 16))
 
 
-def _tile_depth(view: View, tile_m: int, tile_n: int) -> int:
+def _tile_depth(view: View, rows: int, split_k: int) -> int:
+    """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them."""
     line = LINE_BYTES // view.input_bytes
-    return 2 * line if tile_m + tile_n <= 128 and not view.promotes else line
+    rows += BAND_ROWS // 2 if view.b.transposed else 0  # its tile is rounded up to whole lines
+    for lines in () if view.promotes else (2,) if view.e else (4, 2):
+        if lines * rows * LINE_BYTES <= _LARGEST_DEEP_STAGE and view.k >= 4 * lines * line * split_k:
+            return lines * line
+    return line
 
 
-def _splits(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, int]]:
+def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, int]]:
     most = facts.sm_count // tiles
-    splits = [("persistent", 1)]
-    splits += [("split_cluster", count) for count in (2, 3, 4, 6, MAX_CLUSTER) if count <= most]
-    splits += [("split_workspace", count) for count in dict.fromkeys((most // 2, most)) if count > 2]
     if "split_k" in given:
-        splits = [
-            (schedule, given["split_k"]) for schedule in (SCHEDULES[1:] if given["split_k"] > 1 else SCHEDULES[:1])
-        ]
-    if "schedule" in given:
-        fallback = [(given["schedule"], given.get("split_k", 2))]
-        splits = [split for split in splits if split[0] == given["schedule"]] or fallback
-    return splits
+        count = given["split_k"]
+        schedules = [(name, count) for name in SCHEDULES if name.startswith("split") == (count > 1)]
+    else:
+        schedules = [("persistent", 1)] + [("stream_k", 1)] * (tiles < 24 * facts.sm_count)
+        schedules += [("split_cluster", count) for count in (2, 3, 4, 6, MAX_CLUSTER) if most // 3 < count <= most]
+        schedules += [("split_workspace", count) for count in dict.fromkeys((most // 2, most)) if count > 1]
+    if "schedule" not in given:
+        return schedules
+    name = given["schedule"]
+    fewest = given.get("split_k", 2 if name.startswith("split") else 1)
+    return [schedule for schedule in schedules if schedule[0] == name] or [(name, fewest)]
+
+
+def _stages(variant: Variant) -> int:
+    d, most = variant.view.d, variant.most_stages
+    if min(d.rows, d.columns) <= BAND_ROWS:
+        streamed = variant.a_bytes if d.rows >= d.columns else variant.b_bytes
+        most = min(most, max(_BYTES_IN_FLIGHT_EACH_SM * variant.facts.sm_count // (variant.blocks * streamed), 4))
+    return max(most, 2)
+
+
+def _group(variant: Variant) -> int:
+    """Neighbouring blocks share the larger operand if a wave can span the smaller. Otherwise a wave is about square,
+    which reads the least. The height is even, so that pairs of blocks are not parted."""
+    d, side = variant.view.d, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
+    if min(d.rows, d.columns) <= 1.5 * side:
+        return variant.patch_rows if d.rows <= d.columns else 1
+    return round_up(ceil_div(variant.patch_rows, round(d.rows / side)), 1 if variant.sharers > 1 else 2)

@@ -1,12 +1,14 @@
-"""One setting of the Hopper kernel's tunables: the rules it must keep, and the sizes that follow from it."""
+"""One setting of the Hopper kernel's tunables, and the sizes that follow from it."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.ops.gemm.hopper_view import TMA_ALIGNMENT, Operand, View
 
-SCHEDULES = ("persistent", "split_cluster", "split_workspace")
+SCHEDULES = ("persistent", "stream_k", "split_cluster", "split_workspace")
 EPILOGUES = ("boxed", "direct")
 BAND_ROWS = 64  # the M of one wgmma
 LINE_BYTES = 128  # of the widest swizzle
@@ -14,12 +16,15 @@ WARPGROUP = 128
 MAX_TILE = 256
 MAX_STAGES = 32
 MAX_CLUSTER = 8
+SPARE_REGISTERS = 28  # for addresses and counters
+# By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
+REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
 
 _BARRIER_BYTES = 1024
 _METADATA_LINE_BYTES = 16
-# By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
-_REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
-_SPARE_REGISTERS = 28  # for addresses and counters
+# By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
+_USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
+_USABLE_SMS_OTHERWISE = 0.78
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -30,7 +35,16 @@ def round_up(a: int, b: int) -> int:
     return -(-a // b) * b
 
 
-@dataclass(slots=True)
+class Tails(NamedTuple):
+    """What the stream_k schedule takes off the tiles of the last wave."""
+
+    tiles: int = 0
+    per_tile: int = 0
+    steps: int = 0
+    per_helper: int = 0
+
+
+@dataclass
 class Variant:
     view: View
     facts: DeviceFacts
@@ -41,184 +55,116 @@ class Variant:
     cluster_n: int
     schedule: str
     split_k: int
-    epilogue: str
+    epilogue: str = "direct"
     stages: int = 0
     group: int = 1
 
-    @property
-    def consumers(self) -> int:
-        return (1, 2, 3, 2)[(self.tile_m - 1) // BAND_ROWS]
+    def __post_init__(self) -> None:
+        view, d = self.view, self.view.d
+        self.padded_m = round_up(self.tile_m, BAND_ROWS)
+        self.bands = 2 if self.tile_m > 3 * BAND_ROWS else 1  # of each consumer
+        self.consumers = min(self.padded_m // BAND_ROWS // self.bands, max(REGISTERS))
+        self.band_registers = self.tile_n * view.accumulator.bits // 64
+        self.sum_registers = self.band_registers * (self.bands + view.promotes)
+        self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
-    @property
-    def padded_m(self) -> int:
-        return round_up(self.tile_m, BAND_ROWS)
+        self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
+        self.b_bytes = self._tile_bytes(view.b, self.tile_n)
+        metadata_bytes = round_up(self.tile_m * _METADATA_LINE_BYTES, 1024) if view.e else 0
+        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes
 
-    @property
-    def bands(self) -> int:
-        """Of each consumer."""
-        return 2 if self.tile_m > 3 * BAND_ROWS else 1
+        self.sharers = self.cluster_m * self.cluster_n
+        self.cluster_size = size = self.sharers * (self.split_k if self.schedule == "split_cluster" else 1)
+        self.patch_rows = ceil_div(d.rows, self.tile_m * self.cluster_m)
+        self.patch_columns = ceil_div(d.columns, self.tile_n * self.cluster_n)
+        self.tiles = self.patch_rows * self.patch_columns * self.sharers * d.batch  # with those that fill up a cluster
+        self.steps = ceil_div(view.k, self.tile_k * self.split_k)  # of the longest slice
+        usable_sms = int(self.facts.sm_count * _USABLE_SMS.get(size, _USABLE_SMS_OTHERWISE))
+        self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
+        self.waves = ceil_div(self.tiles * self.split_k, self.slots)
+        self.has_one_tile_each = self.split_k > 1 or self.waves == 1
 
-    @property
-    def sharers(self) -> int:
-        return self.cluster_m * self.cluster_n
-
-    @property
-    def cluster_size(self) -> int:
-        return self.sharers * (self.split_k if self.schedule == "split_cluster" else 1)
-
-    @property
-    def steps(self) -> int:
-        """Of the longest slice of K."""
-        return ceil_div(self.view.k, self.tile_k * self.split_k)
-
-    @property
-    def patch_grid(self) -> tuple[int, int]:
-        d = self.view.d
-        return ceil_div(d.rows, self.tile_m * self.cluster_m), ceil_div(d.columns, self.tile_n * self.cluster_n)
-
-    @property
-    def tiles(self) -> int:
-        """Those that only fill up a cluster are counted too."""
-        rows, columns = self.patch_grid
-        return rows * columns * self.sharers * self.view.d.batch
-
-    @property
-    def slots(self) -> int:
-        """Blocks that run at once. A cluster lies within one GPC, whose SMs come in pairs, so large ones strand some."""
-        size, sms = self.cluster_size, self.facts.sm_count
-        return max((sms if size <= 2 else sms * 10 // 11) // size, 1) * size
-
-    @property
-    def waves(self) -> int:
-        return ceil_div(self.tiles * self.split_k, self.slots)
-
-    @property
+    @cached_property
     def blocks(self) -> int:
-        """A persistent grid is no larger than its number of waves needs."""
-        return (
-            self.tiles * self.split_k if self.split_k > 1 else round_up(ceil_div(self.tiles, self.waves), self.sharers)
-        )
+        if self.schedule == "stream_k":
+            return self.slots if self.waves > 1 else min(self.slots, self.tiles * (1 + self.tails.per_tile))
+        if self.has_one_tile_each:
+            return self.tiles * self.split_k
+        # No more than the waves need, and an even number, so that neighbours stay on neighbouring tiles.
+        return min(round_up(ceil_div(self.tiles, self.waves), math.lcm(self.sharers, 2)), self.slots)
 
-    @property
-    def band_registers(self) -> int:
-        return self.tile_n * self.view.accumulator.bits // 64
-
-    @property
-    def sum_registers(self) -> int:
-        return self.band_registers * (self.bands + self.view.promotes)
+    @cached_property
+    def tails(self) -> Tails:
+        """Sized so that helpers, which pay for each hand-over, finish together with the owners."""
+        helped = self.tiles % self.slots
+        if self.schedule != "stream_k" or not helped:
+            return Tails()
+        helpers, hand_over_steps = self.slots - helped, (2 * self.partial_bytes + 72_000) / self.stage_bytes
+        per_tile = max(min(helpers // helped, int(math.sqrt(2 * self.steps / hand_over_steps))), 1)
+        per_helper = ceil_div(helped * per_tile, helpers)
+        steps = int((self.steps - per_helper * hand_over_steps) / (per_helper + per_tile))
+        return Tails(helped, per_tile, steps, per_helper)
 
     @property
     def threads(self) -> int:
         """Two loader warps, or a whole warpgroup when it must hand its registers over."""
-        held = self.held_boxes * self._box_registers if self.held_boxes else 0
-        is_tight = self.sum_registers + held + 2 * _SPARE_REGISTERS > _REGISTERS[self.consumers][0]
-        return self.consumers * WARPGROUP + (WARPGROUP if is_tight and self.consumers > 1 else 64)
-
-    @property
-    def a_bytes(self) -> int:
-        return self._tile_bytes(self.view.a, self.tile_m) // (2 if self.view.e else 1)
-
-    @property
-    def b_bytes(self) -> int:
-        return self._tile_bytes(self.view.b, self.tile_n)
-
-    @property
-    def stage_bytes(self) -> int:
-        metadata = round_up(self.tile_m * _METADATA_LINE_BYTES, 1024) if self.view.e else 0
-        return self.a_bytes + self.b_bytes + metadata
-
-    @property
-    def partial_bytes(self) -> int:
-        return 4 * self.padded_m * self.tile_n
+        needed = self.sum_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
+        hands_over = self.consumers > 1 and needed > REGISTERS[self.consumers][0]
+        return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 64)
 
     @property
     def most_stages(self) -> int:
         """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill."""
-        narrow_boxes = 2 * self.consumers * BAND_ROWS * 64 if self.epilogue == "boxed" else 0
+        has_own_boxes = self.epilogue == "boxed" and not self.has_one_tile_each
+        narrow_boxes = 2 * self.consumers * BAND_ROWS * LINE_BYTES // 2 if has_own_boxes else 0
         room = self.facts.shared_bytes_per_block - _BARRIER_BYTES - self._overhang - narrow_boxes
-        return min(room // self.stage_bytes, MAX_STAGES, max(self.steps * self.waves, 2))
+        return min(room // self.stage_bytes, MAX_STAGES, self.steps * self.waves)
 
     @property
+    def boxes_offset(self) -> int:
+        if self.has_one_tile_each:
+            return _BARRIER_BYTES + (self.partial_bytes if self.schedule == "split_cluster" else 0)
+        return self._end_of_stages
+
+    @cached_property
     def box_columns(self) -> int:
-        """The widest box of D that divides the tile and fits; 0 if D does not leave in boxes."""
+        """The width that covers the tile in the fewest boxes that fit; 0 if D does not leave in boxes."""
         if self.epilogue != "boxed":
             return 0
-        size = self.view.d.element_bytes
-        room = self.facts.shared_bytes_per_block - _BARRIER_BYTES - self.stages * self.stage_bytes
+        size, room = self.view.d.element_bytes, self.facts.shared_bytes_per_block - self.boxes_offset
         widest = min(LINE_BYTES, max(room // (2 * self.consumers * BAND_ROWS), 32)) // size
-        if self.view.d_lines is self.view.d:  # a line of the box is a swizzle's width
-            return math.gcd(self.tile_n, 1 << widest.bit_length() - 1)
-        return max(columns for columns in range(8, widest + 1, 8) if self.tile_n % columns == 0)
+        widest = min(widest, self.tile_n, max(self.bands * self.tile_n // self.split_k, 32 // size))
+        is_swizzled = self.view.d_lines is self.view.d  # along the tile's width, so only a power of two will do
+        widths = [width for width in range(8, widest + 1, 8) if not is_swizzled or width.bit_count() == 1]
+        if self.split_k > 1:  # each box has one owner, so they cannot overlap
+            return max(width for width in widths if self.tile_n % width == 0)
+        return min(widths, key=lambda width: ceil_div(self.tile_n, width))
+
+    @property
+    def boxes(self) -> int:
+        """Of each consumer, in one tile."""
+        return self.bands * ceil_div(self.tile_n, self.box_columns) if self.box_columns else 0
+
+    @property
+    def held_boxes(self) -> int:
+        """How many of them wait in registers, to leave during the next tile."""
+        if self.epilogue != "boxed" or self.has_one_tile_each or self.view.promotes:
+            return 0
+        for_loads = 20 if self.view.c or self.schedule == "stream_k" else 4
+        free = REGISTERS[self.consumers][1] - self.sum_registers - SPARE_REGISTERS - for_loads
+        return max(min(free // self._box_registers, self.boxes), 0)
 
     @property
     def run_bytes(self) -> int:
         """The widest plain store that D allows; 0 if TMA can store it."""
         lines = self.view.d_lines
-        run = math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) if lines else 0
-        return run % TMA_ALIGNMENT
-
-    @property
-    def held_boxes(self) -> int:
-        """Of each consumer: how many wait in registers, to leave during the next tile."""
-        if self.epilogue != "boxed" or self.waves == 1:
-            return 0
-        free = _REGISTERS[self.consumers][1] - self.sum_registers - _SPARE_REGISTERS - (16 if self.view.c else 4)
-        return max(min(free // self._box_registers, self.bands * self.tile_n // self.box_columns), 0)
+        return math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) % TMA_ALIGNMENT if lines else 0
 
     @property
     def shared_bytes(self) -> int:
-        boxes = 2 * self.consumers * BAND_ROWS * self.box_columns * self.view.d.element_bytes
-        partials = self.partial_bytes if self.schedule == "split_cluster" else 0
-        return _BARRIER_BYTES + max(self.stages * self.stage_bytes + self._overhang + boxes, partials)
-
-    def broken_rule(self) -> str | None:
-        """The first rule on shapes that this variant breaks. Shared memory is checked apart, once stages are set."""
-        return self._tile_rule() or self._cluster_rule() or self._split_rule() or self._epilogue_rule()
-
-    def _tile_rule(self) -> str | None:
-        view, line = self.view, LINE_BYTES // self.view.input_bytes
-        if self.tile_m % 8 or self.tile_n % 8 or max(self.tile_m, self.tile_n) > MAX_TILE:
-            return f"tile_m and tile_n must be multiples of 8, up to {MAX_TILE}"
-        if self.tile_m % BAND_ROWS and (view.a.transposed or view.e):
-            return f"tile_m must be a multiple of {BAND_ROWS} when its operand is sparse or not contiguous in K"
-        if self.tile_n % 16 and (view.accumulator.bits == 16 or (view.accumulator.is_integer and self.tile_n > 24)):
-            return f"tile_n must be a multiple of 16 for sums in {view.accumulator.name}"
-        depths = (line,) if view.promotes else (line, 2 * line) if view.e else (line, 2 * line, 4 * line)
-        if self.tile_k not in depths:
-            return f"tile_k must be one of {', '.join(map(str, depths))} for these types"
-        launched, grown = _REGISTERS[self.consumers]  # ptxas wants one wgmma to fit in the first
-        if self.band_registers + _SPARE_REGISTERS > launched or self.sum_registers + _SPARE_REGISTERS > grown:
-            return f"the sums of a {self.tile_m} x {self.tile_n} tile, {self.sum_registers} a thread, do not fit in registers"
-        return None
-
-    def _cluster_rule(self) -> str | None:
-        if self.cluster_size > MAX_CLUSTER:
-            return f"a cluster holds at most {MAX_CLUSTER} blocks, and this one needs {self.cluster_size}"
-        for name, operand, rows, sharers in (
-            ("cluster_n", self.view.a, self.tile_m, self.cluster_n),
-            ("cluster_m", self.view.b, self.tile_n, self.cluster_m),
-        ):
-            if (lines := self.tile_k if operand.transposed else rows) % (8 * sharers):
-                return f"{name} must divide the {lines} lines of the shared tile into multiples of 8"
-        return None
-
-    def _split_rule(self) -> str | None:
-        if (self.split_k == 1) != (self.schedule == "persistent"):
-            return "split_k must be 1 with schedule=persistent, and 2 or more with the others"
-        if self.split_k > ceil_div(self.view.k, self.tile_k):
-            return f"split_k must not exceed the {ceil_div(self.view.k, self.tile_k)} steps of K"
-        if self.schedule == "split_workspace" and self.waves > 1:
-            return f"split_workspace needs all its {self.blocks} blocks to run at once, and only {self.slots} can"
-        return None
-
-    def _epilogue_rule(self) -> str | None:
-        if self.epilogue == "direct":
-            return None
-        if self.split_k > 1 or self.tile_m % BAND_ROWS:
-            return f"epilogue=boxed needs split_k=1 and a tile_m that is a multiple of {BAND_ROWS}"
-        if self.view.d_lines is None or self.tile_n * self.view.d.element_bytes % TMA_ALIGNMENT:
-            return "epilogue=boxed needs D contiguous along tile_n in runs of 16 bytes, or of 16 bits and contiguous along tile_m"
-        return None
+        buffers = self.consumers * (self.boxes if self.has_one_tile_each else 2)
+        box_bytes = BAND_ROWS * self.box_columns * self.view.d.element_bytes
+        return max(self._end_of_stages, self.boxes_offset + buffers * box_bytes)
 
     def _tile_bytes(self, operand: Operand, rows: int) -> int:
         return (round_up(rows, BAND_ROWS) if operand.transposed else rows) * self.tile_k * self.view.input_bytes
@@ -227,6 +173,10 @@ class Variant:
     def _overhang(self) -> int:
         """wgmma reads whole bands, so the last may run past the stage. Its extra rows are never stored."""
         return (self.padded_m - self.tile_m) * LINE_BYTES
+
+    @property
+    def _end_of_stages(self) -> int:
+        return _BARRIER_BYTES + self.stages * self.stage_bytes + self._overhang
 
     @property
     def _box_registers(self) -> int:
