@@ -3,7 +3,7 @@
 
 // The linker makes each `extern __shared__` array another name for this one.
 extern "C" {
-KB_EXPORT alignas(1024) thread_local char kernelbed_dynamic_shared[kb::host::kDynamicSharedBytes];
+KB_EXPORT __align__(1024) thread_local char kernelbed_dynamic_shared[kb::host::kDynamicSharedBytes];
 }
 
 // An address in shared memory fits 32 bits, and has the alignment of the pointer.

@@ -26,6 +26,7 @@ void __ubsan_handle_type_mismatch_v1(const MisalignedAccess* access, const void*
 #define KB_ACCESS(kind, bytes) \
   void __tsan_##kind##bytes(const void*) {} \
   void __tsan_unaligned_##kind##bytes(const void*) {} \
+  void __tsan_unaligned_volatile_##kind##bytes(const void*) {} \
   void __tsan_volatile_##kind##bytes(const void* address) { if (!Stack::holds(address)) kb::host::yield(); }
 #define KB_ACCESSES(kind) \
   KB_ACCESS(kind, 1) KB_ACCESS(kind, 2) KB_ACCESS(kind, 4) KB_ACCESS(kind, 8) KB_ACCESS(kind, 16) \

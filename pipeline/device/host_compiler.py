@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,20 +36,28 @@ _FOR_KERNELS = (
     *("-fsanitize=alignment", "-fno-delete-null-pointer-checks"),  # fault where the GPU does
 )
 _FOR_GCC = ("-fwhole-program", "-fno-extern-tls-init", "-fpermissive", "-fno-gnu-unique", "-ftrack-macro-expansion=0")
-# Calls the runtime before each volatile access. It slows all other accesses too, so it is used only where needed.
-_IN_LOCK_STEP = (
-    "-fsanitize=thread",
-    "--param=tsan-distinguish-volatile=1",
-    "--param=tsan-instrument-func-entry-exit=0",
+# The thread sanitizer calls the runtime before each volatile access. It slows the others, so it is on only if needed.
+_GCC_LOCK_STEP = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
+_CLANG_LOCK_STEP = (
+    *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-func-entry-exit=0"),
+    *("-mllvm", "-tsan-instrument-memintrinsics=0", "-mllvm", "-tsan-instrument-atomics=0"),
 )
-_TRAP = re.compile(r'\basm +(?:volatile *)?\("trap;"\)')
-_ASM = re.compile(r'\b(?:asm|__asm|__asm__)\b(\s*)(?:volatile|__volatile__|inline)?(\s*)\((?!\s*""\s*[:)])')
+# What no macro can do.
+_REWRITES = (
+    (r'\basm +(?:volatile *)?\("trap;"\)', "__trap()"),
+    (r'\b(?:asm|__asm|__asm__)\b(\s*)(?:volatile|__volatile__|inline)?(\s*)\((?!\s*""\s*[:)])', r"KB_INLINE_PTX\1\2("),
+    (r"(\b__(?:shared|device|constant)__\s+(?:\w+\s+)*)alignas\b", r"\1__align__"),
+)
 _SHARED_EMULATIONS = (
     ("cooperative_groups/", "cooperative_groups.h"),
     ("cuda_pipeline", "cuda_pipeline.h"),
     ("cuda/std/", "cuda_std.h"),
 )
 _RUNTIME_VARIABLES = ("threadIdx", "blockIdx", "blockDim", "gridDim", "_ZN2kb4host7runningE")
+_UNKNOWN_NAME = re.compile(
+    r"'([^']+)' (?:was not decl|has not been decl|is not a |does not name|in namespace)"
+    r"|(?:undeclared identifier|unknown type name) '([^']+)'"
+)
 _runtime_lock = threading.Lock()
 
 
@@ -92,26 +100,18 @@ def compile_library(build: Build, facts: DeviceFacts, cubin: "Cubin") -> tuple[P
 
 
 def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_ins: Sequence[str]) -> bytes:
-    from pipeline.device import nvrtc
-
-    files = {path: _ASM.sub(r"KB_INLINE_PTX\1\2(", _TRAP.sub("__trap()", text)) for path, text in files.items()}
+    for pattern, replacement in _REWRITES:
+        files = {path: re.sub(pattern, replacement, text) for path, text in files.items()}
     unit = assemble(build, files, _emulated_header)
     prelude = [f'"{SHIM / "cuda.h"}"', *map(_emulated_header, stand_ins)]
     main = "".join(f"#include {operand}\n" for operand in prelude) + unit.main
     main += f'#line 1 "kernel.entry"\nKB_HOST_ENTRY({entry_expression(build.entry)})\n'
     main += "".join(f"KB_HOST_SYMBOL({number}, {symbol})\n" for number, symbol in enumerate(build.symbols))
-    flags = [
-        *_COMMON,
-        *_FOR_KERNELS,
-        *_cpu_flags(),
-        "-D__CUDA_ARCH__={}{}0".format(*facts.capability),
-    ]
-    flags += map("-D__CUDACC_VER_{}__={}".format, ("MAJOR", "MINOR"), nvrtc.version().split("."))
-    flags += [f"-D__CUDA_ARCH_FEAT_{facts.arch.replace('_', '').upper()[:-1]}_ALL"] * facts.arch.endswith("a")
+    flags = [*_COMMON, *_FOR_KERNELS, *_cpu_flags(), *_predefined(build, facts)]
     if _is_gcc(_compiler()):
         flags += _FOR_GCC
-        flags += _IN_LOCK_STEP if _may_need_lock_step(files) else ()
-    flags += ["-DNDEBUG"] * any(name == "NDEBUG" for name, _ in build.defines)
+    if _may_need_lock_step(files):
+        flags += ["-fsanitize=thread", *(_GCC_LOCK_STEP if _is_gcc(_compiler()) else _CLANG_LOCK_STEP)]
 
     with tempfile.TemporaryDirectory(prefix="kernelbed-") as temporary:
         folder = _write_unit(Path(temporary), main, unit)
@@ -120,8 +120,22 @@ def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_
             aliases = [f"-Wl,--defsym={name}=kernelbed_dynamic_shared" for name in _dynamic_shared_names(folder)]
             log = _run_compiler(["-shared", "-nostdlib", "kernel.o", *aliases, "-lgcc", "-o", "kernel.so"], folder)
         if log:
+            runtime_library()  # raises if it is the compiler that is at fault
             raise NotSupported(f"the host device cannot emulate {_obstacle(log)}. Run this kernel on a GPU.")
         return (folder / "kernel.so").read_bytes()
+
+
+def _predefined(build: Build, facts: DeviceFacts) -> Iterator[str]:
+    """The macros that NVRTC has, so that both compilers take the same branches."""
+    from pipeline.device import nvrtc
+
+    major, minor = facts.capability
+    yield f"-D__CUDA_ARCH__={major}{minor}0"
+    if facts.arch.endswith("a"):
+        yield f"-D__CUDA_ARCH_FEAT_SM{major}{minor}_ALL"
+    yield from map("-D__CUDACC_VER_{}__={}".format, ("MAJOR", "MINOR"), nvrtc.version().split("."))
+    if "NDEBUG" in dict(build.defines):  # assert is defined before the build's own macros are
+        yield "-DNDEBUG"
 
 
 def _may_need_lock_step(files: Mapping[Path, str]) -> bool:
@@ -163,10 +177,8 @@ def _obstacle(log: str) -> str:
     for place, message in errors:
         if "inline PTX" in message:
             return f"inline PTX ({place})"
-        if name := re.search(
-            r"'([^']+)' (?:was not decl|has not been decl|is not a |does not name|in namespace)", message
-        ):
-            return f"{name[1]} ({place})"
+        if name := _UNKNOWN_NAME.search(message):
+            return f"{name[1] or name[2]} ({place})"
     return "this kernel ({})".format(": ".join(errors[0]) if errors else log.strip().splitlines()[0])
 
 

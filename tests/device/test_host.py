@@ -137,6 +137,12 @@ def test_more_memory_than_there_is_is_refused_and_freed_memory_returns(host):
     assert host.free_bytes() == free
 
 
+def test_a_broken_cxx_compiler_is_not_blamed_on_the_kernel(host, write, monkeypatch):
+    monkeypatch.setenv("CXX", "false")
+    with pytest.raises(KernelbedError, match="cannot build the host runtime"):
+        compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)
+
+
 def test_a_missing_cxx_compiler_says_how_to_get_one(host, write, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CXX", raising=False)

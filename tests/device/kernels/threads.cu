@@ -14,7 +14,7 @@ extern __shared__ int everywhere[];
 template <class T>
 __global__ void reverse(T* values) {
   extern __shared__ __align__(16) unsigned char bytes[];
-  __shared__ int offset;
+  __shared__ alignas(16) int offset;
   if (threadIdx.x == 0) offset = blockIdx.x * blockDim.x;
   __syncthreads();
   reinterpret_cast<T*>(bytes)[threadIdx.x] = values[offset + threadIdx.x];
