@@ -58,6 +58,7 @@ struct Panel {
   // Neighbouring threads follow whichever axis is contiguous.
   template <class Read>
   __device__ void load(bool k_is_contiguous, Read read_at) {
+#pragma unroll 1
     for (int i = threadIdx.x; i < kTile * kDepth; i += kThreads) {
       const int k = k_is_contiguous ? i % kDepth : i / kTile, outer = k_is_contiguous ? i / kDepth : i % kTile;
       value[k][outer] = read_at(outer, k);
@@ -117,14 +118,20 @@ __global__ void __launch_bounds__(kThreads) reference_gemm(
       __syncthreads();
     }
 
+    // An unrolled epilogue takes seconds to compile. It indexes copies, so that the sums stay in registers.
+    struct { Sum sum; Magnitude peak, magnitude; } totals[kEach * kEach];
 #pragma unroll
+    for (int i = 0; i < kEach; ++i)
+#pragma unroll
+      for (int j = 0; j < kEach; ++j) totals[i * kEach + j] = {sum[i][j], peak[i][j], magnitude[i][j]};
+#pragma unroll 1
     for (int each = 0; each < kEach * kEach; ++each) {
       const int i = each / kEach, j = each % kEach;
       const Index r = m0 + row + i * kLanes, s = n0 + column + j * kLanes;
       if (r >= m || s >= n) continue;
       const Result addend = beta ? kb::convert<Result>(beta) * read<Result>(c.batch(batch), r, s) : kb::convert<Result>(0);
-      expected.batch(batch).at(r, s) = kb::convert<Result>(alpha) * kb::convert<Result>(sum[i][j]) + addend;
-      slack.batch(batch).at(r, s) = bound.slack(peak[i][j], magnitude[i][j], size_of(addend), alpha, beta);
+      expected.batch(batch).at(r, s) = kb::convert<Result>(alpha) * kb::convert<Result>(totals[each].sum) + addend;
+      slack.batch(batch).at(r, s) = bound.slack(totals[each].peak, totals[each].magnitude, size_of(addend), alpha, beta);
     }
   }
 }

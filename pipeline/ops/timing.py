@@ -20,7 +20,8 @@ from pipeline.tensor.spec import TensorSpec
 Mode = Literal["cold", "warm", "sustained", "once"]
 Watch = Callable[[], AbstractContextManager]
 
-_SOURCE = KERNELS / "timing" / "timing.cu"
+EMPTY_BUILD = Build(KERNELS / "timing" / "timing.cu", "empty")
+EVICT_BUILD = Build(KERNELS / "timing" / "timing.cu", "evict")
 _EVICTION_OVER_L2 = 2.5  # the L2 does not replace strictly oldest first
 _BATCH_MS = 100  # keeps one wait far below any sensible timeout
 _LARGEST_BATCH = 100
@@ -84,7 +85,7 @@ class Timer:
     def overhead_ms(self, mode: Mode) -> float:
         """What an empty kernel measures: the fixed cost that is part of every sample."""
         if mode not in self._overheads:
-            empty = bind(self._device, Launch(Build(_SOURCE, "empty"), (1, 1, 1), (1, 1, 1), ()), {})
+            empty = bind(self._device, Launch(EMPTY_BUILD, (1, 1, 1), (1, 1, 1), ()), {})
             empty()
             self._overheads[mode] = median(self.rounds([Contender(empty)], 40, mode)[0])
         return self._overheads[mode]
@@ -122,5 +123,5 @@ class Timer:
         spec = TensorSpec.create("zeros", "u32", (4 * words,))
         zeros = TensorRef(self._device.allocate(spec.nbytes), spec)
         self._device.memset(zeros.pointer, 0, spec.nbytes)
-        launch = Launch(Build(_SOURCE, "evict"), Resident(), (512, 1, 1), (Pointer("zeros"), Scalar(words)))
+        launch = Launch(EVICT_BUILD, Resident(), (512, 1, 1), (Pointer("zeros"), Scalar(words)))
         return bind(self._device, launch, {"zeros": zeros})

@@ -19,6 +19,7 @@ from pipeline.ops.fill import fill_build
 from pipeline.ops.gemm.problem import GemmProblem
 from pipeline.ops.guards import GUARDS_BUILD
 from pipeline.ops.kernel import KernelPlan, TensorPlan
+from pipeline.ops.timing import EMPTY_BUILD, EVICT_BUILD
 from pipeline.results.record import Value
 from pipeline.stages import gemm
 from pipeline.stages.checks import Pass, plan_passes
@@ -35,6 +36,7 @@ class Plan:
     gemm: GemmProblem | None
     flops: float | None
     bytes: float | None
+    times_on_gpu: bool
 
     @property
     def all_tensors(self) -> dict[str, TensorPlan]:
@@ -55,6 +57,8 @@ class Plan:
         """Worth compiling ahead, but none of the case's own sources."""
         filled = {tensor.spec.dtype for tensor in self.tensors.values() if tensor.fill}
         own = [GUARDS_BUILD, CHECKSUM_BUILD, *map(fill_build, filled)]
+        if self.times_on_gpu:
+            own += [EMPTY_BUILD, EVICT_BUILD]
         return (*own, *self._of_references("helper_builds"))
 
     @property
@@ -116,6 +120,7 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         problem,
         flops=_amount(config.timing.flops, names, "timing.flops", problem.flops if problem else None),
         bytes=_amount(config.timing.bytes, names, "timing.bytes", problem.bytes if problem else None),
+        times_on_gpu=facts.is_gpu and config.timing.enabled,
     )
 
 
