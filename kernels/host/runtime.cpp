@@ -82,6 +82,7 @@ void on_fault(int signal, siginfo_t* info, void*) {
   }
   if (signal == SIGFPE) fail("an integer was divided by zero");
   if (signal == SIGILL || signal == SIGTRAP) fail("an illegal instruction was encountered: the kernel's behaviour is undefined here");
+  if (info->si_code == SI_KERNEL) fail("an illegal memory access was encountered");  // the CPU gives no address
   fail("an illegal memory access was encountered at address %p", info->si_addr);
 }
 

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import resource
 import time
 import weakref
 from collections.abc import Sequence
@@ -21,7 +22,9 @@ from pipeline.errors import DeviceError, NotSupported
 __all__ = ["HostDevice", "host_facts"]
 
 _ALIGNMENT = 256
-_FENCE_BYTES = 64 << 20  # inaccessible, on both sides of an allocation
+# Inaccessible pages on both sides of an allocation. The wide fence is the reach of an int that indexes floats.
+_WIDE_FENCE, _NARROW_FENCE = 8 << 30, 4 << 20
+_MOST_WIDE_FENCES = 256
 _MOST_CORES = 16  # each may hold 1024 stacks, and the system limits a process's mappings
 _LOADED_KERNELS = 128
 
@@ -54,6 +57,11 @@ def _runtime() -> ctypes.CDLL:
     library = ctypes.CDLL(str(runtime_library()), ctypes.RTLD_GLOBAL)
     library.kernelbed_launch.restype = ctypes.c_bool
     return library
+
+
+def _has_addresses_to_spare() -> bool:
+    is_unlimited = resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
+    return is_unlimited and _libc._handle > 1 << 45  # libraries load near the top of the address space
 
 
 class HostKernel:
@@ -112,7 +120,7 @@ class _BoundLaunch:
 class HostDevice:
     def __init__(self, facts: DeviceFacts) -> None:
         self.facts = facts
-        self._mappings: dict[int, tuple[int, int]] = {}  # by pointer: where the accessible pages start, and their size
+        self._mappings: dict[int, tuple[int, int, int]] = {}  # by pointer: the mapping's start, size and fence
         self._allocated = 0
         self._kernels: dict[str, HostKernel] = {}  # least recently used first
 
@@ -122,17 +130,18 @@ class HostDevice:
         size = -(-aligned // mmap.PAGESIZE) * mmap.PAGESIZE
         if size > self.free_bytes():
             raise MemoryError(f"{nbytes} bytes were asked of the host device, and {self.free_bytes()} are free")
-        fenced = _libc.mmap(None, size + 2 * _FENCE_BYTES, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
-        start = fenced + _FENCE_BYTES
+        fence = _WIDE_FENCE if len(self._mappings) < _MOST_WIDE_FENCES and _has_addresses_to_spare() else _NARROW_FENCE
+        fenced = _libc.mmap(None, size + 2 * fence, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        start = fenced + fence
         if fenced == -1 or _libc.mprotect(start, size, mmap.PROT_READ | mmap.PROT_WRITE):
             raise MemoryError(f"the system refused the host device {nbytes} bytes")
-        self._mappings[start + size - aligned] = (start, size)
+        self._mappings[start + size - aligned] = (fenced, size, fence)
         self._allocated += size
         return start + size - aligned
 
     def free(self, pointer: int) -> None:
-        start, size = self._mappings.pop(pointer)
-        _libc.munmap(start - _FENCE_BYTES, size + 2 * _FENCE_BYTES)
+        fenced, size, fence = self._mappings.pop(pointer)
+        _libc.munmap(fenced, size + 2 * fence)
         self._allocated -= size
 
     def free_bytes(self) -> int:

@@ -58,6 +58,7 @@ _UNKNOWN_NAME = re.compile(
     r"'([^']+)' (?:was not decl|has not been decl|is not a |does not name|in namespace)"
     r"|(?:undeclared identifier|unknown type name) '([^']+)'"
 )
+_INTERRUPTED = re.compile(r"ended with status|terminated program|No space left|out of memory|Cannot allocate memory")
 _runtime_lock = threading.Lock()
 
 
@@ -121,6 +122,8 @@ def _compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str], stand_
             log = _run_compiler(["-shared", "-nostdlib", "kernel.o", *aliases, "-lgcc", "-o", "kernel.so"], folder)
         if log:
             runtime_library()  # raises if it is the compiler that is at fault
+            if _INTERRUPTED.search(log):
+                raise KernelbedError(f"device=host: {_compiler()[0]} did not finish.\n{log}")
             raise NotSupported(f"the host device cannot emulate {_obstacle(log)}. Run this kernel on a GPU.")
         return (folder / "kernel.so").read_bytes()
 

@@ -143,6 +143,15 @@ def test_a_broken_cxx_compiler_is_not_blamed_on_the_kernel(host, write, monkeypa
         compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)
 
 
+def test_a_compiler_that_is_killed_gives_no_verdict_on_the_kernel(host, write, monkeypatch):
+    script = write('#!/bin/sh\ncase "$*" in *kernel.cpp*) kill -9 $$;; esac\nexec g++ "$@" -O0', "cxx")
+    script.chmod(0o755)
+    monkeypatch.setenv("CXX", str(script))
+    with pytest.raises(KernelbedError, match="did not finish") as error:
+        compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)
+    assert not isinstance(error.value, NotSupported)
+
+
 def test_a_missing_cxx_compiler_says_how_to_get_one(host, write, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CXX", raising=False)

@@ -3,7 +3,7 @@ __global__ void fault(float* x, int kind) {
   extern __shared__ float dynamic[];
   __shared__ float fixed[64];
   const int t = threadIdx.x;
-  if (kind == 0 && blockIdx.x == 1 && t == 5) x[1 << 20] = 1;
+  if (kind == 0 && blockIdx.x == 1 && t == 5) x[1 << 28] = 1;
   if (kind == 1) __trap();
   if (kind == 2) assert(t < 63);
   if (kind == 3) x[t] = reinterpret_cast<float4*>(x + 1)->w;
