@@ -5,10 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.config.request import load_request
-from pipeline.results.reader import open_results
-from pipeline.sweep.run import run_cases
-
 HERE = Path(__file__).parent
 BUGS = re.findall(r"\w+", re.search(r"enum Bug \{(.*?)\}", (HERE / "gemm.cu").read_text(), re.DOTALL)[1])
 
@@ -35,7 +31,7 @@ WRONG = r"D: \d+ of \d+ elements are wrong.*expected .*, got "
 
 # The bug, the problem, and what the message must say.
 MUTATIONS = [
-    ("nothing_written", "f32", r"D: 380 of 380 .*never written"),  # first, so that it follows the right answer
+    ("nothing_written", "f32", r"D: 380 of 380 .*never written"),
     ("nothing_written", "s8", r"D: 380 of 380 .*never written"),
     ("last_k_step_dropped", "deep", EXACT),
     ("last_k_step_dropped", "f16_deep", WRONG),
@@ -95,21 +91,14 @@ MUTATIONS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def outcomes(device_kind, tmp_path_factory):
-    """Status and message by bug and problem, from one sweep in which each problem's right kernel comes first."""
-    path = tmp_path_factory.mktemp("mutations") / "results.h5"
-    request = load_request(HERE / "gemm.yaml", [f"device={device_kind}", f"output.path={path}"], False)
-    points = [
-        {f"problem.{key}": value for key, value in sizes.items()}
-        | {"kernel.name": f"{bug} {problem}", "kernel.params.bug": BUGS.index(bug)}
-        | {"kernel.params.Sum": SUMS.get(problem, "float")}
-        for problem, sizes in PROBLEMS.items()
-        for bug in ["none", *(bug for bug, on, _ in MUTATIONS if on == problem)]
-    ]
-    columns = open_results(run_cases(map(request.resolve, points), request.base, None)).columns
-    rows = zip(columns["kernel"], columns["status"], columns["message"], strict=True)
-    return {tuple(name.split()): (status, message) for name, status, message in rows}
+@pytest.fixture
+def run(run_on, device):
+    def run(bug, problem):
+        sizes = [f"problem.{key}={value}" for key, value in PROBLEMS[problem].items()]
+        params = [f"kernel.params.bug={BUGS.index(bug)}", f"kernel.params.Sum={SUMS.get(problem, 'float')}"]
+        return run_on(device, *sizes, *params, file=HERE / "gemm.yaml")
+
+    return run
 
 
 def test_every_bug_in_the_kernel_is_tried():
@@ -117,12 +106,15 @@ def test_every_bug_in_the_kernel_is_tried():
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_the_kernel_without_a_bug_passes(outcomes, problem):
-    assert outcomes["none", problem] == ("passed", "")
+def test_the_kernel_without_a_bug_passes(run, problem):
+    outcome = run("none", problem)
+    assert outcome.status == "passed", outcome.message
 
 
 @pytest.mark.parametrize(("bug", "problem", "explanation"), [pytest.param(*m, id=f"{m[0]}-{m[1]}") for m in MUTATIONS])
-def test_a_bug_is_caught_and_explained(outcomes, bug, problem, explanation):
-    status, message = outcomes[bug, problem]
-    assert status == "incorrect", message
-    assert re.search(explanation, message, re.DOTALL), message
+def test_a_bug_is_caught_and_explained(run, bug, problem, explanation):
+    if "never written" in explanation:  # it leaves the right answer in the memory that the next case reuses
+        assert run("none", problem).status == "passed"
+    outcome = run(bug, problem)
+    assert outcome.status == "incorrect", outcome.message
+    assert re.search(explanation, outcome.message, re.DOTALL), outcome.message

@@ -88,10 +88,7 @@ class _Rig:
         self.reference, self.inputs, self.device, self.copies = reference, inputs, inputs.device, copies
         self.binaries = [compile_kernel(build, self.device.facts) for build in reference.builds]
         for launch, binary in zip(reference.launches, self.binaries, strict=True):
-            try:
-                check_arguments(launch, binary, {name: ref.spec for name, ref in copies.items()})
-            except ConfigError as error:
-                raise ConfigError(f"verify.{error}") from None
+            check_arguments(launch, binary, {name: ref.spec for name, ref in copies.items()})
         self.filled = [ref.spec for name, ref in copies.items() if inputs.fills.get(name)]
         self.floats = [spec for spec in self.filled if not spec.dtype.is_integer and spec.capacity >= FEW_OUTPUTS]
 

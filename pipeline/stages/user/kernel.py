@@ -52,7 +52,7 @@ def plan_kernel(
         build = replace(plan_build(launch, kernel, config, names, launch_key, key), symbols=tuple(constants))
         args = planner.arguments(launch.args, f"{launch_key}.args")
         planned = _shape(launch, build, args, names, specs, launch_key)
-        launches.append(replace(planned, constants=tuple(constants.items())))
+        launches.append(replace(planned, constants=tuple(constants.items()), key=launch_key))
 
     entries = dict.fromkeys(entry_of(launch).partition("<")[0].strip() for launch, _ in keyed)
     name = kernel.name or "+".join(str(names[entry]) if entry in kernel.params else entry for entry in entries)

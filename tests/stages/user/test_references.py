@@ -28,6 +28,11 @@ def test_each_kind_of_reference_tells_right_from_wrong(run, reference, how, stat
     assert (outcome.status, outcome.warnings) == (status, [])
 
 
+@pytest.mark.parametrize(("how", "status"), [(0, "passed"), (1, "incorrect")])
+def test_a_reference_kernel_judges_an_output_too_large_to_download(run, how, status):
+    assert run("map.yaml", {"problem.n": 2**20 + 1, **kernel(), "kernel.params.how": how}).status == status
+
+
 def test_a_function_gets_tensors_problem_values_and_params_by_name(run):
     assert run("map.yaml", {**SMALL, "verify.function": "references.py:by_name"}).status == "passed"
 
