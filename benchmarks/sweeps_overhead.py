@@ -1,6 +1,6 @@
 """What a sweep costs a case, with a trivial kernel, timing off and no tensors stored. Whole commands, warm cache.
 
-python benchmarks/sweeps_overhead.py [--cases 1000 10000] [KEY=VALUE ...]
+python benchmarks/sweeps_overhead.py [KEY=VALUE ...] [--cases 1000 10000]
 """
 
 import os
