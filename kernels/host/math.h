@@ -124,17 +124,24 @@ enum Rounding { rn = 0, rd = 0x400, ru = 0x800, rz = 0xc00 };
 enum Rounding { rn = 0, ru = 0x400000, rd = 0x800000, rz = 0xc00000 };
 #endif
 
-// The volatile copies hold the arithmetic between the two changes of mode.
+// The compiler does not know that the mode matters. So this is never inlined, lest other arithmetic moves in between
+// the two changes, and the operands and result pass through memory, lest this arithmetic moves out.
+template <class Operation, class... T>
+[[gnu::noinline]] auto in_mode(Rounding mode, Operation operation, T... operands) {
+  auto through_memory = [](auto value) {
+    asm volatile("" : "+m"(value) : : "memory");
+    return value;
+  };
+  fesetround(mode);
+  const auto result = through_memory(operation(through_memory(operands)...));
+  fesetround(rn);
+  return result;
+}
+
 template <Rounding Mode, class Operation, class... T>
 auto rounded(Operation operation, T... operands) {
-  if constexpr (Mode == rn) {
-    return operation(operands...);
-  } else {
-    fesetround(Mode);
-    volatile auto result = [&](volatile T... copies) { return operation(T(copies)...); }(operands...);
-    fesetround(rn);
-    return result;
-  }
+  if constexpr (Mode == rn) return operation(operands...);
+  else return in_mode(Mode, operation, operands...);
 }
 
 // Saturates. NaN becomes 0 from float to 32 bits, and the pattern of the lowest signed value otherwise.

@@ -53,4 +53,4 @@ def how_to_get(header: str) -> str:
         return 'Run: pip install "cuda-toolkit[curand]==13.0.*"'
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
         return f"If it is one of CUDA's own headers, run: {_INSTALL}"
-    return "Add its folder to kernel.include_dirs."
+    return "Add its folder to kernel.include_dirs. If only host code needs it, an empty file of that name will do."

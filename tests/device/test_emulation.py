@@ -147,10 +147,18 @@ def test_bit_functions(device, execute):
     assert out.tolist() == [first, [0, 32, 0, 0, 1 << 20, 0]]
 
 
+def test_directed_rounding_does_not_leak_into_the_arithmetic_around_it(device, execute):
+    x = np.random.default_rng(0).uniform(1, 2, (128, 3)).astype(np.float32)
+    out = execute(device, Build(KERNELS / "numbers.cu", "exact"), np.zeros((128, 48)), x, block=128)
+    np.testing.assert_array_equal(out[:, 5:7].T, [x[:, 0] / x[:, 1], np.sqrt(x[:, 0])])
+    assert (out[:, 1] * x[:, 1] >= x[:, 0]).all()  # __fdiv_ru
+
+
 @pytest.mark.gpu
 def test_exact_functions_give_the_same_values_on_the_host_and_the_gpu(host, gpu, execute):
     x, build = awkward_floats(3 * 4096, seed=1).reshape(4096, 3), Build(KERNELS / "numbers.cu", "exact")
     ours, theirs = (execute(device, build, np.zeros((4096, 48)), x, grid=32, block=128) for device in (host, gpu))
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     first_rows = {column: differs[:, column].argmax() for column in np.flatnonzero(differs.any(axis=0))}
-    assert not [(column, x[row], ours[row, column], theirs[row, column]) for column, row in first_rows.items()]
+    report = [f"{column}: {x[row]} {ours[row, column]} {theirs[row, column]}" for column, row in first_rows.items()]
+    assert not report, "\n".join(report)

@@ -49,7 +49,7 @@ def test_a_whole_application_runs_unedited(device, execute):
         ),
         ("#include <cuda/std/array>\n#include <cstdint>", "cuda::std::array<std::int64_t, 2>{3, 4}[1]"),
         ("#include <cuda.h>\n#include <math_constants.h>", "sizeof(CUtensorMap) / 64 + CUDART_SQRT_TWO_F + 1"),
-        ("__device__ int f(dim3 blockDim) { return blockDim.x; }", "f(4)"),
+        ("__device__ int f(dim3 blockDim) { register int x = blockDim.x; return x; }", "f(4)"),
     ],
 )
 def test_names_that_nvcc_provides_are_there_unless_the_source_has_its_own(device, write, execute, head, value):

@@ -24,6 +24,8 @@ typedef unsigned long long uint64_t, uintptr_t;
 typedef int64_t intmax_t;
 typedef uint64_t uintmax_t;
 
+#define register  // gone from C++17, but nvcc lets it pass
+
 #define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDART_VERSION CUDA_VERSION
 
