@@ -49,7 +49,8 @@ inline void __brkpt() { __trap(); }
 #define assert(...) void()
 #else
 #define assert(...) \
-  ((__VA_ARGS__) ? void() : ::__kernelbed::fail("%s:%d: device-side assert `%s` failed", __FILE__, __LINE__, #__VA_ARGS__))
+  ((__VA_ARGS__) ? void() \
+                 : ::__kernelbed::fail("%s:%d: device-side assert `%s` failed", __FILE__, __LINE__, #__VA_ARGS__))
 #endif
 
 // Takes the place of each asm statement. It stops the compiler only if the kernel can reach it.

@@ -11,7 +11,9 @@ constexpr size_t __kernelbed_dynamic_offset = 1 << 24;
 inline size_t __cvta_generic_to_shared(const void* pointer) {
   return static_cast<const char*>(pointer) - kernelbed_dynamic_shared + __kernelbed_dynamic_offset;
 }
-inline void* __cvta_shared_to_generic(size_t address) { return kernelbed_dynamic_shared + (address - __kernelbed_dynamic_offset); }
+inline void* __cvta_shared_to_generic(size_t address) {
+  return kernelbed_dynamic_shared + (address - __kernelbed_dynamic_offset);
+}
 
 namespace kb::host {
 
@@ -40,7 +42,9 @@ void start_each_thread(void (*)(Parameters...), const void* const* arguments, Se
 
 template <auto Entry, class... Parameters>
 constexpr Kernel describe(void (*)(Parameters...)) {
-  return {[](const void* const* arguments) { start_each_thread<Entry>(Entry, arguments, Counting<sizeof...(Parameters)>()); },
+  return {[](const void* const* arguments) {
+            start_each_thread<Entry>(Entry, arguments, Counting<sizeof...(Parameters)>());
+          },
           [] { return +kernelbed_dynamic_shared; }};
 }
 

@@ -54,7 +54,8 @@ class Stack {
     return frame;
   }
 
-  // Whether `address` is in the stack that the caller runs on. Device memory is fenced off much farther than this looks.
+  // Whether `address` is in the stack that the caller runs on. Device memory is fenced off much farther than this
+  // looks.
   static bool holds(const void* address) {
     return size_t(address) - size_t(__builtin_frame_address(0)) < kBytes;
   }
@@ -64,7 +65,8 @@ class Stack {
   static constexpr size_t kGuardBytes = 64 << 10, kBytes = kGuardBytes + (640 << 10);
 
   bool map() {
-    void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    void* memory =
+        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (memory == MAP_FAILED) return false;
     mprotect(memory, kGuardBytes, PROT_NONE);
     memory_ = static_cast<char*>(memory);

@@ -39,7 +39,9 @@ inline unsigned __brev(unsigned x) { return __brevll(x) >> 32; }
 inline int __mulhi(int x, int y) { return (long long)x * y >> 32; }
 inline unsigned __umulhi(unsigned x, unsigned y) { return (unsigned long long)x * y >> 32; }
 inline long long __mul64hi(long long x, long long y) { return (__int128)x * y >> 64; }
-inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) { return (unsigned __int128)x * y >> 64; }
+inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) {
+  return (unsigned __int128)x * y >> 64;
+}
 inline int __mul24(int x, int y) { return (x << 8 >> 8) * (y << 8 >> 8); }
 inline unsigned __umul24(unsigned x, unsigned y) { return (x & 0xffffff) * (y & 0xffffff); }
 inline int __hadd(int x, int y) { return ((long long)x + y) >> 1; }
@@ -53,10 +55,18 @@ namespace kb::host {
 inline unsigned long long joined(unsigned low, unsigned high) { return (unsigned long long)high << 32 | low; }
 }  // namespace kb::host
 
-inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) { return kb::host::joined(low, high) << n % 32 >> 32; }
-inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned n) { return kb::host::joined(low, high) << min(n, 32u) >> 32; }
-inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) { return kb::host::joined(low, high) >> n % 32; }
-inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned n) { return kb::host::joined(low, high) >> min(n, 32u); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) {
+  return kb::host::joined(low, high) << n % 32 >> 32;
+}
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned n) {
+  return kb::host::joined(low, high) << min(n, 32u) >> 32;
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) {
+  return kb::host::joined(low, high) >> n % 32;
+}
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned n) {
+  return kb::host::joined(low, high) >> min(n, 32u);
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   unsigned result = 0;
@@ -67,7 +77,9 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 
 inline int __dp4a(char4 x, char4 y, int sum) { return sum + x.x * y.x + x.y * y.y + x.z * y.z + x.w * y.w; }
 inline unsigned __dp4a(uchar4 x, uchar4 y, unsigned sum) { return sum + x.x * y.x + x.y * y.y + x.z * y.z + x.w * y.w; }
-inline int __dp4a(int x, int y, int sum) { return __dp4a(kb::host::bit_cast<char4>(x), kb::host::bit_cast<char4>(y), sum); }
+inline int __dp4a(int x, int y, int sum) {
+  return __dp4a(kb::host::bit_cast<char4>(x), kb::host::bit_cast<char4>(y), sum);
+}
 inline unsigned __dp4a(unsigned x, unsigned y, unsigned sum) {
   return __dp4a(kb::host::bit_cast<uchar4>(x), kb::host::bit_cast<uchar4>(y), sum);
 }

@@ -21,7 +21,8 @@
   template <class T, class = decltype(T() % 2)> double name(T x) { return name(double(x)); }
 #define KB_BINARY(name) \
   KB_FUNCTION(KB_SAME, name, KB_XY, (x, y)) \
-  template <class T, class U, class = kb::host::Arithmetic<T, U>> double name(T x, U y) { return name(double(x), double(y)); }
+  template <class T, class U, class = kb::host::Arithmetic<T, U>> \
+  double name(T x, U y) { return name(double(x), double(y)); }
 
 namespace kb::host {
 
@@ -111,7 +112,9 @@ inline long long __double_as_longlong(double x) { return kb::host::bit_cast<long
 inline double __longlong_as_double(long long x) { return kb::host::bit_cast<double>(x); }
 inline int __double2hiint(double x) { return int(__double_as_longlong(x) >> 32); }
 inline int __double2loint(double x) { return int(__double_as_longlong(x)); }
-inline double __hiloint2double(int high, int low) { return __longlong_as_double((long long)high << 32 | unsigned(low)); }
+inline double __hiloint2double(int high, int low) {
+  return __longlong_as_double((long long)high << 32 | unsigned(low));
+}
 
 extern "C" int fesetround(int) noexcept;
 

@@ -29,7 +29,9 @@ template <class T, class Update>
     return kb::host::update_atomically(address, [&](T old) -> T { return expression; }); \
   }
 #define KB_ATOMIC(name, ...) \
-  KB_ATOMIC_IN_SCOPE(name, __VA_ARGS__) KB_ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) KB_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
+  KB_ATOMIC_IN_SCOPE(name, __VA_ARGS__) \
+  KB_ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
+  KB_ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
 KB_ATOMIC(atomicAdd, old + value, kb::host::Same<T> value)
 KB_ATOMIC(atomicSub, old - value, kb::host::Same<T> value)
 KB_ATOMIC(atomicExch, value, kb::host::Same<T> value)
@@ -42,9 +44,12 @@ KB_ATOMIC(atomicInc, old >= limit ? 0 : old + 1, kb::host::Same<T> limit)
 KB_ATOMIC(atomicDec, old == 0 || old > limit ? limit : old - 1, kb::host::Same<T> limit)
 KB_ATOMIC(atomicCAS, old == expected ? value : old, kb::host::Same<T> expected, kb::host::Same<T> value)
 
-inline float2 atomicAdd(float2* address, float2 value) { return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)}; }
+inline float2 atomicAdd(float2* address, float2 value) {
+  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
+}
 inline float4 atomicAdd(float4* address, float4 value) {
-  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y), atomicAdd(&address->z, value.z), atomicAdd(&address->w, value.w)};
+  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y), atomicAdd(&address->z, value.z),
+          atomicAdd(&address->w, value.w)};
 }
 
 [[gnu::no_sanitize_thread]] inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }

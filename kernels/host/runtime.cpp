@@ -72,7 +72,8 @@ void record_failure(const char* cause, bool in_thread) {
   const uint3 b = blockIdx, t = threadIdx;
   char thread[64] = "";
   if (in_thread) snprintf(thread, sizeof thread, ", thread (%u, %u, %u)", t.x, t.y, t.z);
-  snprintf(launch.request->error, sizeof launch.request->error, "%s, in block (%u, %u, %u)%s", cause, b.x, b.y, b.z, thread);
+  snprintf(launch.request->error, sizeof launch.request->error, "%s, in block (%u, %u, %u)%s", cause, b.x, b.y, b.z,
+           thread);
 }
 
 void on_fault(int signal, siginfo_t* info, void*) {
@@ -81,7 +82,8 @@ void on_fault(int signal, siginfo_t* info, void*) {
     return;
   }
   if (signal == SIGFPE) fail("an integer was divided by zero");
-  if (signal == SIGILL || signal == SIGTRAP) fail("an illegal instruction was encountered: the kernel's behaviour is undefined here");
+  if (signal == SIGILL || signal == SIGTRAP)
+    fail("an illegal instruction was encountered: the kernel's behaviour is undefined here");
   if (info->si_code == SI_KERNEL) fail("an illegal memory access was encountered");  // the CPU gives no address
   fail("an illegal memory access was encountered at address %p", info->si_addr);
 }
@@ -154,7 +156,8 @@ void* work(void* self) {
   const double start = seconds();
   bool may_recruit = &worker == workers[0];
 
-  for (unsigned long long rank; !has_failed() && (rank = __atomic_fetch_add(&launch.next_block, 1, __ATOMIC_RELAXED)) < launch.blocks;) {
+  for (unsigned long long rank;
+       !has_failed() && (rank = __atomic_fetch_add(&launch.next_block, 1, __ATOMIC_RELAXED)) < launch.blocks;) {
     blockIdx = {unsigned(rank % grid.x), unsigned(rank / grid.x % grid.y), unsigned(rank / grid.x / grid.y)};
     shared.poison();
     block = &worker.block;
@@ -209,7 +212,8 @@ unsigned warp_gather(unsigned mask, const void* mine, int bytes, void* all32) {
 }
 
 void grid_barrier() {
-  if (!launch.request->cooperative) fail("a grid can synchronize only in a cooperative launch (kernel.cooperative: true)");
+  if (!launch.request->cooperative)
+    fail("a grid can synchronize only in a cooperative launch (kernel.cooperative: true)");
   static __thread int waiting KB_FAST_TLS;
   waiting = 0;
   block_barrier(false);
@@ -220,7 +224,8 @@ void grid_barrier() {
       launch.blocks_at_barrier = 0, ++launch.barriers_passed;
       pthread_cond_broadcast(&grid_moved);
     }
-    while (barrier == launch.barriers_passed && !launch.blocks_exited && !has_failed()) pthread_cond_wait(&grid_moved, &lock);
+    while (barrier == launch.barriers_passed && !launch.blocks_exited && !has_failed())
+      pthread_cond_wait(&grid_moved, &lock);
     const bool passed = barrier != launch.barriers_passed;
     pthread_mutex_unlock(&lock);
     if (!passed) fail("deadlock: the grid's barrier waits for a block that has exited");
@@ -231,7 +236,8 @@ void grid_barrier() {
 void wait_for_other_blocks() {
   if (has_failed()) block->abandon();
   const int workers = __atomic_load_n(&launch.workers, __ATOMIC_RELAXED);
-  if (__atomic_load_n(&launch.next_block, __ATOMIC_RELAXED) < launch.blocks && workers < launch.request->resident_blocks)
+  if (__atomic_load_n(&launch.next_block, __ATOMIC_RELAXED) < launch.blocks &&
+      workers < launch.request->resident_blocks)
     recruit(workers + 1);
   sched_yield();
 }

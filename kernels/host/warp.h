@@ -63,11 +63,18 @@ unsigned __match_any_sync(unsigned mask, T value) {
 
 template <class T = int>
 unsigned __ballot_sync(unsigned mask, kb::host::Same<T> vote) {
-  return kb::host::fold_lanes(mask, vote, 0u, [](unsigned lanes, T other, int lane) { return lanes | unsigned(other != 0) << lane; });
+  return kb::host::fold_lanes(mask, vote, 0u,
+                              [](unsigned lanes, T other, int lane) { return lanes | unsigned(other != 0) << lane; });
 }
-template <class T = int> int __any_sync(unsigned mask, kb::host::Same<T> vote) { return __ballot_sync<T>(mask, vote) != 0; }
+template <class T = int>
+int __any_sync(unsigned mask, kb::host::Same<T> vote) {
+  return __ballot_sync<T>(mask, vote) != 0;
+}
 template <class T = int> int __all_sync(unsigned mask, kb::host::Same<T> vote) { return !__any_sync<T>(mask, !vote); }
-template <class T = int> int __uni_sync(unsigned mask, kb::host::Same<T> vote) { return __all_sync<T>(mask, vote) | !__any_sync<T>(mask, vote); }
+template <class T = int>
+int __uni_sync(unsigned mask, kb::host::Same<T> vote) {
+  return __all_sync<T>(mask, vote) | !__any_sync<T>(mask, vote);
+}
 
 template <class T>
 unsigned __match_all_sync(unsigned mask, T value, int* all_equal) {

@@ -29,7 +29,9 @@ struct thread_block : thread_group {
 };
 
 struct grid_group {
-  static unsigned long long block_rank() { return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+  static unsigned long long block_rank() {
+    return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  }
   static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
   static unsigned long long thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
   static unsigned long long num_threads() { return num_blocks() * thread_block::size(); }
@@ -60,7 +62,10 @@ class coalesced_group {
   int all(int vote) const { return __all_sync(lanes_, vote); }
   unsigned ballot(int vote) const { return by_rank(__ballot_sync(lanes_, vote)); }
   template <class T> unsigned match_any(T value) const { return by_rank(__match_any_sync(lanes_, value)); }
-  template <class T> coalesced_group with_same(T label) const { return coalesced_group(__match_any_sync(lanes_, label)); }
+  template <class T>
+  coalesced_group with_same(T label) const {
+    return coalesced_group(__match_any_sync(lanes_, label));
+  }
 
  private:
   template <class T>
@@ -72,7 +77,8 @@ class coalesced_group {
 
   unsigned by_rank(unsigned by_lane) const {
     unsigned bits = 0;
-    for (unsigned rest = lanes_, rank = 0; rest; rest &= rest - 1, ++rank) bits |= (by_lane >> __builtin_ctz(rest) & 1) << rank;
+    for (unsigned rest = lanes_, rank = 0; rest; rest &= rest - 1, ++rank)
+      bits |= (by_lane >> __builtin_ctz(rest) & 1) << rank;
     return bits;
   }
 
@@ -99,9 +105,16 @@ inline thread_block_tile<1> this_thread() { return {0, 1}; }
 [[gnu::always_inline]] inline coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 
 template <unsigned Size, class Parent>
-thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) { return {{parent.thread_rank(), parent.size()}}; }
-inline thread_group tiled_partition(const thread_group&, unsigned size) { return {thread_block::thread_rank() & -size, size}; }
-template <class T> coalesced_group labeled_partition(const coalesced_group& group, T label) { return group.with_same(label); }
+thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
+  return {{parent.thread_rank(), parent.size()}};
+}
+inline thread_group tiled_partition(const thread_group&, unsigned size) {
+  return {thread_block::thread_rank() & -size, size};
+}
+template <class T>
+coalesced_group labeled_partition(const coalesced_group& group, T label) {
+  return group.with_same(label);
+}
 inline coalesced_group binary_partition(const coalesced_group& group, bool side) { return group.with_same(side); }
 template <class Group> void sync(const Group& group) { group.sync(); }
 

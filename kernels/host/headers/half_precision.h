@@ -35,17 +35,19 @@ struct alignas(4) KB_PAIR {
 
 #define KB_ON_PAIRS_1(name, one) inline KB_PAIR name(KB_PAIR a) { return {one(a.x), one(a.y)}; }
 #define KB_ON_PAIRS_2(name, one) inline KB_PAIR name(KB_PAIR a, KB_PAIR b) { return {one(a.x, b.x), one(a.y, b.y)}; }
-#define KB_ON_PAIRS_3(name, one) inline KB_PAIR name(KB_PAIR a, KB_PAIR b, KB_PAIR c) { return {one(a.x, b.x, c.x), one(a.y, b.y, c.y)}; }
+#define KB_ON_PAIRS_3(name, one) \
+  inline KB_PAIR name(KB_PAIR a, KB_PAIR b, KB_PAIR c) { return {one(a.x, b.x, c.x), one(a.y, b.y, c.y)}; }
 
 #define KB_OPERATION(name, op) \
   inline KB_HALF __h##name(KB_HALF a, KB_HALF b) { return double(a) op double(b); } \
   inline KB_HALF __h##name##_rn(KB_HALF a, KB_HALF b) { return __h##name(a, b); } \
   inline KB_HALF __h##name##_sat(KB_HALF a, KB_HALF b) { return __saturatef(__h##name(a, b)); } \
-  KB_ON_PAIRS_2(__h##name##2, __h##name) KB_ON_PAIRS_2(__h##name##2_rn, __h##name) KB_ON_PAIRS_2(__h##name##2_sat, __h##name##_sat) \
+  KB_ON_PAIRS_2(__h##name##2, __h##name) KB_ON_PAIRS_2(__h##name##2_rn, __h##name) \
+  KB_ON_PAIRS_2(__h##name##2_sat, __h##name##_sat) \
   KB_OPERATORS(name, op)
 #define KB_COMPARISON(name, op) \
-  inline bool __h##name(KB_HALF a, KB_HALF b) { return float(a) == float(a) && float(b) == float(b) && float(a) op float(b); } \
-  inline bool __h##name##u(KB_HALF a, KB_HALF b) { return float(a) != float(a) || float(b) != float(b) || float(a) op float(b); } \
+  inline bool __h##name(KB_HALF a, KB_HALF b) { return !kb::host::unordered(a, b) && float(a) op float(b); } \
+  inline bool __h##name##u(KB_HALF a, KB_HALF b) { return kb::host::unordered(a, b) || float(a) op float(b); } \
   inline bool __hb##name##2(KB_PAIR a, KB_PAIR b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); } \
   KB_ON_PAIRS_2(__h##name##2, __h##name) KB_COMPARE_OPERATORS(op)
 
@@ -55,18 +57,22 @@ struct alignas(4) KB_PAIR {
   inline KB_PAIR operator op(const KB_PAIR& a, const KB_PAIR& b) { return __h##name##2(a, b); } \
   inline KB_HALF& operator op##=(KB_HALF& a, const KB_HALF& b) { return a = a op b; } \
   inline KB_PAIR& operator op##=(KB_PAIR& a, const KB_PAIR& b) { return a = a op b; }
-#define KB_COMPARE_OPERATORS(op) inline bool operator op(const KB_HALF& a, const KB_HALF& b) { return float(a) op float(b); }
+#define KB_COMPARE_OPERATORS(op) \
+  inline bool operator op(const KB_HALF& a, const KB_HALF& b) { return float(a) op float(b); }
 inline KB_HALF operator+(const KB_HALF& a) { return a; }
 inline KB_HALF operator-(const KB_HALF& a) { return -float(a); }
 inline KB_PAIR operator-(const KB_PAIR& a) { return {-a.x, -a.y}; }
-inline bool operator==(const KB_PAIR& a, const KB_PAIR& b) { return float(a.x) == float(b.x) && float(a.y) == float(b.y); }
+inline bool operator==(const KB_PAIR& a, const KB_PAIR& b) {
+  return float(a.x) == float(b.x) && float(a.y) == float(b.y);
+}
 #else
 #define KB_OPERATORS(name, op)
 #define KB_COMPARE_OPERATORS(op)
 #endif
 
 KB_OPERATION(add, +) KB_OPERATION(sub, -) KB_OPERATION(mul, *) KB_OPERATION(div, /)
-KB_COMPARISON(eq, ==) KB_COMPARISON(ne, !=) KB_COMPARISON(lt, <) KB_COMPARISON(le, <=) KB_COMPARISON(gt, >) KB_COMPARISON(ge, >=)
+KB_COMPARISON(eq, ==) KB_COMPARISON(ne, !=) KB_COMPARISON(lt, <)
+KB_COMPARISON(le, <=) KB_COMPARISON(gt, >) KB_COMPARISON(ge, >=)
 
 inline bool __hisnan(KB_HALF a) { return isnan(float(a)); }
 inline int __hisinf(KB_HALF a) { return isinf(float(a)) ? (float(a) < 0 ? -1 : 1) : 0; }
@@ -116,17 +122,23 @@ inline KB_HALF KB_NAMED(__ushort_as_, )(unsigned short bits) { return KB_RAW{bit
 
 #define KB_INTEGER(name, Integer, mode) \
   inline KB_HALF KB_NAMED(__##name##2, _##mode)(Integer x) { return KB_NAMED(__double2, _##mode)(x); } \
-  template <class I = Integer> I KB_NAMED(__, 2##name##_##mode)(KB_HALF a) { return kb::host::to_integer<I, kb::host::mode>(float(a)); }
+  template <class I = Integer> \
+  I KB_NAMED(__, 2##name##_##mode)(KB_HALF a) { return kb::host::to_integer<I, kb::host::mode>(float(a)); }
 #define KB_IN_MODE(mode) \
-  inline KB_HALF KB_NAMED(__double2, _##mode)(double x) { return KB_RAW{(unsigned short)KB_FORMAT::encode(x, kb::host::mode)}; } \
+  inline KB_HALF KB_NAMED(__double2, _##mode)(double x) { \
+    return KB_RAW{(unsigned short)KB_FORMAT::encode(x, kb::host::mode)}; \
+  } \
   inline KB_HALF KB_NAMED(__float2, _##mode)(float x) { return KB_NAMED(__double2, _##mode)(x); } \
-  KB_INTEGER(short, short, mode) KB_INTEGER(ushort, unsigned short, mode) KB_INTEGER(int, int, mode) KB_INTEGER(uint, unsigned, mode)
+  KB_INTEGER(short, short, mode) KB_INTEGER(ushort, unsigned short, mode) \
+  KB_INTEGER(int, int, mode) KB_INTEGER(uint, unsigned, mode)
 KB_IN_MODE(rn) KB_IN_MODE(rz) KB_IN_MODE(ru) KB_IN_MODE(rd)
 
 inline KB_HALF atomicAdd(KB_HALF* address, KB_HALF value) {
   return kb::host::update_atomically(address, [=](KB_HALF old) { return __hadd(old, value); });
 }
-inline KB_PAIR atomicAdd(KB_PAIR* address, KB_PAIR value) { return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)}; }
+inline KB_PAIR atomicAdd(KB_PAIR* address, KB_PAIR value) {
+  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
+}
 
 #undef KB_HALF
 #undef KB_PAIR

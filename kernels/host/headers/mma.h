@@ -55,7 +55,8 @@ void fill_fragment(Fragment& fragment, const T& value) {
 template <class Fragment, class T>
 void load_matrix_sync(Fragment& fragment, const T* memory, unsigned stride, layout_t layout) {
   __syncwarp();
-  for (int i = 0; i < fragment.num_elements; ++i) fragment.x[i] = memory[fragment.offset(i, stride, layout == mem_row_major)];
+  for (int i = 0; i < fragment.num_elements; ++i)
+    fragment.x[i] = memory[fragment.offset(i, stride, layout == mem_row_major)];
 }
 
 template <class Use, int M, int N, int K, class Element, class Layout, class T>
@@ -66,7 +67,8 @@ void load_matrix_sync(fragment<Use, M, N, K, Element, Layout>& fragment, const T
 template <class Fragment, class T>
 void store_matrix_sync(T* memory, const Fragment& fragment, unsigned stride, layout_t layout) {
   __syncwarp();
-  for (int i = 0; i < fragment.num_elements; ++i) memory[fragment.offset(i, stride, layout == mem_row_major)] = fragment.x[i];
+  for (int i = 0; i < fragment.num_elements; ++i)
+    memory[fragment.offset(i, stride, layout == mem_row_major)] = fragment.x[i];
   __syncwarp();
 }
 
@@ -76,7 +78,8 @@ void gather(const Fragment& fragment, Sum* matrix) {
   Sum mine[Fragment::kShare];
   for (int i = 0; i < Fragment::kShare; ++i) {
     mine[i] = Sum(fragment.x[i]);
-    if constexpr (__is_same(typename Fragment::element_type, precision::tf32)) mine[i] = __uint_as_float(__float_as_uint(mine[i]) & ~0x1fffu);
+    if constexpr (__is_same(typename Fragment::element_type, precision::tf32))
+      mine[i] = __uint_as_float(__float_as_uint(mine[i]) & ~0x1fffu);
   }
   kb::host::warp_gather(mine, sizeof mine, matrix);
 }

@@ -3,6 +3,8 @@
 
 namespace kb::host {
 
+inline bool unordered(float a, float b) { return a != a || b != b; }
+
 template <int ExponentBits, int MantissaBits, bool HasInfinity = true>
 struct Format {
   static constexpr int kBias = (1 << (ExponentBits - 1)) - 1;
@@ -24,7 +26,8 @@ struct Format {
   static float decode(unsigned bits) {
     const unsigned magnitude = bits & kNan, shifted = magnitude << (23 - MantissaBits);
     float value = bit_cast<float>(shifted | 0x7f800000);
-    if (magnitude < 1u << MantissaBits && kBias < 127) value = magnitude * bit_cast<float>((128 - kBias - MantissaBits) << 23);
+    if (magnitude < 1u << MantissaBits && kBias < 127)
+      value = magnitude * bit_cast<float>((128 - kBias - MantissaBits) << 23);
     else if (magnitude < kOverflow) value = bit_cast<float>(shifted + ((127 - kBias) << 23));
     return bits & kSign ? -value : value;
   }
