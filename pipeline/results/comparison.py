@@ -1,11 +1,10 @@
 """Two results files, case by case."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-
-import numpy as np
+from statistics import median
 
 from pipeline.errors import Status
 from pipeline.results.reader import Results
@@ -15,9 +14,10 @@ from pipeline.results.summary import Cell, Summary, as_text
 from pipeline.results.wording import on_host
 
 # A GPU's medians move between runs by more than the samples of one run show: by a share, and by a fixed amount.
-DEFAULT_NOISE = 0.02
+DEFAULT_NOISE = 0.015
 _NOISE_MS = 0.00025
 _Z_99 = 2.58
+_ENOUGH_FOR_QUARTERS = 20
 
 
 class Verdict(StrEnum):
@@ -77,21 +77,29 @@ def match_rows(old: Summary, new: Summary) -> dict[int, int]:
     return matches
 
 
-def judge(old: Mapping[str, list[float]], new: Mapping[str, list[float]], floor: float) -> tuple[Verdict, float, float]:
+def judge(old: Sequence[float], new: Sequence[float], floor: float = DEFAULT_NOISE) -> tuple[Verdict, float, float]:
     """The verdict on two sets of samples, the change of their median, and the noise that it had to exceed."""
-    (before, old_error), (after, new_error) = _median(old["samples_ms"]), _median(new["samples_ms"])
+    before, after = median(old), median(new)
     change = after / before - 1
-    noise = max(floor, _NOISE_MS / before, math.hypot(old_error, new_error) / before)
+    noise = max(floor, _NOISE_MS / before, math.hypot(_uncertainty(old), _uncertainty(new)) / before)
     if abs(change) <= noise:
         return Verdict.SAME, change, noise
     return Verdict.SLOWER if change > 0 else Verdict.FASTER, change, noise
 
 
-def _median(samples: list[float]) -> tuple[float, float]:
-    """The median, and half its 99% interval. That lies between order statistics, so it assumes no distribution."""
-    ordered = np.sort(samples)
-    outside = max(0, math.floor((len(ordered) + 1 - _Z_99 * math.sqrt(len(ordered))) / 2))
-    return float(np.median(ordered)), float(ordered[-1 - outside] - ordered[outside]) / 2
+def _uncertainty(samples: Sequence[float]) -> float:
+    """Half the median's 99% interval, or half of how far it wandered during the run if that is more.
+
+    The interval lies between order statistics. It assumes no distribution, but does assume independent samples, and
+    those of a GPU at its power cap follow the clock up and down.
+    """
+    ordered, count = sorted(samples), len(samples)
+    outside = max(0, math.floor((count + 1 - _Z_99 * math.sqrt(count)) / 2))
+    width = ordered[-1 - outside] - ordered[outside]
+    if count >= _ENOUGH_FOR_QUARTERS:
+        quarters = [median(samples[count * part // 4 : count * (part + 1) // 4]) for part in range(4)]
+        width = max(width, max(quarters) - min(quarters))
+    return width / 2
 
 
 def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[int]]:
@@ -110,7 +118,7 @@ def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor:
     elif works and not worked:
         verdict = Verdict.FIXED
     elif works and was_timed and is_timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
-        verdict, change, noise = judge(before.samples, after.samples, floor)
+        verdict, change, noise = judge(before.samples["samples_ms"], after.samples["samples_ms"], floor)
     else:
         verdict = Verdict.UNTIMED
     lost_time = worked and was_timed and verdict == Verdict.UNTIMED

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from pipeline.results.comparison import DEFAULT_NOISE, Verdict, compare, judge
+from pipeline.results.comparison import Verdict, compare, judge
 from pipeline.results.reader import open_results
 
 
@@ -18,12 +18,12 @@ def verdicts(written):
 
 def run_of(rng, ms, spread=0.01, count=20, drift=0.004):
     median = ms * (1 + rng.normal(0, drift))
-    return {"samples_ms": (median * rng.lognormal(0, spread, count)).tolist()}
+    return (median * rng.lognormal(0, spread, count)).tolist()
 
 
 def share_judged(verdict, old_ms, new_ms, **noise):
     rng = np.random.default_rng(1)
-    found = [judge(run_of(rng, old_ms, **noise), run_of(rng, new_ms, **noise), DEFAULT_NOISE)[0] for _ in range(300)]
+    found = [judge(run_of(rng, old_ms, **noise), run_of(rng, new_ms, **noise))[0] for _ in range(300)]
     return found.count(verdict) / len(found)
 
 
@@ -39,8 +39,18 @@ def test_three_percent_is_a_change_where_samples_are_steady():
 
 def test_a_few_outliers_neither_make_nor_hide_a_change():
     steady, spiky = [1.0] * 30, [1.0] * 27 + [9.0] * 3
-    assert judge({"samples_ms": steady}, {"samples_ms": spiky}, DEFAULT_NOISE)[0] == Verdict.SAME
-    assert judge({"samples_ms": spiky}, {"samples_ms": [1.05] * 30}, DEFAULT_NOISE)[0] == Verdict.SLOWER
+    assert judge(steady, spiky)[0] == Verdict.SAME
+    assert judge(spiky, [1.05] * 30)[0] == Verdict.SLOWER
+
+
+def test_a_clock_that_wanders_under_a_power_cap_is_not_a_change():
+    first = [2.80] * 8 + [2.60] * 4 + [2.48] * 12 + [2.50] * 8 + [2.60] * 8
+    second = [2.89] * 3 + [2.66] * 12 + [2.60] * 20 + [2.65] * 5
+    assert judge(first, second)[0] == Verdict.SAME
+
+
+def test_a_fraction_of_a_microsecond_is_not_a_change():
+    assert judge([0.00778] * 300, [0.00757] * 300)[0] == Verdict.SAME
 
 
 def test_every_kind_of_change_gets_its_verdict(case, verdicts):
@@ -77,7 +87,7 @@ def test_changed_sources_environment_and_outputs_are_named(case, written, comman
     after.provenance["driver"] = "590.0"
     status, printed = command("compare", written(case(checksums={"A": "1", "D": "2"})), written(after, name="new.h5"))
     assert status == 0
-    assert re.search(r"slower +1\.000 ms +1\.500 ms +\+50\.0% +2\.0% +D$", printed, re.MULTILINE)
+    assert re.search(r"slower +1\.000 ms +1\.500 ms +\+50\.0% +1\.5% +D$", printed, re.MULTILINE)
     for note in ("source changed: kernels/gemm.cu", "driver 580.1 -> 590.0", "other values in D (1 case)"):
         assert note in printed
 
