@@ -22,7 +22,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
         core,
         tile=Shape(m, n, k),
         warp=Shape(*choice.choose_warp(core, m, n, params), k),
-        stages=choice.count(params, "stages", 2, least=2),
+        stages=choice.count(params, "stages", 3 if facts.capability >= (8, 0) else 2, least=2),
         vectorize=choice.choose_vectorize(params, not small),
         splits=splits,
     )

@@ -13,6 +13,7 @@ TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128
 SUM_BYTES_PER_WARP = 32 * 128 * 4  # 128 registers a thread leave room for two sets of fragments
 SMALL_PRODUCT = 256**3  # below this many multiplications, a build of its own costs more than it saves
 
+LONE_WARP_COST = 1.25  # a scheduler with one warp has nothing to run while it waits
 LAUNCH_CLOCKS = 6000
 BYTES_PER_CLOCK = 16  # of each SM, to and from the L2
 
@@ -77,6 +78,8 @@ def _clocks(core: Core, facts: DeviceFacts, m: int, n: int, splits: int) -> floa
     problem = core.problem
     waves = -(-tile_count(problem, m, n) * splits // facts.sm_count)
     multiplying = waves * (m * n + core.edge_cost * (m + n)) * problem.k / splits / core.products_per_clock
+    if waves == 1 and m * n * core.sum_bytes <= 4 * SUM_BYTES_PER_WARP:
+        multiplying *= LONE_WARP_COST
     partial_bytes = 2 * splits * problem.d.size * core.sum_bytes
     return multiplying + (splits > 1) * (LAUNCH_CLOCKS + partial_bytes / (BYTES_PER_CLOCK * facts.sm_count))
 

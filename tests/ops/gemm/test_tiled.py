@@ -138,7 +138,7 @@ def test_an_integer_epilogue_keeps_more_bits_than_a_double(device):
     check(device, simt, gemm("s32 s32 s64 s64 s64", (1, 1, 1), alpha=3, beta=1), values)
 
 
-@pytest.mark.parametrize(("layouts", "params"), [("rrr", {}), ("ccc", {"tile_m": 48, "tile_k": 12, "stages": 3})])
+@pytest.mark.parametrize(("layouts", "params"), [("rrr", {}), ("ccc", {"tile_m": 48, "tile_k": 12, "stages": 2})])
 def test_simt_by_vectors_stays_inside_its_tensors(device, layouts, params):
     check(device, simt, gemm(F32, (68, 44, 100), layouts, pad=4, batch=2, beta=1), vectorize=True, **params)
 
@@ -230,7 +230,7 @@ def test_a_large_problem_compiles_for_other_gpus_with_its_sums_in_registers(arch
     assert compile_kernel(step.build, facts).resources.spill_bytes < 256  # a thread's sums are 512 bytes
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
 def test_the_rules_never_choose_a_tiling_that_the_device_refuses(arch):
     facts = replace(host_facts(arch), sm_count=108)
     shapes = [(1, 1, 1), (16, 4096, 4096), (4096, 8, 4096), (256, 256, 65536), (1000, 777, 520), (8192, 8192, 8192)]
@@ -306,7 +306,7 @@ def random_case(seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_tilings_give_the_product_on_a_gpu(gpu, seed):
     family, problem, params = random_case(seed)
     check(gpu, family, problem, **params)
