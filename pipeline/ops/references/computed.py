@@ -18,6 +18,7 @@ from pipeline.tensor.spec import TensorSpec
 Arrays = Mapping[str, np.ndarray]
 
 LEAST_NUDGE = 2.0**-12
+NUDGE_PERIOD = 65537  # a prime, so that no row length lines up with it
 
 
 class Formula(Protocol):
@@ -83,11 +84,7 @@ class ComputedReference:
             others = self._compute(tensors)
         except ConfigError:
             return {}
-        return {
-            check: np.nan_to_num(np.abs(others[check] - values), copy=False, posinf=0)
-            for check, values in results.items()
-            if check in others
-        }
+        return {check: _distance(others[check], values) for check, values in results.items() if check in others}
 
     def _sensitivity(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> dict[Check, np.ndarray]:
         """The size of the terms behind each element, which a sum that cancels does not show."""
@@ -98,12 +95,10 @@ class ComputedReference:
         nudge = max(LEAST_NUDGE, *(8 * self.arithmetic.stored_error(check.spec.dtype) for check in results))
         random = np.random.default_rng(0)
         for _ in range(4 if min(check.size for check in results) < FEW_OUTPUTS else 3):
-            nudged = {
-                name: values * random.uniform(1 - nudge, 1 + nudge, values.shape) for name, values in floats.items()
-            }
+            nudged = {name: _nudged(values, nudge, random) for name, values in floats.items()}
             for check, move in self._moves({**tensors, **nudged}, results).items():
-                np.maximum(largest[check], move / nudge, out=largest[check])
-        return largest
+                np.maximum(largest[check], move, out=largest[check])
+        return {check: np.divide(move, nudge, out=move) for check, move in largest.items()}
 
     def _depth(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> dict[Check, float]:
         """Terms in an output: the share of outputs that one input element reaches, times the input's size."""
@@ -127,6 +122,22 @@ class ComputedReference:
 
 def _floats(tensors: Arrays) -> dict[str, np.ndarray]:
     return {name: values for name, values in tensors.items() if values.dtype.kind in "fc" and values.size}
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    distance = np.abs(a - b)
+    distance[~np.isfinite(distance)] = 0
+    return distance
+
+
+def _nudged(values: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Each element moved by its own random share, from a repeating table, since drawing them all is slow."""
+    factors = random.uniform(1 - share, 1 + share, min(values.size, NUDGE_PERIOD))
+    flat, nudged = values.reshape(-1), np.empty(values.size, values.dtype)
+    for start in range(0, flat.size, factors.size):
+        part = slice(start, start + factors.size)
+        np.multiply(flat[part], factors[: flat.size - start], out=nudged[part])
+    return nudged.reshape(values.shape)
 
 
 def _poked(values: np.ndarray, share: float) -> np.ndarray:
