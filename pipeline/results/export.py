@@ -22,6 +22,10 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def json_value(value: Cell) -> Cell:
+    return as_text(value) if isinstance(value, float) and math.isinf(value) else value  # JSON has no infinity
+
+
 def to_csv(summary: Summary, rows: list[int]) -> str:
     def field(value: Cell) -> str:
         return spreadsheet_text(value) if isinstance(value, str) else as_text(value)
@@ -34,11 +38,8 @@ def to_csv(summary: Summary, rows: list[int]) -> str:
 
 
 def to_json(summary: Summary, rows: list[int]) -> str:
-    def field(value: Cell) -> Cell:
-        return as_text(value) if isinstance(value, float) and math.isinf(value) else value  # JSON has no infinity
-
     names = summary.names
-    cases = (json.dumps({name: field(summary[name][row]) for name in names}) for row in rows)
+    cases = (json.dumps({name: json_value(summary[name][row]) for name in names}) for row in rows)
     return "[\n" + ",\n".join(cases) + "\n]\n"
 
 

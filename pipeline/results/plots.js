@@ -52,25 +52,29 @@ const METRICS = [
 const { sizeColumns, kindColumns, tunedColumns } = data;
 const problemColumns = [...sizeColumns, ...kindColumns];
 const seriesColumns = ["kernel", ...kindColumns];
-const seriesNames = [...grouped(data.drawn, (row) => describe(row, seriesColumns)).keys()].sort(ascending);
-const series = (rows) => seriesNames.map((name) => [name, rows.filter((row) => describe(row, seriesColumns) === name)]);
+const seriesOf = new Map(data.drawn.map((row) => [row, describe(row, seriesColumns)]));
+const seriesNames = [...new Set(seriesOf.values())].sort(ascending);
+const seriesColour = (row) => colour(seriesNames.indexOf(seriesOf.get(row)));
+const series = (rows) => seriesNames.map((name) => [name, rows.filter((row) => seriesOf.get(row) === name)]);
 
 function axis(title, values = []) {
   const least = values.reduce((a, b) => Math.min(a, b), Infinity);
   const most = values.reduce((a, b) => Math.max(a, b), -Infinity);
   const scale = least > 0 && most / least >= 16 ? { type: "log", dtick: most / least > 300 ? 1 : "D2" } : {};
-  const style = { gridcolor: "#eceff3", zeroline: false, automargin: true, minorloglabels: "complete" };
-  return { title: { text: plain(title), standoff: 10 }, ...style, ...scale };
+  const style = { gridcolor: "#eceff3", zeroline: false, automargin: true, exponentformat: "SI" };
+  return { title: { text: plain(title), standoff: 10 }, minorloglabels: "complete", ...style, ...scale };
 }
 
 function points(name, rows, x, y, style) {
-  return { name: plain(name), x: rows.map(x), y: rows.map(y), text: rows.map(hover), hoverinfo: "text", ...style };
+  const labels = { name: plain(name), text: rows.map(hover), hoverinfo: "text" };
+  return { x: rows.map(x), y: rows.map(y), cliponaxis: false, ...labels, ...style };
 }
 
 function throughputFigure(size, metric) {
-  const x = (row) => size.of(row);
+  const x = size.of;
   const y = (row) => cell(metric.name, row);
-  const peerY = (row) => y(row) * (cell("cublas_time_ms", row) / cell("time_ms", row)) ** (metric.lessIsBetter ? 1 : -1);
+  const peerSlowness = (row) => cell("cublas_time_ms", row) / cell("time_ms", row);
+  const peerY = (row) => (metric.lessIsBetter ? y(row) * peerSlowness(row) : y(row) / peerSlowness(row));
   const measured = data.drawn.filter((row) => x(row) !== null && y(row) !== null);
   const groups = series(measured).map(([name, rows], index) => {
     const fastest = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
@@ -85,10 +89,9 @@ function throughputFigure(size, metric) {
   const raced = groups.flatMap(({ rows }) => rows).filter((row) => cell("cublas_time_ms", row) !== null);
   for (const [types, rows] of grouped(raced, (row) => describe(row, kindColumns))) {
     const once = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
-    const color = types ? colour(seriesNames.indexOf(describe(rows[0], seriesColumns))) : PEER_COLOUR;
+    const color = types ? seriesColour(rows[0]) : PEER_COLOUR;
     traces.unshift(points(`cuBLAS ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
       mode, marker: { size: 9, color, symbol: "diamond-open" }, line: { dash: "dot" }, hoverinfo: "name+x+y",
-      ...(metric.name === "cublas_ratio" && { y: once.map(() => 1) }),
     }));
   }
   const yaxis = metric.lessIsBetter ? axis(metric.title, measured.map(y)) : axis(metric.title);
@@ -132,11 +135,12 @@ function rooflineFigure(rows) {
   const [left, right] = [span[0] / 2, span.at(-1) * 2];
   for (const [row] of roofs) {
     const [gbps, peak] = [cell("peak_gbps", row), cell("peak_tflops", row)];
+    const color = roofs.length > 1 ? seriesColour(row) : PEER_COLOUR;
     const x = peak ? [left, peak * 1e3 / gbps, right] : [left, right];
     traces.unshift({
       name: `peak: ${Math.round(gbps)} GB/s${peak ? `, ${Math.round(peak)} TFLOP/s` : ""}`,
       x, y: x.map((at) => Math.min(at * gbps / 1e3, peak ?? Infinity)),
-      mode: "lines", line: { color: PEER_COLOUR, width: 2 }, hoverinfo: "name", hoverlabel: { namelength: -1 },
+      mode: "lines", line: { color, width: 2 }, hoverinfo: "name", hoverlabel: { namelength: -1 },
     });
   }
   const logarithmic = (title, values) => ({ dtick: "D2", ...axis(title, values), type: "log" });
@@ -145,7 +149,7 @@ function rooflineFigure(rows) {
 }
 
 function samplesFigure(problem) {
-  const rows = data.drawn.filter((row) => problem.includes(row) && data.samples[row]).slice(0, SAMPLE_ROWS);
+  const rows = data.drawn.filter((row) => data.samples[row] && problem.includes(row)).slice(0, SAMPLE_ROWS);
   const scale = cell("time_ms", rows[0]) < 1 ? 1e3 : 1;
   const boxes = (name, kept, color) => {
     const samples = rows.map((row) => data.samples[row][kept] ?? []);

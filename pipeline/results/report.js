@@ -49,17 +49,19 @@ function showHeader() {
     data.drawn.length && cell("status", data.drawn[0]) !== "passed" && "The plotted cases were not verified.",
     data.unpublished && "The run had not finished when this page was made.",
   ].filter(Boolean).join(" ");
-  const versions = Object.entries(data.provenance).map(([name, value]) => `${name} ${value}`);
-  document.getElementById("provenance").textContent = versions.join(", ");
+  const versions = Object.entries(data.provenance);
+  document.getElementById("provenance").textContent = versions.map((pair) => pair.join(" ")).join(", ");
 }
 
 function showThroughput(section) {
   if (!data.drawn.length) return note(section, "No case both passed and was timed.");
   const column = (name, title) => ({ title, of: (row) => cell(name, row) });
-  const sizes = sizeColumns.map((name) => column(name, names.get(name)));
+  const isTwin = (name, other) => data.current.every((row) => cell(name, row) === cell(other, row));
+  const twins = (name) => [...names.keys()].filter((other) => other.startsWith("problem.") && isTwin(name, other));
+  const sizes = sizeColumns.map((name) => column(name, twins(name).map((twin) => names.get(twin)).join(" = ")));
   const amounts = [column("flops", "FLOP"), column("bytes", "bytes")].filter(({ of }) => data.drawn.some(of));
   if (sizes.length > 1) {
-    const title = sizes.map(({ title }) => title).join(" × ");
+    const title = sizeColumns.map((name) => names.get(name)).join(" × ");
     amounts.push({ title, of: (row) => sizes.reduce((product, { of }) => product * of(row), 1) });
   }
   const choices = sizes.length === 1 ? [...sizes, ...amounts] : [...amounts, ...sizes];

@@ -11,6 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from pipeline.errors import Status
 from pipeline.results import wording
+from pipeline.results.export import json_value
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord
 from pipeline.results.selection import (
@@ -51,8 +52,8 @@ def page_data(results: Results) -> dict[str, Any]:
         "counts": wording.status_counts(summary, everything),
         "unpublished": results.unpublished,
         "shared": wording.setting_fields({name: summary[name][row] for name in shared for row in everything[:1]}),
-        "provenance": {name: as_text(value) for case in _first(results) for name, value in case.provenance.items()},
-        "columns": {name: list(map(_json_value, summary[name])) for name in summary.names if name != "slot"},
+        "provenance": _provenance(results, current),
+        "columns": {name: list(map(json_value, summary[name])) for name in summary.names if name != "slot"},
         "names": wording.short_names(summary.names),
         "table": [
             {"name": name, "title": title, "cells": wording.column_text(summary, name, everything)}
@@ -80,8 +81,17 @@ def _axes(summary: Summary, rows: list[int]) -> dict[str, list[str]]:
     }
 
 
-def _first(results: Results) -> list[CaseRecord]:
-    return [results.record(str(results.table["case"][row]), brief=True) for row in current_rows(results.table)[:1]]
+def _provenance(results: Results, rows: list[int]) -> dict[str, str]:
+    """The versions that the first and last case ran with: a resumed or merged file may have several."""
+    values: dict[str, dict[str, None]] = {}
+    for row in (*rows[:1], *rows[-1:]):
+        for name, value in _record(results, row, brief=True).provenance.items():
+            values.setdefault(name, {})[as_text(value)] = None
+    return {name: " / ".join(texts) for name, texts in values.items() if name != "folder"}
+
+
+def _record(results: Results, row: int, brief: bool = False) -> CaseRecord:
+    return results.record(str(results.table["case"][row]), brief)
 
 
 def _drawn_rows(summary: Summary, rows: list[int]) -> list[int]:
@@ -97,7 +107,7 @@ def _sampled_rows(summary: Summary, drawn: list[int]) -> list[int]:
 
 
 def _samples(results: Results, row: int) -> dict[str, list[float]]:
-    samples = results.record(str(results.table["case"][row]), brief=True).outcome.samples
+    samples = _record(results, row, brief=True).outcome.samples
     return {name: [float(f"{ms:.5g}") for ms in series if math.isfinite(ms)] for name, series in samples.items()}
 
 
@@ -115,7 +125,7 @@ def _failures(results: Results, rows: list[int]) -> dict[str, Any]:
 
 
 def _error_maps(results: Results, row: int) -> list[dict[str, Any]]:
-    outcome = results.record(str(results.table["case"][row])).outcome
+    outcome = _record(results, row).outcome
     maps = []
     for name, check in outcome.verification.items():
         if check.error_map:
@@ -123,7 +133,3 @@ def _error_maps(results: Results, row: int) -> list[dict[str, Any]]:
             shape = next(((1, 1, *tensor.shape)[-2:] for tensor in tensors if tensor), None)
             maps.append({"tensor": name, "counts": check.error_map, "shape": shape})
     return maps
-
-
-def _json_value(value: Cell) -> Cell:
-    return as_text(value) if isinstance(value, float) and math.isinf(value) else value
