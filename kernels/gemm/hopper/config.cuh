@@ -21,7 +21,7 @@ constexpr Strides kStridesD{D_ROW_STRIDE, D_COLUMN_STRIDE, D_BATCH_STRIDE};
 
 constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGES;
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads
-constexpr int kGroup = GROUP;                                // tile rows that are walked together
+constexpr unsigned kGroup = GROUP;                           // tile rows that are walked together
 constexpr int kSplit = SPLIT_K;
 constexpr int kTeams = TEAMS, kTails = TAILS, kTailSteps = TAIL_STEPS;  // of the stream_k schedule
 constexpr bool kSplitInCluster = SPLIT_IN_CLUSTER;  // partial sums meet in shared memory, not in a workspace

@@ -72,12 +72,14 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kFirstHeld = kBoxes - HeldBoxes;
   static constexpr int kFewestSteps = kSteps - kTails * kTailSteps;
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
-  static constexpr unsigned kSpacing = HeldBoxes && kFewestSteps >= HeldBoxes ? smaller(kFewestSteps / HeldBoxes, 6) : 1;
+  static constexpr unsigned kSpacing =
+      smaller(HeldBoxes && kFewestSteps > HeldBoxes ? kFewestSteps / HeldBoxes : 1, 6);
   static constexpr int kBuffers = kOneTileEach ? kBoxes : 2;
   static constexpr int kPairs = BoxColumns / 4;
-  static_assert((kSplit == 1 || kTileN % BoxColumns == 0) && kTileM % kBandRows == 0 && (!kTransposed || kElementBytes == 2));
+  static_assert(kTileM % kBandRows == 0 && (kSplit == 1 || kTileN % BoxColumns == 0));
+  static_assert(!kTransposed || kElementBytes == 2, "stmatrix transposes only 16-bit values");
 
-  using Word = Choose<kElementBytes == 1, u16, Choose<kElementBytes == 2, u32, u64>>;  // a pair, kept packed
+  using Word = Encoding<Pair<ElementD>>;  // keeps a pair packed
   struct Box {
     Word pairs[kPairs];
   };
@@ -88,7 +90,9 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   __device__ int box_row(unsigned box) const { return (consumer_ * kBands + box / kBoxesInBand) * kBandRows; }
 
   // A last box that would cross the tile's edge steps back, and writes some columns a second time.
-  __device__ static int box_column(unsigned box) { return smaller(box % kBoxesInBand * BoxColumns, kTileN - BoxColumns); }
+  __device__ static int box_column(unsigned box) {
+    return smaller(box % kBoxesInBand * BoxColumns, kTileN - BoxColumns);
+  }
 
   // TMA's swizzle, within the buffer whose turn it is.
   __device__ char* place(unsigned line, unsigned byte) const {
@@ -115,7 +119,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     for (int pair = 0; pair < kPairs; pair += 2) {
       const int column = pair / 2 * 8;
       if constexpr (kElementBytes == 2) {
-        char* line = kTransposed ? place(column + lane % 8, (warp_row + lane / 8 * 8) * 2) : place(warp_row + lane, column * 2);
+        char* line = kTransposed ? place(column + lane % 8, (warp_row + lane / 8 * 8) * 2)
+                                 : place(warp_row + lane, column * 2);
         store_matrices<kTransposed>(shared_address(line), box.pairs[pair], box.pairs[pair + 1]);
       } else {
         const int row = fragment_row(threadIdx.x), byte = (column + fragment_column(threadIdx.x)) * kElementBytes;

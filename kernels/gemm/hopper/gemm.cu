@@ -67,7 +67,6 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     const int consumer = kConsumers > 1 ? warp / 4 : 0;
     const Output output{{c}, {d}};
-    if (X_WARM && threadIdx.x == 0) { const Tile t = Scheduler().tile(); prefetch_to_l2(output.d.at(t.batch, min(t.row, kM - 1), min(t.column, kN - 1))); }
     Fragment* partials = static_cast<Fragment*>(workspace);
 #if BOX_COLUMNS
     consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer), partials, counters);

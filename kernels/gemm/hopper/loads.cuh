@@ -26,7 +26,8 @@ template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
 __device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
   if constexpr (A_REPACKED || E_REPACKED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
-  feed_ring(OperandA::kLoadedBytes + Metadata::kLoadedBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
+  constexpr int kBytes = OperandA::kLoadedBytes + Metadata::kLoadedBytes;
+  feed_ring(kBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
     OperandA::load(stage, a, tile.row, step, tile.batch, share, done);
     if constexpr (kSparse) Metadata::load(stage + kOffsetMetadata, e, tile.row, step, tile.batch, done);
   });

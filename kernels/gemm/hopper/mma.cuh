@@ -32,7 +32,8 @@ class Accumulator {
   }
 
   // Sums one tile. `meanwhile(turn)` is called once a step, while the tensor cores are busy.
-  template <class Work> __device__ __forceinline__ void sum_tile(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
+  template <class Work>
+  __device__ __forceinline__ void sum_tile(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
     if constexpr (kPromote) clear();
     int previous = 0;
 #pragma unroll 1
@@ -67,7 +68,7 @@ class Accumulator {
 
   // A lone consumer starts a step before the last has ended, or the tensor cores would idle in between. A sparse
   // one cannot: wgmma reads the metadata registers as it runs.
-  static constexpr bool kRunsAhead = kConsumers == 1 && !kSparse && !kPromote;
+  static constexpr bool kRunsAhead = X_RUNS_AHEAD && !kSparse && !kPromote;
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
   // while the other rounds a finished tile.
@@ -114,12 +115,10 @@ class Accumulator {
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       step_sums_.pin();
-      wait_for_turn();
       begin_wgmmas();
 #pragma unroll
       for (int i = 0; i < kInstructions; ++i) multiply(step_sums_, band, ring.offset(), i, i > 0);
       commit_wgmmas();
-      pass_turn();
       wait_for_wgmmas<0>();
       step_sums_.pin();
       if (band == kBands - 1) Ring::release(ring.stage());

@@ -71,8 +71,8 @@ struct Output {
 
   template <class T> __device__ __forceinline__ static Pair<ElementD> round(T first, T second) {
     if constexpr (is_same<T, float> && (is_same<ElementD, bf16> || is_same<ElementD, f16>)) {
-      const unsigned bits = is_same<ElementD, f16> ? round_to_f16_pair(first, second) : round_to_bf16_pair(first, second);
-      return bit_cast<Pair<ElementD>>(bits);
+      return bit_cast<Pair<ElementD>>(is_same<ElementD, f16> ? round_to_f16_pair(first, second)
+                                                             : round_to_bf16_pair(first, second));
     } else {
       return {convert<ElementD>(first), convert<ElementD>(second)};
     }

@@ -85,6 +85,7 @@ struct Barrier {
   }
 };
 
+// L2 cache policies, as the createpolicy instruction encodes them.
 enum class Eviction : unsigned long long {
   kNormal = 0x1000000000000000,
   kFirst = 0x12F0000000000000,

@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
     const auto word = min(first + i * kRepackThreads, kWords - 1), line = word / kWordsInLine;
-    const long long byte = word % kWordsInLine * 16, start = line / Lines * BatchStride + line % Lines * LineStride + byte;
+    const long long byte = word % kWordsInLine * 16;
+    const long long start = line / Lines * BatchStride + line % Lines * LineStride + byte;
     const uint4* from = static_cast<const uint4*>(source) + start / 16;
     const int shift = start % 16;
     const bool straddles = shift > 0 && byte + 16 - shift < LineBytes;
@@ -39,7 +40,8 @@ __global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
     const auto word = first + i * kRepackThreads;
-    if (word < kWords) static_cast<uint4*>(workspace)[word / kWordsInLine * (Pitch / 16) + word % kWordsInLine] = words[i];
+    if (word < kWords)
+      static_cast<uint4*>(workspace)[word / kWordsInLine * (Pitch / 16) + word % kWordsInLine] = words[i];
   }
   wait_for_previous_launch();
 }
@@ -58,14 +60,16 @@ __global__ void __launch_bounds__(kRepackThreads) gather_lines(const void* sourc
 #pragma unroll
   for (int turn = 0; turn < kSide * kSide / kRepackThreads; ++turn) {
     const int line = threadIdx.x % kSide, element = turn * (kRepackThreads / kSide) + threadIdx.x / kSide;
-    const long long at = batch * BatchStride + (first_line + line) * LineStride + (first_element + element) * ElementStride;
+    const long long at =
+        batch * BatchStride + (first_line + line) * LineStride + (first_element + element) * ElementStride;
     const bool inside = first_line + line < Lines && first_element + element < Length;
     reinterpret_cast<Element*>(square[line])[element] = inside ? __ldg(static_cast<const Element*>(source) + at) : 0;
   }
   __syncthreads();
 #pragma unroll
   for (int turn = 0; turn < kSide * kWordsInSide / kRepackThreads; ++turn) {
-    const int word = threadIdx.x % kWordsInSide, line = turn * (kRepackThreads / kWordsInSide) + threadIdx.x / kWordsInSide;
+    const int word = threadIdx.x % kWordsInSide;
+    const int line = turn * (kRepackThreads / kWordsInSide) + threadIdx.x / kWordsInSide;
     const long long at = (batch * Lines + first_line + line) * Pitch + first_element + word * kInWord;
     if (first_line + line < Lines && first_element + word * kInWord < Length)
       static_cast<unsigned*>(workspace)[at / kInWord] = square[line][word];

@@ -16,7 +16,9 @@ constexpr int kBoxesOffset = BOXES_OFFSET;
 static_assert(kStageBytes == STAGE_BYTES, "the planner sizes shared memory by the same rule");
 
 // In a cluster, the upper bits of an address name the block. A wgmma descriptor has no room for them.
-__device__ inline unsigned descriptor_units(int offset) { return (shared_address(shared_memory) & 0x3FFFF) / 16 + offset / 16u; }
+__device__ inline unsigned descriptor_units(int offset) {
+  return (shared_address(shared_memory) & 0x3FFFF) / 16 + offset / 16u;
+}
 
 __device__ inline void sync_consumers() { sync_named<kConsumerThreads>(kAllConsumers); }
 

@@ -42,11 +42,11 @@ class Scheduler {
   // Patches are walked down a group of rows, then across, and back through the next group.
   __device__ Tile tile() const {
     const unsigned batch = kBatch > 1 ? patch() / (kRows * kColumns) : 0, index = patch() - batch * (kRows * kColumns);
-    const unsigned group = index / (kHeight * kColumns), within = index % (kHeight * kColumns);
-    const bool is_short = kRows % kHeight && group == kRows / kHeight;
-    const unsigned across = is_short ? within / kShortHeight : within / kHeight;
-    const unsigned down = is_short ? within % kShortHeight : within % kHeight;
-    const int row = group * kHeight + down, column = group % 2 ? kColumns - 1 - across : across;
+    const unsigned group = index / (kGroup * kColumns), within = index % (kGroup * kColumns);
+    const bool is_short = kRows % kGroup && group == kRows / kGroup;
+    const unsigned across = is_short ? within / kLastGroup : within / kGroup;
+    const unsigned down = is_short ? within % kLastGroup : within % kGroup;
+    const int row = group * kGroup + down, column = group % 2 ? kColumns - 1 - across : across;
     return {(row * kClusterM + place_m()) * kTileM, (column * kClusterN + place_n()) * kTileN, int(batch)};
   }
 
@@ -64,10 +64,10 @@ class Scheduler {
   }
 
  private:
-  static constexpr unsigned kHeight = smaller(kGroup, kRows);
-  static constexpr unsigned kShortHeight = kRows % kHeight ? kRows % kHeight : kHeight;
+  static constexpr unsigned kLastGroup = kRows % kGroup ? kRows % kGroup : kGroup;
   static constexpr unsigned kWholePatches = kPatches / kTeams * kTeams;
-  static constexpr unsigned kHelpedPatches = kTails > 0 ? kPatches - kWholePatches : 1, kHelpers = kTeams - kHelpedPatches;
+  static constexpr unsigned kHelpedPatches = kTails > 0 ? kPatches - kWholePatches : 1;
+  static constexpr unsigned kHelpers = kTeams - kHelpedPatches;
   static constexpr int kHeadSteps = kSteps - kTails * kTailSteps;
 
   __device__ static int slice_start(int slice) { return slice * (kSteps / kSplit) + min(slice, kSteps % kSplit); }

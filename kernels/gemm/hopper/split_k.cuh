@@ -27,7 +27,9 @@ struct ClusterExchange {
     cluster_arrive_and_publish();
     cluster_wait();
   }
-  __device__ const Fragment* slice(int index) const { return in_block(mine(), index * kSharers + blockIdx.x % kSharers); }
+  __device__ const Fragment* slice(int index) const {
+    return in_block(mine(), index * kSharers + blockIdx.x % kSharers);
+  }
   __device__ void leave() const {  // this block's shared memory must outlive the others' reads
     cluster_arrive();
     cluster_wait();

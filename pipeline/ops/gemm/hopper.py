@@ -90,9 +90,12 @@ def _gemm_launch(
 def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int) -> TensorMap:
     line = LINE_BYTES // lines.element_bytes
     if operand.transposed:
-        return _tensor_map(lines, line, depth // sharers)
-    # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
-    return _tensor_map(lines, min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers)
+        box, run = (line, depth // sharers), rows
+    else:
+        # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
+        box, run = (min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers), 2 * depth
+    # L2 may fetch two lines at a time if this block is about to want the second.
+    return replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
 
 
 def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
@@ -103,7 +106,6 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
         extent=(lines.columns, lines.rows, lines.batch),
         stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
         swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
-        l2_promotion=256,
         dtype=f"u{lines.dtype.bits}",
     )
 
@@ -150,14 +152,14 @@ def _scale_type(problem: GemmProblem) -> str:
 
 
 def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
-    """An operand that is read once gives way in L2, so that D can stay there and DRAM need only read."""
+    """An operand that is read once, and cannot stay anyway, gives way in L2. Then D stays, and DRAM need only read."""
     view, l2_bytes = variant.view, variant.facts.l2_bytes
-    is_streamed = readers == 1 and operand.lines.batch == view.d.batch and not operand.is_repacked
+    is_streamed = readers == 1 and operand.lines.batch == view.d.batch and operand.lines.bytes > l2_bytes
     return "kFirst" if is_streamed and view.d.bytes < l2_bytes / 2 else "kNormal"
 
 
 def _variant_macros(variant: Variant) -> Macros:
-    given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "group", "split_k")
+    given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
         "consumers",
         "threads",
@@ -171,8 +173,9 @@ def _variant_macros(variant: Variant) -> Macros:
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
-        "X_WARM": 0,
+        "X_RUNS_AHEAD": int(variant.consumers == 1),
         "X_ORDER": int(variant.held_boxes > 0),
+        "GROUP": min(variant.group, variant.patch_rows),
         "TEAMS": variant.blocks // variant.sharers,
         "TAILS": variant.tails.per_tile,
         "TAIL_STEPS": variant.tails.steps,

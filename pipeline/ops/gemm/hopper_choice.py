@@ -34,6 +34,7 @@ TUNABLES = (
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
 _FINALISTS = 8  # variants of each schedule that are also tried with multicast
 _LARGEST_DEEP_STAGE = 40 << 10
+_LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
 
 Given = dict[str, Any]
@@ -81,7 +82,8 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Varian
         seen[variant.schedule] += 1
         if seen[variant.schedule] > _FINALISTS:
             continue
-        paired = [replace(variant, **{name: 2}) for name in ("cluster_m", "cluster_n") if name not in given]
+        paired = [] if "cluster_m" in given else [replace(variant, cluster_m=2)]
+        paired += [] if "cluster_n" in given else [replace(variant, cluster_n=2)]
         timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
 
@@ -96,13 +98,13 @@ def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Va
         for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
             tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
             for schedule, split_k in _schedules(tiles, facts, given):
-                tile_k = given.get("tile_k") or _tile_depth(side, tile_m + tile_n, split_k)
+                tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
                 yield Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
 
 
 def _complete(variant: Variant, given: Given) -> str | None:
     """Sets the epilogue, stages and group, or returns the rule that the variant breaks."""
-    if rule := rules.tile_rule(variant) or rules.cluster_rule(variant) or rules.schedule_rule(variant):
+    if rule := rules.tile_rule(variant) or rules.schedule_rule(variant) or rules.cluster_rule(variant):
         return rule
     not_boxed = rules.boxed_epilogue_rule(variant)
     variant.epilogue = given.get("epilogue") or ("direct" if not_boxed or variant.tile_n <= 16 else "boxed")
@@ -130,11 +132,13 @@ def _tile_widths(view: View) -> Iterable[int]:
     return dict.fromkeys(_even_tiles(view.d.columns, sizes, 8) + _even_tiles(view.d.columns, sizes, 16))
 
 
-def _tile_depth(view: View, rows: int, split_k: int) -> int:
+def _tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
     """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them."""
     line = LINE_BYTES // view.input_bytes
-    rows += BAND_ROWS // 2 if view.b.transposed else 0  # its tile is rounded up to whole lines
-    for lines in () if view.promotes else (2,) if view.e else (4, 2):
+    rows = tile_m + (round_up(tile_n, BAND_ROWS) if view.b.transposed else tile_n)
+    if view.e:  # two lines of B make one of A, and TMA is slow on half lines
+        return 2 * line if 2 * (rows - tile_m // 2) * LINE_BYTES <= _LARGEST_SPARSE_STAGE else line
+    for lines in () if view.promotes else (4, 2):
         if lines * rows * LINE_BYTES <= _LARGEST_DEEP_STAGE and view.k >= 4 * lines * line * split_k:
             return lines * line
     return line

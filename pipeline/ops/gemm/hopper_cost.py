@@ -17,41 +17,44 @@ _FITTED_BANDWIDTH = 3.35e12
 class Costs:
     """In SM cycles, for each unit of the `Work` field of the same name."""
 
-    tensor: float = 1.03
-    shared_reads: float = 0.00548
-    instructions: float = 1.49
-    steps: float = 93.1
-    received: float = 0.00736
-    fetched: float = 0.00115
-    straddling: float = 0.0307
-    round_trips: float = 1670
-    l2: float = 0.00261
-    contested: float = 0.0591
-    dram: float = 0.0729
-    dram_runs: float = 0.268
-    uneven: float = 0.00273
-    reread: float = 0.0215
-    power_tensor: float = 0.757
-    power_shared: float = 0.000714
-    power_l2: float = 0.000852
-    power_dram: float = 0.0045
-    launch: float = 8440
-    first_stage: float = 0.0162
-    cluster: float = 537
-    cluster_blocks: float = 69.5
-    boxed: float = 0.00531
-    boxes: float = 92.3
-    unheld: float = 0.0313
-    tile_changes: float = 554
-    plain_stores: float = 1.37
-    direct_stores: float = 2.17
-    cluster_sums: float = 0.0529
-    workspace_meetings: float = 772
-    workspace_sums: float = 0.0429
-    slices: float = 73.4
-    collections: float = 1500
-    collected: float = 0.0333
-    sharpness: float = 4.13  # of the maximum over the resources
+    tensor: float = 1.01
+    shared_reads: float = 0.00407
+    instructions: float = 9.73
+    steps: float = 79.5
+    waits: float = 91.6
+    received: float = 0.00857
+    fetched: float = 0.00297
+    straddling: float = 0.0319
+    narrow_lines: float = 2
+    round_trips: float = 1990
+    l2: float = 0.000801
+    contested: float = 0.0605
+    dram: float = 0.0747
+    dram_runs: float = 0.356
+    uneven: float = 0.00268
+    reread: float = 0.0128
+    power_tensor: float = 0.843
+    power_shared: float = 0.00129
+    power_l2: float = 0.00142
+    power_dram: float = 0.000848
+    launch: float = 8370
+    first_stages: float = 0.0122
+    cluster: float = 637
+    cluster_blocks: float = 47.4
+    boxed: float = 0.0244
+    boxes: float = 101
+    box_lines: float = 0.93
+    unheld: float = 0.016
+    tile_changes: float = 372
+    plain_stores: float = 2.08
+    direct_stores: float = 2.38
+    cluster_sums: float = 0.0632
+    workspace_meetings: float = 1440
+    workspace_sums: float = 0.0421
+    slices: float = 88.3
+    collections: float = 931
+    collected: float = 0.0381
+    sharpness: float = 5.11  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -61,9 +64,11 @@ class Work(NamedTuple):
     shared_reads: float  # bytes that wgmma reads
     instructions: float  # wgmmas of one consumer
     steps: float
+    waits: float  # steps that end with the tensor cores drained
     received: float  # bytes that arrive in shared memory
     fetched: float  # bytes asked of L2, after two neighbours have shared what they can
     straddling: float  # those in lines that lie across two of L2's
+    narrow_lines: float  # of a sparse A and its metadata
     round_trips: float  # to memory, one for each turn of the ring
     l2: float
     contested: float  # bytes on their way from DRAM that several blocks ask for
@@ -76,11 +81,12 @@ class Work(NamedTuple):
     power_l2: float
     power_dram: float
     launch: float
-    first_stage: float  # bytes
+    first_stages: float  # bytes
     cluster: float
     cluster_blocks: float
     boxed: float  # bytes of the last tile
     boxes: float  # that the loop waits for
+    box_lines: float  # of L2 that the boxes of earlier tiles touch
     unheld: float  # bytes of earlier tiles that it waits for
     tile_changes: float
     plain_stores: float  # instructions, where TMA cannot store D
@@ -105,8 +111,8 @@ def cycles(work: Work, costs: Costs) -> float:
     spent = Work(*(amount * getattr(costs, name) for name, amount in zip(Work._fields, work, strict=True)))
     resources = (
         spent.tensor,
-        spent.shared_reads + spent.instructions + spent.steps,
-        spent.received + spent.fetched + spent.straddling,
+        spent.shared_reads + spent.instructions + spent.steps + spent.waits,
+        spent.received + spent.fetched + spent.straddling + spent.narrow_lines,
         spent.round_trips,
         spent.l2 + spent.contested,
         spent.dram + spent.dram_runs + spent.uneven + spent.reread,
@@ -133,6 +139,7 @@ def _loop_work(v: Variant) -> tuple[float, ...]:
     straddling = (
         a_bytes * _straddles(view.a, v.tile_m) / v.cluster_n + b_bytes * _straddles(view.b, v.tile_n) / v.cluster_m
     )
+    narrow_lines = v.tile_m * (1 + (v.a_bytes < v.tile_m * LINE_BYTES) / v.cluster_n) if view.e else 0
     a_total, b_total = view.a.lines.bytes / sms, view.b.lines.bytes / sms
     a_readers = v.patch_columns * v.cluster_n / a_sharers
     b_readers = v.patch_rows * v.cluster_m / b_sharers
@@ -145,8 +152,21 @@ def _loop_work(v: Variant) -> tuple[float, ...]:
     )
     reread = _reread_bytes(v) / sms
     return (
-        *(steps * each for each in (tensor, shared_reads, instructions, 1, a_bytes + b_bytes, fetched, straddling)),
-        max(steps / (v.stages - 1 + (v.consumers > 1) / 2), 1),
+        *(
+            steps * each
+            for each in (
+                tensor,
+                shared_reads,
+                instructions,
+                1,
+                v.consumers > 1,
+                a_bytes + b_bytes,
+                fetched,
+                straddling,
+                narrow_lines,
+            )
+        ),
+        1 if steps <= v.stages else steps / (v.stages - 1 + (v.consumers > 1) / 2),
         steps_each_sm * fetched,
         a_total * math.log2(max(a_readers, 1)) + b_total * math.log2(max(b_readers, 1)),
         *(
@@ -188,6 +208,16 @@ def _reread_bytes(v: Variant) -> float:
     return (v.patch_rows / v.group - 1) * b + max(v.patch_columns / width - 1, 0) * a
 
 
+def _box_lines(v: Variant) -> float:
+    lines = v.view.d_lines
+    if lines is None:
+        return 0
+    is_upright = lines is v.view.d
+    start = math.gcd(lines.row_stride, v.tile_n if is_upright else v.tile_m) * lines.element_bytes
+    straddles = 1 - math.gcd(LINE_BYTES, start) / LINE_BYTES
+    return v.consumers * v.boxes * (BAND_ROWS if is_upright else v.box_columns) * (1 + straddles)
+
+
 def _serial_work(v: Variant) -> tuple[float, ...]:
     d, split, earlier = v.view.d, v.split_k, v.waves - 1
     is_boxed, in_cluster, in_workspace = (
@@ -208,6 +238,7 @@ def _serial_work(v: Variant) -> tuple[float, ...]:
         v.cluster_size - 1,
         boxed_bytes,
         v.boxes * owned * (1 + unheld),
+        _box_lines(v) * earlier,
         boxed_bytes * unheld,
         earlier,
         boxed_bytes / (32 * v.run_bytes) * v.waves if v.run_bytes else 0,

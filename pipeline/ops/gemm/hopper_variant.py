@@ -136,7 +136,8 @@ class Variant:
         widest = min(widest, self.tile_n, max(self.bands * self.tile_n // self.split_k, 32 // size))
         is_swizzled = self.view.d_lines is self.view.d  # along the tile's width, so only a power of two will do
         widths = [width for width in range(8, widest + 1, 8) if not is_swizzled or width.bit_count() == 1]
-        if self.split_k > 1:  # each box has one owner, so they cannot overlap
+        is_in_place = self.view.c is not None and self.view.c.tensor == self.view.d.tensor
+        if self.split_k > 1 or is_in_place:  # boxes may overlap only where both would write the same values
             return max(width for width in widths if self.tile_n % width == 0)
         return min(widths, key=lambda width: ceil_div(self.tile_n, width))
 

@@ -10,6 +10,7 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
 
 TMA_ALIGNMENT = 16
+_NARROW = 64
 _LARGEST_EXTENT = 2**30  # coordinates are 32-bit, and tiles hang over the edge
 
 # Types that wgmma multiplies with each other, and what it can sum them in.
@@ -81,6 +82,8 @@ class Operand:
     def of(matrix: Matrix) -> "Operand":
         """From a matrix whose columns are K. Only 16-bit operands can be transposed by wgmma."""
         transposed = matrix.dtype.bits == 16 and not matrix.has_contiguous_rows and matrix.row_stride == 1
+        # A narrow one that needs a copy anyway is turned round by it, since TMA is slow on lines that are part empty.
+        transposed = transposed and (matrix.t.suits_tma or matrix.rows >= _NARROW)
         return Operand(matrix.t if transposed else matrix, transposed)
 
     @cached_property
@@ -105,6 +108,8 @@ class View:
         _require_types(problem)
         if not all(0 < size <= _LARGEST_EXTENT for size in (problem.m, problem.n, problem.k, problem.batch)):
             raise NotSupported(f"gemm_hopper takes m, n, k and batch from 1 to {_LARGEST_EXTENT}.")
+        if not math.isfinite(problem.alpha) or not math.isfinite(problem.beta):
+            raise NotSupported("gemm_hopper takes a finite alpha and beta.")
         a = Matrix.of(problem.a)
         return View(
             a=Operand(a, transposed=False) if problem.e else Operand.of(a),
