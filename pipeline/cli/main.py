@@ -1,5 +1,7 @@
 """The `kernelbed` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,7 @@ BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # collecting every imported module at exit takes 0.15 s
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in SUBCOMMANDS else "run"
     if isinstance(sys.stdout, io.TextIOWrapper):
