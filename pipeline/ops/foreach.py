@@ -54,6 +54,7 @@ def for_each_launch(
         grid or Resident(limit=max(1, -(-count // (block[0] if block else _FEWEST_THREADS)))),
         block,
         (Struct(tuple(Scalar(field, "s64") for field in fields)), *args),
+        hidden_args=1,
     )
 
 
