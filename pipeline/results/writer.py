@@ -25,13 +25,14 @@ class Recorder:
     """A context manager. Leaving it publishes the cases added so far, whatever the reason for leaving."""
 
     def __init__(
-        self, path: str | os.PathLike[str], resume: bool = False, compression: str = "auto", key: str = "output.path"
+        self, path: str | os.PathLike[str], resume: bool = False, compression: str = "auto", is_run: bool = True
     ) -> None:
         self.path = Path(path)
         self.finished: dict[str, Status] = {}  # superseded cases are left out: asked for again, they run again
         self._resume = resume
         self._compression = compression
-        self._key = key
+        self._is_run = is_run  # else a merge, which cannot be resumed
+        self._key = "output.path" if is_run else "-o"
         self._staging = journal.Staging.of(self.path)
         self.blob_folder = self._staging.blobs
         self._source_texts: set[str] = set()
@@ -57,6 +58,8 @@ class Recorder:
                 try:
                     self._publisher.finish()
                 except (OSError, RuntimeError, ValueError) as error:  # h5py raises all three for a failed write
+                    if not self._is_run:
+                        self.discard()
                     raise self._cannot_write(error) from error
                 self._staging.journal.unlink()
 
@@ -99,6 +102,8 @@ class Recorder:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
         if staging.results.exists() and not self._resume:
             raise self._taken("already exists")
+        if staging.results.exists() and not os.access(staging.results, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         for folder in reversed(list(takewhile(lambda folder: not folder.exists(), staging.results.parents))):
             cleanup.callback(_remove_if_empty, folder)
         cleanup.enter_context(self._lock())
@@ -145,20 +150,23 @@ class Recorder:
         _remove_if_empty(staging.folder)
 
     def _taken(self, cause: str) -> ConfigError:
-        remedy = ", or add output.resume=true to continue it" if self._key == "output.path" else ""
+        remedy = ", or add output.resume=true to continue it" if self._is_run else ""
         return ConfigError(f"{self._key}: {self.path} {cause}, and is never overwritten. Choose another path{remedy}.")
 
     def _cannot_write(self, error: Exception) -> KernelbedError:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        remedy = (
+            "The finished cases are safe, and `kernelbed show` reads them. Fix the cause, then run again with "
+            "output.resume=true."
+        )
         return KernelbedError(
-            f"{self._key}: cannot write {self.path}: {cause}. The finished cases are safe, and `kernelbed show` reads "
-            "them. Make room, then run again with output.resume=true."
+            f"{self._key}: cannot write {self.path}: {cause}. {remedy if self._is_run else ''}".rstrip()
         )
 
 
 def merge(paths: Iterable[str | os.PathLike[str]], into: str | os.PathLike[str]) -> None:
     """Write one new file with the cases of all. Where two have a case, or a case's slot, the later file wins."""
-    with Recorder(into, key="-o") as recorder:
+    with Recorder(into, is_run=False) as recorder:
         try:
             for path in paths:
                 recorder.absorb(path)
