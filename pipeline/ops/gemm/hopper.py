@@ -126,7 +126,7 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "SPARSE": int(view.e is not None),
         "E_BATCHED": int(view.e is not None and view.e.batch > 1),
         "E_REPACKED": int(view.e is not None and not view.e.suits_tma),
-        "D_TRANSPOSED": int(view.d_lines is not view.d),
+        "D_TRANSPOSED": int(view.d_lines is view.d.t),
     }
     for name, operand in (("A", view.a), ("B", view.b)):
         macros[f"{name}_TYPE"] = operand.lines.dtype.name

@@ -107,7 +107,7 @@ def test_any_variant_that_the_planner_offers_is_right(verified, seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "sparse"]
+    "name", ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "tf32", "sparse"]
 )
 def test_kernels_compile_without_spilling(name):
     for launch in plan_case(load_request(None, CASES[name]).base, H100).kernel.launches:
