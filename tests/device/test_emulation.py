@@ -1,5 +1,6 @@
 """Each test runs on the host and on a GPU, so the GPU vouches for the expected values."""
 
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -160,5 +161,9 @@ def test_exact_functions_give_the_same_values_on_the_host_and_the_gpu(host, gpu,
     ours, theirs = (execute(device, build, np.zeros((4096, 48)), x, grid=32, block=128) for device in (host, gpu))
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     first_rows = {column: differs[:, column].argmax() for column in np.flatnonzero(differs.any(axis=0))}
-    report = [f"{column}: {x[row]} {ours[row, column]} {theirs[row, column]}" for column, row in first_rows.items()]
+    functions = re.findall(r"\*y\+\+ = (.*?)(?=, \*y\+\+|;)", build.source.read_text())
+    report = [
+        f"{functions[column]} of {x[row]}: host {ours[row, column]}, GPU {theirs[row, column]}"
+        for column, row in first_rows.items()
+    ]
     assert not report, "\n".join(report)
