@@ -36,7 +36,7 @@ class Case:
     data: PassData = field(init=False)  # of the current pass
     expectations: list[tuple[str, Expectation]] = field(default_factory=list)  # each with its reference's name
     unsupported: dict[str, str] = field(default_factory=dict)  # references that were left out, and why
-    poison_variant: int = 0
+    variants: dict[str, int] = field(default_factory=dict)  # of the poison, by tensor; 0 if absent
     launches: int = 0  # of the kernel under test, so far
     seen: dict[tuple[str, int], str] = field(default_factory=dict)  # outputs' checksums that passed, by poison variant
     checksums: dict[str, str] = field(default_factory=dict)  # as of the last check

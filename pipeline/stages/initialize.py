@@ -11,7 +11,7 @@ def initialize(case: Case, this: Pass) -> None:
     tensors = case.plan.all_tensors
     # A kernel's own workspace is left out, so that its variants share the data and the references.
     key = (this.is_exact, *((tensor.spec, this.fills[name]) for name, tensor in case.plan.tensors.items()))
-    case.current, case.data, case.seen, case.poison_variant = this, case.kept.pass_data(key), {}, 0
+    case.current, case.data, case.seen, case.variants = this, case.kept.pass_data(key), {}, {}
     for name, ref in case.tensors.items():
         poison(case.device, ref)
         values, data = this.fills[name], case.data
@@ -40,15 +40,16 @@ def restore(case: Case) -> None:
 
 def reset(case: Case, variant: int = 0) -> None:
     """Also poisons what a launch has to write, so that nothing is left of the launch before."""
+    case.variants = {}
+    for name, tensor in case.plan.all_tensors.items():
+        # Narrow types have few patterns, so an input's guard may equal an output's; it cannot equal both variants.
+        # Restoring a tensor would put back its padding's first variant.
+        if tensor.role != "input" and (is_poisoned(case, name) or not (tensor.persistent or tensor.spec.has_padding)):
+            case.variants[name] = variant
+            poison(case.device, case.tensors[name], variant)
     restore(case)
-    case.poison_variant = variant
-    for name in poisoned(case):
-        poison(case.device, case.tensors[name], variant)
 
 
-def poisoned(case: Case) -> list[str]:
-    return [
-        name
-        for name, tensor in case.plan.all_tensors.items()
-        if tensor.role != "input" and not case.current.fills[name]
-    ]
+def is_poisoned(case: Case, name: str) -> bool:
+    """Whether the tensor's elements start as poison, and not only what surrounds them."""
+    return not case.current.fills[name]

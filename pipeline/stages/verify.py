@@ -7,7 +7,7 @@ from pipeline.ops.guards import trespass
 from pipeline.results.record import Verification
 from pipeline.stages.case import Case
 from pipeline.stages.explain import explain
-from pipeline.stages.initialize import poisoned
+from pipeline.stages.initialize import is_poisoned
 from pipeline.stages.store import store_evidence
 from pipeline.tensor.poison import is_nan
 
@@ -15,10 +15,9 @@ from pipeline.tensor.poison import is_nan
 def verify(case: Case, after_timing: bool = False) -> None:
     when = f"after timing, at launch {case.launches}" if after_timing else f"{case.current.name} pass"
     label = "timed" if after_timing else case.current.name
-    variants = dict.fromkeys(poisoned(case), case.poison_variant)
     for name, tensor in case.plan.all_tensors.items():
         ref = case.tensors[name]
-        if harm := trespass(case.device, ref, variants.get(name, 0)):
+        if harm := trespass(case.device, ref, case.variants.get(name, 0)):
             case.kept.is_suspect = True
             _fail(case, name, label, f"{name}: a write out of bounds ({when})\n{harm}")
         if tensor.role != "workspace":
@@ -31,19 +30,20 @@ def verify(case: Case, after_timing: bool = False) -> None:
     for reference, each in case.expectations:
         if (name := each.tensor) in unchanged:
             continue
-        found = compare(case.device, case.tensors[name], each.expected, each.tolerance, each.region, variants.get(name))
+        poison = case.variants.get(name, 0) if is_poisoned(case, name) else None
+        found = compare(case.device, case.tensors[name], each.expected, each.tolerance, each.region, poison)
         _record(case, name, label, reference, found)
         if found.mismatches and not case.has_failed:
             where = f"{when}, {reference} reference"
-            case.fail(explain(case.tensors[name].spec, found, where, name in variants, case.plan.gemm is not None))
+            case.fail(explain(case.tensors[name].spec, found, where, poison is not None, case.plan.gemm is not None))
             store_evidence(case, case.outcome.verification[name].parts[label], name, each.expected)
 
 
 def _is_as_before(case: Case, name: str) -> bool:
     """Whether an earlier launch of this pass wrote the same values. Notes a kernel whose results vary."""
     # Unwritten integers differ with the poison; to a checksum all NaNs are alike.
-    is_alike = name not in poisoned(case) or is_nan(case.tensors[name].spec.dtype, 1)
-    key = (name, 0 if is_alike else case.poison_variant)
+    is_alike = not is_poisoned(case, name) or is_nan(case.tensors[name].spec.dtype, 1)
+    key = (name, 0 if is_alike else case.variants[name])
     before, case.seen[key] = case.seen.get(key), case.checksums[name]
     is_same = case.seen[key] in (before, case.seen.get((name, 1 - key[1])))
     if is_same or before:

@@ -121,3 +121,19 @@ def test_modules_that_a_reference_imports_from_its_folder_are_among_the_sources(
     (experiment.parent / "doubling.py").write_text("def twice(x):\n    return {'y': 2 * x}\n")
     config = load_request(experiment, ["verify.function=" + str(experiment.parent / "truth.py:twice")]).base
     assert [path.name for path in plan_case(config, host.facts).python_files] == ["truth.py", "doubling.py"]
+
+
+def test_a_copy_from_one_fp8_guard_band_into_another_is_caught(run_on, device, tmp_path):
+    (tmp_path / "copy.cu").write_text(
+        "__global__ void copy(const unsigned char* x, unsigned char* y) { y[threadIdx.x] = x[threadIdx.x]; }"
+    )
+    (tmp_path / "copy.yaml").write_text(
+        """
+        problem: {threads: 8}
+        tensors: {x: {dtype: e4m3, extent: [8]}, y: {dtype: e4m3, extent: [8], role: inout}}
+        kernel: {source: copy.cu, entry: copy, grid: 1, block: threads, args: [x, y]}
+        verify: {expect: {y: x}}
+        """
+    )
+    assert run_on(device, file=tmp_path / "copy.yaml").status == Status.PASSED
+    assert "out of bounds" in run_on(device, "problem.threads=9", file=tmp_path / "copy.yaml").message
