@@ -8,7 +8,7 @@ from statistics import median
 
 from pipeline.errors import Status
 from pipeline.results.reader import Results
-from pipeline.results.record import CaseRecord
+from pipeline.results.record import CaseRecord, Outcome
 from pipeline.results.selection import current_rows, group_rows, problem_columns
 from pipeline.results.summary import Cell, Summary, as_text
 from pipeline.results.wording import on_host
@@ -16,6 +16,7 @@ from pipeline.results.wording import on_host
 # A GPU's medians move between runs by more than the samples of one run show: by a share, and by a fixed amount.
 DEFAULT_NOISE = 0.015
 _NOISE_MS = 0.00025
+_THROTTLING_MARGIN = 1.5
 _Z_99 = 2.58
 _ENOUGH_FOR_QUARTERS = 20
 
@@ -118,11 +119,21 @@ def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor:
     elif works and not worked:
         verdict = Verdict.FIXED
     elif works and was_timed and is_timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
+        if old.columns.get("device") == new.columns.get("device"):
+            floor = max(floor, _throttling_noise(before, after))
         verdict, change, noise = judge(before.samples["samples_ms"], after.samples["samples_ms"], floor)
     else:
         verdict = Verdict.UNTIMED
     lost_time = worked and was_timed and verdict == Verdict.UNTIMED
     return Change(verdict, old_row, new_row, change, noise, outputs, tuple(_differences(old, new)), lost_time)
+
+
+def _throttling_noise(old: Outcome, new: Outcome) -> float:
+    """cuBLAS shows how far throttling moved the times, though not exactly: no two kernels follow the clock alike."""
+    before, after = (each.samples.get("cublas_samples_ms") for each in (old, new))
+    if before and after and (old.metrics.get("throttled") or new.metrics.get("throttled")):
+        return _THROTTLING_MARGIN * abs(median(after) / median(before) - 1)
+    return 0
 
 
 def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:

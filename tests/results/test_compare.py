@@ -67,6 +67,16 @@ def test_every_kind_of_change_gets_its_verdict(case, verdicts):
     assert verdicts([case(block=90), *old[::-1]], [*new, case(block=91)]) == [*pairs, Verdict.NEW, Verdict.MISSING]
 
 
+def test_cublas_is_a_control_only_where_the_gpu_was_throttled(case, verdicts):
+    def raced(block, ms, cublas_ms, throttled=False):
+        samples = {"samples_ms": [ms] * 10, "cublas_samples_ms": [cublas_ms] * 10}
+        return case(block=block, ms=ms, samples=samples, metrics={"throttled": throttled})
+
+    old = [raced(1, 1, 2), raced(2, 1, 2.02, throttled=True), raced(3, 1, 2)]
+    new = [raced(1, 1.15, 2.26, throttled=True), raced(2, 1.05, 2), raced(3, 1.05, 2.2)]
+    assert verdicts(old, new) == [Verdict.SAME, Verdict.SLOWER, Verdict.SLOWER]
+
+
 def test_cases_match_on_another_device_but_host_time_is_not_gpu_time(case, verdicts):
     old = [case(block=1), case(block=2)]
     new = [case(block=1, ms=2, settings={"device": "Other GPU"}), case(block=2, ms=2, settings={"device": "host"})]
