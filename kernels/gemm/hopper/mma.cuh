@@ -66,13 +66,13 @@ class Accumulator {
  private:
   static constexpr int kInstructions = kTileK / kInstructionK;
 
-  // A lone consumer starts a step before the last has ended, or the tensor cores would idle in between. A sparse
-  // one cannot: wgmma reads the metadata registers as it runs.
-  static constexpr bool kRunsAhead = X_RUNS_AHEAD && !kSparse && !kPromote;
+  // A step starts before the last has ended, which holds one more stage.
+  static constexpr bool kRunsAhead = RUNS_AHEAD;
+  static_assert(!kRunsAhead || !(kSparse || kPromote), "registers that a running wgmma uses would be overwritten");
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
   // while the other rounds a finished tile.
-  static constexpr bool kTakesTurns = kConsumers == 2 && X_ORDER;
+  static constexpr bool kTakesTurns = kConsumers == 2 && HELD_BOXES > 0;
 
   __device__ void wait_for_turn() const {
     if constexpr (kTakesTurns) sync_named<kConsumerThreads>(kOwnTurn + consumer_);

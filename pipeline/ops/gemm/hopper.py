@@ -161,20 +161,13 @@ def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
 def _variant_macros(variant: Variant) -> Macros:
     given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
-        "consumers",
-        "threads",
-        "band_registers",
-        "stage_bytes",
-        "boxes_offset",
-        "box_columns",
-        "held_boxes",
-        "run_bytes",
+        *("consumers", "threads", "band_registers", "stage_bytes"),
+        *("boxes_offset", "box_columns", "held_boxes", "run_bytes"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
-        "X_RUNS_AHEAD": int(variant.consumers == 1),
-        "X_ORDER": int(variant.held_boxes > 0),
+        "RUNS_AHEAD": int(variant.runs_ahead),
         "GROUP": min(variant.group, variant.patch_rows),
         "TEAMS": variant.blocks // variant.sharers,
         "TAILS": variant.tails.per_tile,

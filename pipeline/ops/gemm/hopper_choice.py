@@ -33,6 +33,7 @@ TUNABLES = (
 )
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
 _FINALISTS = 8  # variants of each schedule that are also tried with multicast
+_WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
@@ -82,8 +83,8 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Varian
         seen[variant.schedule] += 1
         if seen[variant.schedule] > _FINALISTS:
             continue
-        paired = [] if "cluster_m" in given else [replace(variant, cluster_m=2)]
-        paired += [] if "cluster_n" in given else [replace(variant, cluster_n=2)]
+        paired = [] if "cluster_m" in given or variant.cluster_m > 1 else [replace(variant, cluster_m=2)]
+        paired += [] if "cluster_n" in given or variant.cluster_n > 1 else [replace(variant, cluster_n=2)]
         timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
 
@@ -92,11 +93,15 @@ def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Va
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
 
-    cluster = given.get("cluster_m", 1), given.get("cluster_n", 1)
-    for swap in options("swap", (False,) if view.e else (False, True)):
+    clusters: list[tuple[int, int]] = [(given.get("cluster_m", 1), given.get("cluster_n", 1))]
+    if (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}:
+        clusters += _WIDE_CLUSTERS
+    for swap, cluster in product(options("swap", (False,) if view.e else (False, True)), clusters):
         side = view.swap() if swap else view
         for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
             tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
+            if cluster != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
+                continue
             for schedule, split_k in _schedules(tiles, facts, given):
                 tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
                 yield Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)

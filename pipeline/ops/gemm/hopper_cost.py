@@ -1,6 +1,6 @@
 """How long a variant of the Hopper kernel should take: its slowest resource, then what cannot overlap with the loop.
 
-The constants are least-squares fits to sweeps of random shapes on an H100. Only the order of the estimates matters.
+The constants are least-squares fits to sweeps on an H100. Only the order of the estimates matters.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, Variant, ceil_div
 from pipeline.ops.gemm.hopper_view import Operand
 
+_FITTED_MHZ = 1750
 _FITTED_BANDWIDTH = 3.35e12
 
 
@@ -17,50 +18,53 @@ _FITTED_BANDWIDTH = 3.35e12
 class Costs:
     """In SM cycles, for each unit of the `Work` field of the same name."""
 
-    tensor: float = 1.01
-    shared_reads: float = 0.00407
-    instructions: float = 9.73
-    steps: float = 79.5
-    waits: float = 91.6
-    received: float = 0.00857
-    fetched: float = 0.00297
-    straddling: float = 0.0319
-    narrow_lines: float = 2
-    round_trips: float = 1990
-    l2: float = 0.000801
-    contested: float = 0.0605
-    dram: float = 0.0747
-    dram_runs: float = 0.356
-    uneven: float = 0.00268
-    reread: float = 0.0128
-    power_tensor: float = 0.843
-    power_shared: float = 0.00129
-    power_l2: float = 0.00142
-    power_dram: float = 0.000848
-    launch: float = 8370
-    first_stages: float = 0.0122
-    cluster: float = 637
-    cluster_blocks: float = 47.4
-    boxed: float = 0.0244
-    boxes: float = 101
-    box_lines: float = 0.93
-    unheld: float = 0.016
-    tile_changes: float = 372
-    plain_stores: float = 2.08
-    direct_stores: float = 2.38
-    cluster_sums: float = 0.0632
-    workspace_meetings: float = 1440
-    workspace_sums: float = 0.0421
-    slices: float = 88.3
-    collections: float = 931
-    collected: float = 0.0381
-    sharpness: float = 5.11  # of the maximum over the resources
+    tensor: float = 1
+    starved: float = 0.118
+    shared_reads: float = 0.00573
+    instructions: float = 2.83
+    steps: float = 113
+    waits: float = 48.1
+    received: float = 0.00622
+    fetched: float = 0.00489
+    straddling: float = 0.0253
+    split_sectors: float = 0.0041
+    narrow_lines: float = 0.476
+    round_trips: float = 1890
+    l2: float = 0.000579
+    contested: float = 0.0595
+    dram: float = 0.0743
+    dram_runs: float = 0.321
+    uneven: float = 0.00245
+    reread: float = 0.0131
+    power_tensor: float = 0.859
+    power_shared: float = 0.00137
+    power_l2: float = 0.000971
+    power_dram: float = 0.00108
+    launch: float = 8400
+    first_stages: float = 0.0149
+    cluster: float = 549
+    cluster_blocks: float = 51.9
+    boxed: float = 0.0267
+    boxes: float = 79.8
+    box_lines: float = 0.897
+    unheld: float = 0.00707
+    tile_changes: float = 341
+    plain_stores: float = 1.22
+    direct_stores: float = 2.29
+    cluster_sums: float = 0.0637
+    workspace_meetings: float = 1320
+    workspace_sums: float = 0.0459
+    slices: float = 89.1
+    collections: float = 956
+    collected: float = 0.0376
+    sharpness: float = 5.12  # of the maximum over the resources
 
 
 class Work(NamedTuple):
     """What the busiest block does, or for a resource that all share, the total over the number of SMs."""
 
     tensor: float  # cycles of the tensor cores
+    starved: float  # those that a short ring leaves open to a late load
     shared_reads: float  # bytes that wgmma reads
     instructions: float  # wgmmas of one consumer
     steps: float
@@ -68,6 +72,7 @@ class Work(NamedTuple):
     received: float  # bytes that arrive in shared memory
     fetched: float  # bytes asked of L2, after two neighbours have shared what they can
     straddling: float  # those in lines that lie across two of L2's
+    split_sectors: float  # those in lines that may start within a sector
     narrow_lines: float  # of a sparse A and its metadata
     round_trips: float  # to memory, one for each turn of the ring
     l2: float
@@ -104,15 +109,15 @@ COSTS = Costs()
 
 
 def estimate_us(variant: Variant) -> float:
-    return cycles(work_of(variant), COSTS) / 1750
+    return cycles(work_of(variant), COSTS) / _FITTED_MHZ
 
 
 def cycles(work: Work, costs: Costs) -> float:
     spent = Work(*(amount * getattr(costs, name) for name, amount in zip(Work._fields, work, strict=True)))
     resources = (
-        spent.tensor,
+        spent.tensor + spent.starved,
         spent.shared_reads + spent.instructions + spent.steps + spent.waits,
-        spent.received + spent.fetched + spent.straddling + spent.narrow_lines,
+        spent.received + spent.fetched + spent.straddling + spent.split_sectors + spent.narrow_lines,
         spent.round_trips,
         spent.l2 + spent.contested,
         spent.dram + spent.dram_runs + spent.uneven + spent.reread,
@@ -122,60 +127,58 @@ def cycles(work: Work, costs: Costs) -> float:
 
 
 def work_of(variant: Variant) -> Work:
-    return Work(*_loop_work(variant), *_serial_work(variant))
+    return Work(**_loop_work(variant), **_serial_work(variant))
 
 
-def _loop_work(v: Variant) -> tuple[float, ...]:
+def _loop_work(v: Variant) -> dict[str, float]:
     view, sms = v.view, v.facts.sm_count
     steps = v.waves * v.steps - v.tails.per_tile * v.tails.steps
-    steps_each_sm = v.tiles * view.k / v.tile_k / sms
+    even_steps = v.tiles * view.k / v.tile_k / sms
     instructions = v.tile_k // view.instruction_k * v.bands
     tensor = instructions * v.consumers * v.tile_n / 2
     shared_reads = instructions * v.consumers * 32 * (BAND_ROWS + v.tile_n * (2 if view.e else 1))
 
     a_sharers, b_sharers = _sharers(v)
     a_bytes, b_bytes = _loaded(v.a_bytes, view.a, v.tile_m), _loaded(v.b_bytes, view.b, v.tile_n)
+    a_issued, b_issued = steps * a_bytes / v.cluster_n, steps * b_bytes / v.cluster_m
     fetched = a_bytes / a_sharers + b_bytes / b_sharers
-    straddling = (
-        a_bytes * _straddles(view.a, v.tile_m) / v.cluster_n + b_bytes * _straddles(view.b, v.tile_n) / v.cluster_m
-    )
-    narrow_lines = v.tile_m * (1 + (v.a_bytes < v.tile_m * LINE_BYTES) / v.cluster_n) if view.e else 0
-    a_total, b_total = view.a.lines.bytes / sms, view.b.lines.bytes / sms
-    a_readers = v.patch_columns * v.cluster_n / a_sharers
-    b_readers = v.patch_rows * v.cluster_m / b_sharers
+    has_half_lines = v.a_bytes < v.tile_m * LINE_BYTES
 
+    a_total, b_total = view.a.lines.bytes / sms, view.b.lines.bytes / sms
+    a_readers = max(v.patch_columns * v.cluster_n / a_sharers, 1)
+    b_readers = max(v.patch_rows * v.cluster_m / b_sharers, 1)
     slowness = _FITTED_BANDWIDTH / (v.facts.bandwidth or _FITTED_BANDWIDTH)
-    depth = v.tile_k * view.input_bytes
-    runs = sum(
-        total / (min(rows * view.input_bytes, 4 * LINE_BYTES) if operand.transposed else depth)
-        for total, operand, rows in ((a_total, view.a, v.tile_m), (b_total, view.b, v.tile_n))
-    )
-    reread = _reread_bytes(v) / sms
-    return (
-        *(
-            steps * each
-            for each in (
-                tensor,
-                shared_reads,
-                instructions,
-                1,
-                v.consumers > 1,
-                a_bytes + b_bytes,
-                fetched,
-                straddling,
-                narrow_lines,
-            )
-        ),
-        1 if steps <= v.stages else steps / (v.stages - 1 + (v.consumers > 1) / 2),
-        steps_each_sm * fetched,
-        a_total * math.log2(max(a_readers, 1)) + b_total * math.log2(max(b_readers, 1)),
-        *(
-            slowness * each
-            for each in (a_total + b_total, runs, (a_total + b_total) * (steps / steps_each_sm - 1), reread)
-        ),
-        *(steps_each_sm * each for each in (tensor, shared_reads, fetched)),
-        a_total + b_total + reread + view.d.bytes / sms,
-    )
+    dram, reread = a_total + b_total, _reread_bytes(v) / sms
+    return {
+        "tensor": steps * tensor,
+        "starved": steps * tensor / (v.stages - 1) ** 3,
+        "shared_reads": steps * shared_reads,
+        "instructions": steps * instructions,
+        "steps": steps,
+        "waits": 0 if v.runs_ahead else steps,
+        "received": steps * (a_bytes + b_bytes),
+        "fetched": steps * fetched,
+        "straddling": a_issued * _straddles(view.a, v.tile_m) + b_issued * _straddles(view.b, v.tile_n),
+        "split_sectors": a_issued * view.a.splits_sectors + b_issued * view.b.splits_sectors,
+        "narrow_lines": steps * v.tile_m * (1 + has_half_lines / v.cluster_n) if view.e else 0,
+        "round_trips": 1 if steps <= v.stages else steps / (v.stages - (1 if v.runs_ahead else 0.5)),
+        "l2": even_steps * fetched,
+        "contested": a_total * math.log2(a_readers) + b_total * math.log2(b_readers),
+        "dram": slowness * dram,
+        "dram_runs": slowness * (a_total / _run_bytes(v, view.a, v.tile_m) + b_total / _run_bytes(v, view.b, v.tile_n)),
+        "uneven": slowness * dram * (steps / even_steps - 1),
+        "reread": slowness * reread,
+        "power_tensor": even_steps * tensor,
+        "power_shared": even_steps * shared_reads,
+        "power_l2": even_steps * fetched,
+        "power_dram": dram + reread + view.d.bytes / sms,
+    }
+
+
+def _run_bytes(v: Variant, operand: Operand, rows: int) -> int:
+    """How much of an operand one step reads in one piece."""
+    size = v.view.input_bytes
+    return min(rows * size, 4 * LINE_BYTES) if operand.transposed else v.tile_k * size
 
 
 def _sharers(v: Variant) -> tuple[int, int]:
@@ -218,35 +221,30 @@ def _box_lines(v: Variant) -> float:
     return v.consumers * v.boxes * (BAND_ROWS if is_upright else v.box_columns) * (1 + straddles)
 
 
-def _serial_work(v: Variant) -> tuple[float, ...]:
-    d, split, earlier = v.view.d, v.split_k, v.waves - 1
-    is_boxed, in_cluster, in_workspace = (
-        v.epilogue == "boxed",
-        v.schedule == "split_cluster",
-        v.schedule == "split_workspace",
-    )
+def _serial_work(v: Variant) -> dict[str, float]:
+    d, earlier_tiles = v.view.d, v.waves - 1
     pieces = v.boxes or v.bands * v.tile_n // 8
-    owned = ceil_div(pieces, split) / pieces
+    owned = ceil_div(pieces, v.split_k) / pieces
     elements = min(v.tile_m, d.rows) * min(v.tile_n, d.columns) * owned
     boxed_bytes = v.padded_m * v.boxes // v.bands * v.box_columns * d.element_bytes * owned
-    unheld = earlier * (1 - v.held_boxes / pieces)
-    summed = v.partial_bytes * (1 - owned + owned * (split - 1))
-    return (
-        1,
-        v.stage_bytes * v.blocks / v.facts.sm_count,
-        v.cluster_size > 1,
-        v.cluster_size - 1,
-        boxed_bytes,
-        v.boxes * owned * (1 + unheld),
-        _box_lines(v) * earlier,
-        boxed_bytes * unheld,
-        earlier,
-        boxed_bytes / (32 * v.run_bytes) * v.waves if v.run_bytes else 0,
-        0 if is_boxed else elements / 8 * v.waves,
-        summed * in_cluster,
-        in_workspace,
-        summed * in_workspace,
-        split - 1,
-        v.tails.per_tile,
-        v.tails.per_tile * v.partial_bytes,
-    )
+    unheld_tiles = earlier_tiles * (1 - v.held_boxes / pieces)
+    exchanged = v.partial_bytes * (1 - owned + owned * (v.split_k - 1))
+    return {
+        "launch": 1,
+        "first_stages": v.stage_bytes * v.blocks / v.facts.sm_count,
+        "cluster": v.cluster_size > 1,
+        "cluster_blocks": v.cluster_size - 1,
+        "boxed": boxed_bytes,
+        "boxes": v.boxes * owned * (1 + unheld_tiles),
+        "box_lines": _box_lines(v) * earlier_tiles,
+        "unheld": boxed_bytes * unheld_tiles,
+        "tile_changes": earlier_tiles,
+        "plain_stores": boxed_bytes / (32 * v.run_bytes) * v.waves if v.run_bytes else 0,
+        "direct_stores": elements / 8 * v.waves if v.epilogue == "direct" else 0,
+        "cluster_sums": exchanged if v.schedule == "split_cluster" else 0,
+        "workspace_meetings": v.schedule == "split_workspace",
+        "workspace_sums": exchanged if v.schedule == "split_workspace" else 0,
+        "slices": v.split_k - 1,
+        "collections": v.tails.per_tile,
+        "collected": v.tails.per_tile * v.partial_bytes,
+    }

@@ -21,6 +21,7 @@ SPARE_REGISTERS = 28  # for addresses and counters
 REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
 
 _BARRIER_BYTES = 1024
+_SHORT_STEP_COLUMNS = 80
 _METADATA_LINE_BYTES = 16
 # By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
 _USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
@@ -111,6 +112,13 @@ class Variant:
         needed = self.sum_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
         hands_over = self.consumers > 1 and needed > REGISTERS[self.consumers][0]
         return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 64)
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether a step starts before the last has ended. Long steps of several consumers cover each other's gaps."""
+        if self.view.e or self.view.promotes:
+            return False
+        return self.consumers == 1 or (self.bands * self.tile_n <= _SHORT_STEP_COLUMNS and self.stages > 4)
 
     @property
     def most_stages(self) -> int:

@@ -10,6 +10,7 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
 
 TMA_ALIGNMENT = 16
+_SECTOR_BYTES = 32
 _NARROW = 64
 _LARGEST_EXTENT = 2**30  # coordinates are 32-bit, and tiles hang over the edge
 
@@ -89,6 +90,11 @@ class Operand:
     @cached_property
     def is_repacked(self) -> bool:
         return not self.lines.suits_tma
+
+    @cached_property
+    def splits_sectors(self) -> bool:
+        """TMA takes such lines, but slowly."""
+        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % _SECTOR_BYTES > 0
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ CASES = {
     "more held boxes than steps": words((3000, 2600, 64), "rrr", **tile(128, 216)),
     "transposed boxes": words((2600, 3000, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
     "four sharers": words((700, 900, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
+    "lines that split sectors": words((1536, 536, 1792), "crc"),
+    "short steps": words((256, 1024, 1024), **tile(128, 64)),
     "short tiles": words((3, 1001, 1024), **tile(24, 8, swap=True)),
     "stream_k": words((2304, 2048, 2048), **tile(128, 256, cluster_m=2, schedule="stream_k")),
     "stream_k in one wave": words((200, 100, 9000), "rcr", SCALED, **tile(64, 56, schedule="stream_k")),
@@ -107,7 +109,8 @@ def test_any_variant_that_the_planner_offers_is_right(verified, seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "tf32", "sparse"]
+    "name",
+    ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "tf32", "sparse"],
 )
 def test_kernels_compile_without_spilling(name):
     for launch in plan_case(load_request(None, CASES[name]).base, H100).kernel.launches:
