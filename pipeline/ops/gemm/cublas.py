@@ -157,7 +157,9 @@ class Matmul:
         scale = DTYPES["f32"] if problem.d.dtype.name == "s8" else problem.accumulator
         self._scalars = np.array([problem.alpha, problem.beta]).astype(scale.numpy)
         with _statuses():
-            compute = _COMPUTE_TF32 if problem.a.dtype.name == "tf32" else _COMPUTE_TYPES[problem.accumulator.name]
+            # Once tf32 is allowed, the mask of implementations no longer keeps cuBLAS off tensor cores.
+            is_tf32 = problem.a.dtype.name == "tf32" and problem.accumulator.name == "f32" and not simt_only
+            compute = _COMPUTE_TF32 if is_tf32 else _COMPUTE_TYPES[problem.accumulator.name]
             self._operation = self._owned("matmul_desc", compute, _DATA_TYPES[scale.name])
             self._layouts = [
                 self._layout(spec, matrix) for spec, matrix in zip(self._operands, matrices, strict=True) if matrix

@@ -121,3 +121,19 @@ def test_a_gemm_is_checked_and_timed_beside_cublas(run_on, gpu):
     assert set(outcome.verification["D"].parts["exact"].parts) == {"device", "cublas"}
     assert len(outcome.samples["cublas_samples_ms"]) == len(outcome.samples["samples_ms"])
     assert {"sm_clock_mhz", "power_w"} <= outcome.timing.keys()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("inputs", ["tf32", "f16", "bf16", "e4m3"])
+@pytest.mark.parametrize(("m", "n", "k"), [(31, 128, 9152), (256, 256, 65536)])
+def test_cublas_keeps_off_tensor_cores_when_it_judges_a_simt_kernel(run_on, gpu, inputs, m, n, k):
+    """Their truncation of long positive sums is far outside the SIMT bound."""
+    if missing := absence():
+        pytest.skip(missing)
+    outcome = run_on(
+        gpu,
+        *("kernel=gemm_simt", f"tensors={inputs}", "tensors.C.dtype=f32", "timing=none"),
+        *(f"problem.m={m}", f"problem.n={n}", f"problem.k={k}", "init=uniform", "init.min=0", "init.max=1"),
+    )
+    assert outcome.status == Status.PASSED, outcome.message
+    assert ("cublas" in outcome.verification["D"].parts["given"].parts) == (inputs != "e4m3")
