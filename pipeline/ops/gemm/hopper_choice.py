@@ -93,18 +93,18 @@ def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Va
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
 
-    clusters: list[tuple[int, int]] = [(given.get("cluster_m", 1), given.get("cluster_n", 1))]
+    clusters = [(given.get("cluster_m", 1), given.get("cluster_n", 1))]
     if (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}:
         clusters += _WIDE_CLUSTERS
-    for swap, cluster in product(options("swap", (False,) if view.e else (False, True)), clusters):
+    for swap, (cluster_m, cluster_n) in product(options("swap", (False,) if view.e else (False, True)), clusters):
         side = view.swap() if swap else view
         for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
             tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
-            if cluster != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
+            if (cluster_m, cluster_n) != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
                 continue
             for schedule, split_k in _schedules(tiles, facts, given):
                 tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
-                yield Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
+                yield Variant(side, facts, tile_m, tile_n, tile_k, cluster_m, cluster_n, schedule, split_k)
 
 
 def _complete(variant: Variant, given: Given) -> str | None:
