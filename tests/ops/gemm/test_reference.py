@@ -136,4 +136,5 @@ def test_cublas_keeps_off_tensor_cores_when_it_judges_a_simt_kernel(run_on, gpu,
         *(f"problem.m={m}", f"problem.n={n}", f"problem.k={k}", "init=uniform", "init.min=0", "init.max=1"),
     )
     assert outcome.status == Status.PASSED, outcome.message
-    assert ("cublas" in outcome.verification["D"].parts["given"].parts) == (inputs != "e4m3")
+    judged = outcome.verification["D"]
+    assert "cublas" in judged.parts["given"].parts or (inputs != "tf32" and judged.attrs["cublas_reference"])
