@@ -67,3 +67,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]}?"
     return f"Choose from: {', '.join(by_lower_case.values())}." if by_lower_case else "There are none to choose from."
+
+
+def how_to_install(extra: str) -> str:
+    return f'In a clone of kernelbed, run: pip install ".[{extra}]"'

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cuda import pathfinder
 
-from pipeline.errors import KernelbedError
+from pipeline.errors import KernelbedError, how_to_install
 
 _INSTALL = 'pip install "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*"'
 
@@ -48,7 +48,7 @@ def file_identity(path: Path) -> tuple[str, int, int]:
 
 def how_to_get(header: str) -> str:
     if header.startswith(("cute/", "cutlass/")):
-        return 'CuTe and CUTLASS are an extra: pip install "kernelbed[cutlass]"'
+        return f"CuTe and CUTLASS are an extra. {how_to_install('cutlass')}"
     if header.startswith("curand"):
         return 'Run: pip install "cuda-toolkit[curand]==13.0.*"'
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):

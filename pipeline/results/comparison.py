@@ -151,6 +151,8 @@ def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:
         yield "config changed: `kernelbed show --case` prints each one"
     if (old.outcome.status, new.outcome.status) == (Status.PASSED, Status.NOT_VERIFIED):
         yield "no longer verified"
+    if all(on_host(record.columns.get("device")) and record.outcome.samples for record in (old, new)):
+        yield "host times follow the machine's load, often by more than the noise shown"
     for side, record in (("old", old), ("new", new)):
         if record.outcome.metrics.get("throttled"):
             yield f"the GPU was throttled in the {side} run"

@@ -14,7 +14,7 @@ def explain(spec: TensorSpec, found: Comparison, where: str, is_poisoned: bool, 
         lines.append(f"Pattern: {'; '.join(pattern)}.")
     for each in found.first[:_SHOWN]:
         element = f"{spec.name}[{', '.join(map(str, each.coordinate))}]"
-        lines.append(f"{element}: expected {_number(each.expected)}, got {_number(each.computed)}")
+        lines.append(f"{element}: expected {_number(each.expected, spec)}, got {_number(each.computed, spec)}")
     if is_poisoned and found.mismatches == found.count and (spec.dtype.is_integer or _starts_with_nans(found)):
         lines.append(f"{spec.name} starts poisoned. If the kernel adds into it, set tensors.{spec.name}.init.value=0.")
     return "\n".join(lines)
@@ -24,8 +24,9 @@ def _starts_with_nans(found: Comparison) -> bool:
     return all(cmath.isnan(each.computed) for each in found.first)
 
 
-def _number(value: complex) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.9g}"
+def _number(value: complex, spec: TensorSpec) -> str:
+    """With enough digits to tell any two values of the type apart."""
+    return str(value) if spec.dtype.precision > 24 or spec.dtype.is_integer else f"{value:.9g}"
 
 
 def _pattern(spec: TensorSpec, found: Comparison, is_gemm: bool) -> list[str]:

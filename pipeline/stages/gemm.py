@@ -121,6 +121,10 @@ def _problem(specs: Mapping[str, TensorSpec], names: Names) -> GemmProblem:
         e=e,
         fast_accumulation=bool(names.get("fast_accumulation")),
     )
+    largest = dtype("f64" if problem.accumulator.precision > 32 else "f32").highest
+    for name, value in (("alpha", problem.alpha), ("beta", problem.beta)):
+        if abs(value) > largest:
+            raise ConfigError(f"problem.{name}: {value} overflows the epilogue. Keep it within {largest:.3g}.")
     for spec in (problem.c, problem.d):
         if spec and (spec.dtype.kind == "complex") != (problem.accumulator.kind == "complex"):
             raise InvalidProblem(

@@ -125,7 +125,7 @@ def test_too_few_registers_for_an_instruction_is_not_supported(hopper, write):
 
 
 def test_a_missing_header_says_where_to_get_it(hopper, write):
-    for header, remedy in (("mine.h", "kernel.include_dirs"), ("cute/absent.hpp", r"kernelbed\[cutlass\]")):
+    for header, remedy in (("mine.h", "kernel.include_dirs"), ("cute/absent.hpp", r"install \S+\[cutlass\]")):
         with pytest.raises(CompileError, match=f"{header} was not found.*{remedy}"):
             compile_kernel(Build(write(f"#include <{header}>\n__global__ void k(cute::T) {{}}"), "k"), hopper)
 

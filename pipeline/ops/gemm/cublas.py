@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from pipeline.device.protocol import Device, DeviceFacts, Work
-from pipeline.errors import DeviceError, NotSupported
+from pipeline.errors import DeviceError, NotSupported, how_to_install
 from pipeline.ops.gemm.problem import GemmProblem
 from pipeline.ops.timing import Contender, Mode, Timer
 from pipeline.tensor.dtypes import DTYPES
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 
-HOW_TO_INSTALL = 'Install it with `pip install ".[cublas]"` in a clone of kernelbed'
 WORKSPACE_BYTES = 256 << 20
 CANDIDATES = 8
 
@@ -103,7 +102,7 @@ def _library() -> tuple[Any, int] | str:
 
         return cublasLt, cublasLt.create()
     except (ImportError, RuntimeError) as error:
-        return f"cuBLAS is not installed ({type(error).__name__}). {HOW_TO_INSTALL}"
+        return f"cuBLAS is not installed ({type(error).__name__}). {how_to_install('cublas')}"
 
 
 def absence() -> str | None:
