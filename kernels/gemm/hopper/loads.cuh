@@ -24,7 +24,7 @@ template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
 }
 
 __device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
-  if constexpr (A_REPACKED || E_REPACKED) wait_for_previous_launch();
+  if constexpr (A_REPACKED || E_ORDERED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
   constexpr int kBytes = OperandA::kLoadedBytes + Metadata::kLoadedBytes;
   feed_ring(kBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {

@@ -71,8 +71,8 @@ class Accumulator {
   static_assert(!kRunsAhead || !(kSparse || kPromote), "registers that a running wgmma uses would be overwritten");
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
-  // while the other rounds a finished tile.
-  static constexpr bool kTakesTurns = kConsumers == 2 && HELD_BOXES > 0;
+  // while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing.
+  static constexpr bool kTakesTurns = kConsumers == 2 && HELD_BOXES > 0 && !kSparse;
 
   __device__ void wait_for_turn() const {
     if constexpr (kTakesTurns) sync_named<kConsumerThreads>(kOwnTurn + consumer_);

@@ -51,7 +51,7 @@ using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B
 
 // 2:4 metadata in logical order: a 16-bit word for each 16 of K. TMA's narrowest box holds 128 of K, so a step of 64
 // loads its neighbour's words too.
-struct Metadata {
+struct LogicalMetadata {
   static constexpr int kWords = 8, kLineBytes = 2 * kWords;
   static constexpr int kLoadedBytes = kSparse ? kTileM * kLineBytes : 0;
   static constexpr int kBytes = round_up(kLoadedBytes, 1024);
@@ -72,5 +72,25 @@ struct Metadata {
   // Past an edge TMA supplies zeros, which are no valid pattern.
   __device__ static unsigned valid(unsigned word) { return (kM % kTileM || kK % kTileK) && !word ? 0x4444 : word; }
 };
+
+// 2:4 metadata after order_metadata (repack.cu): a register for each thread, band and 64 of K.
+struct OrderedMetadata {
+  static constexpr int kInStep = ceil_div(kTileK, 64), kTileBands = kTileM / kBandRows;
+  static constexpr int kLoadedBytes = kTileBands * kInStep * kWarpgroup * 4;
+  static constexpr int kBytes = round_up(kLoadedBytes, 1024);
+
+  __device__ static void load(SharedAddress tile, const TensorMap& map, int row, int step, int batch, Barrier done) {
+    constexpr int kBandsInBatch = round_up(kM, kTileM * kClusterM) / kBandRows;
+    const int band = (E_BATCHED ? batch * kBandsInBatch : 0) + row / kBandRows;
+    load_box(tile, map, {0, step * kInStep, band}, done, Eviction::kNormal);
+  }
+
+  __device__ static unsigned read(const char* tile, int band_row, int k) {
+    const int index = band_row / kBandRows * kInStep + unsigned(k) / 64 % kInStep;
+    return reinterpret_cast<const unsigned*>(tile)[index * kWarpgroup + threadIdx.x % kWarpgroup];
+  }
+};
+
+using Metadata = Choose<E_ORDERED, OrderedMetadata, LogicalMetadata>;
 
 }  // namespace kb::hopper

@@ -1,5 +1,5 @@
 // Copies an operand that TMA or wgmma cannot take as it is into a workspace of aligned lines.
-// Both kernels let the next launch start at once, and end only after the launch before them has.
+// Each kernel lets the next launch start at once, and ends only after the launch before it has.
 #include "ptx.cuh"
 
 namespace kb::hopper {
@@ -74,6 +74,33 @@ __global__ void __launch_bounds__(kRepackThreads) gather_lines(const void* sourc
     if (first_line + line < Lines && first_element + word * kInWord < Length)
       static_cast<unsigned*>(workspace)[at / kInWord] = square[line][word];
   }
+  wait_for_previous_launch();
+}
+
+// Turns 2:4 metadata into the registers that wgmma.sp takes: for each band of 64 rows and each 64 of K, one for each
+// thread of a warpgroup. A thread of this kernel makes four, so that its quad reads whole sectors. Sizes are in words.
+template <int Rows, int Words, int Bands, int Steps, long long RowStride, long long WordStride, long long BatchStride>
+__global__ void __launch_bounds__(128) order_metadata(const void* source, void* workspace) {
+  let_next_launch_start();
+  constexpr unsigned kEach = 4, kBlocksInBand = (Steps + kEach - 1) / kEach;
+  constexpr unsigned kAnyValidWord = 0x4444;
+  const long long band = blockIdx.x / kBlocksInBand;
+  const int first_step = blockIdx.x % kBlocksInBand * kEach;
+  const int row = band % Bands * 64 + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  const auto word_at = [&](int row, int word) -> unsigned {
+    const long long at = band / Bands * BatchStride + row * RowStride + word * WordStride;
+    return row < Rows && word < Words ? __ldg(static_cast<const unsigned short*>(source) + at) : kAnyValidWord;
+  };
+  unsigned registers[kEach];
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    const int word = (first_step + i) * 4 + threadIdx.x % 4;
+    registers[i] = word_at(row, word) | word_at(row + 8, word) << 16;
+  }
+#pragma unroll
+  for (int i = 0; i < kEach; ++i)
+    if (first_step + i < Steps)
+      static_cast<unsigned*>(workspace)[(band * Steps + first_step + i) * 128 + threadIdx.x] = registers[i];
   wait_for_previous_launch();
 }
 

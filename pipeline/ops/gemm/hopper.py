@@ -7,7 +7,7 @@ from pipeline.device.program import Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.ops.gemm.hopper_choice import TUNABLES, choose_variant, tunables_of
-from pipeline.ops.gemm.hopper_repack import repack
+from pipeline.ops.gemm.hopper_repack import order_metadata, repack
 from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant
 from pipeline.ops.gemm.hopper_view import TMA_ALIGNMENT, Matrix, Operand, View
 from pipeline.ops.gemm.problem import GemmProblem
@@ -30,18 +30,32 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
     variant = choose_variant(View.of(problem), facts, params)
     view = variant.view
 
-    lines = {"a": view.a.lines, "b": view.b.lines} | ({"e": view.e} if view.e else {})
-    repacks = {
-        key: repack(matrix, f"workspace_{matrix.tensor}") for key, matrix in lines.items() if not matrix.suits_tma
-    }
-    lines |= {key: each.lines for key, each in repacks.items()}
+    launches, workspace, maps = [], [], []
+    for operand, rows, depth, sharers in (
+        (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
+        (view.b, variant.tile_n, variant.tile_k, variant.cluster_m),
+    ):
+        lines = operand.lines
+        if operand.is_repacked:
+            launch, copy, lines = repack(lines, f"workspace_{lines.tensor}")
+            launches.append(launch)
+            workspace.append(copy)
+        maps.append(_operand_map(lines, operand, rows, depth, sharers))
+    if view.e and variant.orders_metadata:
+        launch, copy, metadata_map = order_metadata(variant, view.e, f"workspace_{view.e.tensor}")
+        launches.append(launch)
+        workspace.append(copy)
+        maps.append(metadata_map)
+    elif view.e:
+        maps.append(_tensor_map(view.e, _METADATA_BOX_WORDS, variant.tile_m))
+
     exchange = _exchange_workspace(variant)
-    launches = [*(each.launch for each in repacks.values()), _gemm_launch(problem, variant, lines, exchange)]
+    launches.append(_gemm_launch(problem, variant, maps, exchange))
     return KernelPlan(
         name="gemm_hopper",
         launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
         params=tunables_of(variant),
-        workspace=(*(each.workspace for each in repacks.values()), *exchange),
+        workspace=(*workspace, *exchange),
         math="tensor_op",
     )
 
@@ -60,14 +74,10 @@ def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
 
 
 def _gemm_launch(
-    problem: GemmProblem, variant: Variant, lines: dict[str, Matrix], exchange: tuple[TensorPlan, ...]
+    problem: GemmProblem, variant: Variant, maps: list[TensorMap], exchange: tuple[TensorPlan, ...]
 ) -> Launch:
     view = variant.view
-    a_map = _operand_map(lines["a"], view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n)
-    b_map = _operand_map(lines["b"], view.b, variant.tile_n, variant.tile_k, variant.cluster_m)
-    args: list[Argument] = [a_map, b_map]
-    if view.e:
-        args.append(_tensor_map(lines["e"], _METADATA_BOX_WORDS, variant.tile_m))
+    args: list[Argument] = [*maps]
     if variant.box_columns and not variant.run_bytes and view.d_lines:
         box = (variant.box_columns, BAND_ROWS) if view.d_lines is view.d else (BAND_ROWS, variant.box_columns)
         args.append(_tensor_map(view.d_lines, *box))
@@ -75,7 +85,7 @@ def _gemm_launch(
     args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
 
     macros = _problem_macros(problem, view) | _variant_macros(variant)
-    macros |= {"A_BOX_LINES": a_map.box[1], "B_BOX_LINES": b_map.box[1]}
+    macros |= {"A_BOX_LINES": maps[0].box[1], "B_BOX_LINES": maps[1].box[1]}
     is_exact = variant.schedule != "persistent" or variant.waves == 1
     return Launch(
         Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
@@ -125,7 +135,6 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "PROMOTE": int(view.promotes),
         "SPARSE": int(view.e is not None),
         "E_BATCHED": int(view.e is not None and view.e.batch > 1),
-        "E_REPACKED": int(view.e is not None and not view.e.suits_tma),
         "D_TRANSPOSED": int(view.d_lines is view.d.t),
     }
     for name, operand in (("A", view.a), ("B", view.b)):
@@ -167,6 +176,7 @@ def _variant_macros(variant: Variant) -> Macros:
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "E_ORDERED": int(variant.orders_metadata),
         "RUNS_AHEAD": int(variant.runs_ahead),
         "GROUP": min(variant.group, variant.patch_rows),
         "TEAMS": variant.blocks // variant.sharers,

@@ -24,11 +24,15 @@ class Costs:
     instructions: float = 2.83
     steps: float = 113
     waits: float = 48.1
+    sparse_traffic: float = 0.00821
+    sparse_turns: float = 0.00541
+    sparse_steps: float = 161
     received: float = 0.00622
     fetched: float = 0.00489
     straddling: float = 0.0253
     split_sectors: float = 0.0041
-    narrow_lines: float = 0.476
+    sparse_lines: float = 0.964
+    metadata_lines: float = 1.02
     round_trips: float = 1890
     l2: float = 0.000579
     contested: float = 0.0595
@@ -41,6 +45,7 @@ class Costs:
     power_l2: float = 0.000971
     power_dram: float = 0.00108
     launch: float = 8400
+    ordering: float = 3660
     first_stages: float = 0.0149
     cluster: float = 549
     cluster_blocks: float = 51.9
@@ -69,11 +74,15 @@ class Work(NamedTuple):
     instructions: float  # wgmmas of one consumer
     steps: float
     waits: float  # steps that end with the tensor cores drained
+    sparse_traffic: float  # bytes through shared memory, which a sparse loop keeps full
+    sparse_turns: float  # bytes that one consumer reads
+    sparse_steps: float  # after each, a consumer must fetch metadata before it can go on
     received: float  # bytes that arrive in shared memory
     fetched: float  # bytes asked of L2, after two neighbours have shared what they can
     straddling: float  # those in lines that lie across two of L2's
     split_sectors: float  # those in lines that may start within a sector
-    narrow_lines: float  # of a sparse A and its metadata
+    sparse_lines: float  # that a block asks for itself: a sparse loop runs near the rate of its TMA
+    metadata_lines: float
     round_trips: float  # to memory, one for each turn of the ring
     l2: float
     contested: float  # bytes on their way from DRAM that several blocks ask for
@@ -86,6 +95,7 @@ class Work(NamedTuple):
     power_l2: float
     power_dram: float
     launch: float
+    ordering: float  # launches that reorder metadata
     first_stages: float  # bytes
     cluster: float
     cluster_blocks: float
@@ -117,7 +127,14 @@ def cycles(work: Work, costs: Costs) -> float:
     resources = (
         spent.tensor + spent.starved,
         spent.shared_reads + spent.instructions + spent.steps + spent.waits,
-        spent.received + spent.fetched + spent.straddling + spent.split_sectors + spent.narrow_lines,
+        spent.sparse_traffic,
+        spent.sparse_turns + spent.sparse_steps,
+        spent.received
+        + spent.fetched
+        + spent.straddling
+        + spent.split_sectors
+        + spent.sparse_lines
+        + spent.metadata_lines,
         spent.round_trips,
         spent.l2 + spent.contested,
         spent.dram + spent.dram_runs + spent.uneven + spent.reread,
@@ -142,7 +159,6 @@ def _loop_work(v: Variant) -> dict[str, float]:
     a_bytes, b_bytes = _loaded(v.a_bytes, view.a, v.tile_m), _loaded(v.b_bytes, view.b, v.tile_n)
     a_issued, b_issued = steps * a_bytes / v.cluster_n, steps * b_bytes / v.cluster_m
     fetched = a_bytes / a_sharers + b_bytes / b_sharers
-    has_half_lines = v.a_bytes < v.tile_m * LINE_BYTES
 
     a_total, b_total = view.a.lines.bytes / sms, view.b.lines.bytes / sms
     a_readers = max(v.patch_columns * v.cluster_n / a_sharers, 1)
@@ -160,7 +176,11 @@ def _loop_work(v: Variant) -> dict[str, float]:
         "fetched": steps * fetched,
         "straddling": a_issued * _straddles(view.a, v.tile_m) + b_issued * _straddles(view.b, v.tile_n),
         "split_sectors": a_issued * view.a.splits_sectors + b_issued * view.b.splits_sectors,
-        "narrow_lines": steps * v.tile_m * (1 + has_half_lines / v.cluster_n) if view.e else 0,
+        "sparse_lines": steps * v.tile_m / v.cluster_n + b_issued / LINE_BYTES if view.e else 0,
+        "metadata_lines": steps * v.tile_m if view.e and not v.orders_metadata else 0,
+        "sparse_turns": steps * shared_reads / v.consumers if view.e else 0,
+        "sparse_steps": steps if view.e else 0,
+        "sparse_traffic": steps * (shared_reads + v.stage_bytes / 2) if view.e else 0,
         "round_trips": 1 if steps <= v.stages else steps / (v.stages - (1 if v.runs_ahead else 0.5)),
         "l2": even_steps * fetched,
         "contested": a_total * math.log2(a_readers) + b_total * math.log2(b_readers),
@@ -222,7 +242,8 @@ def _box_lines(v: Variant) -> float:
 
 
 def _serial_work(v: Variant) -> dict[str, float]:
-    d, earlier_tiles = v.view.d, v.waves - 1
+    d = v.view.d
+    earlier_tiles = 0 if v.view.e else v.waves - 1  # a sparse loop leaves the tensor cores time to spare
     pieces = v.boxes or v.bands * v.tile_n // 8
     owned = ceil_div(pieces, v.split_k) / pieces
     elements = min(v.tile_m, d.rows) * min(v.tile_n, d.columns) * owned
@@ -231,6 +252,7 @@ def _serial_work(v: Variant) -> dict[str, float]:
     exchanged = v.partial_bytes * (1 - owned + owned * (v.split_k - 1))
     return {
         "launch": 1,
+        "ordering": v.orders_metadata,
         "first_stages": v.stage_bytes * v.blocks / v.facts.sm_count,
         "cluster": v.cluster_size > 1,
         "cluster_blocks": v.cluster_size - 1,

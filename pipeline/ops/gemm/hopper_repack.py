@@ -1,10 +1,10 @@
 """Launches that copy an operand into a workspace that TMA can load. They are timed with the GEMM."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from pipeline.device.launch import Launch, Pointer
+from pipeline.device.launch import Launch, Pointer, TensorMap
 from pipeline.device.program import Build
-from pipeline.ops.gemm.hopper_variant import LINE_BYTES, ceil_div, round_up
+from pipeline.ops.gemm.hopper_variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant, ceil_div, round_up
 from pipeline.ops.gemm.hopper_view import TMA_ALIGNMENT, Matrix
 from pipeline.ops.kernel import TensorPlan
 from pipeline.resources import KERNELS
@@ -13,17 +13,13 @@ from pipeline.tensor.spec import TensorSpec
 _SOURCE = KERNELS / "gemm" / "hopper" / "repack.cu"
 _THREADS = 256
 _SQUARE = 64
+_METADATA_STEP = 64  # the k that one register covers
+_METADATA_STEPS_EACH = 4
 _LARGE_WORDS = 1 << 18  # from here on there are threads enough for each to keep several loads in flight
 
 
-@dataclass(frozen=True)
-class Repack:
-    launch: Launch
-    workspace: TensorPlan
-    lines: Matrix  # the copy
-
-
-def repack(source: Matrix, name: str) -> Repack:
+def repack(source: Matrix, name: str) -> tuple[Launch, TensorPlan, Matrix]:
+    """The launch, its workspace, and the copy that it leaves there."""
     size, line_bytes = source.element_bytes, source.columns * source.element_bytes
     pitch = round_up(line_bytes, LINE_BYTES) // size
     if source.has_contiguous_rows:
@@ -47,8 +43,28 @@ def repack(source: Matrix, name: str) -> Repack:
         )
     build = Build(_SOURCE, f"kb::hopper::{kernel}<{', '.join(map(str, arguments))}>")
     spec = TensorSpec.create(name, source.dtype, (source.batch * source.rows, pitch))
-    return Repack(
+    return (
         Launch(build, (blocks, 1, 1), (_THREADS, 1, 1), (Pointer(source.tensor), Pointer(name))),
         TensorPlan(spec, "workspace"),
         replace(source, tensor=name, row_stride=pitch, column_stride=1, batch_stride=source.rows * pitch),
+    )
+
+
+def order_metadata(variant: Variant, e: Matrix, name: str) -> tuple[Launch, TensorPlan, TensorMap]:
+    """2:4 metadata as wgmma.sp's registers, padded to whole tiles, and the map by which the GEMM loads it."""
+    bands = variant.patch_rows * variant.cluster_m * variant.tile_m // BAND_ROWS
+    steps = round_up(variant.view.k, variant.tile_k) // _METADATA_STEP
+    arguments = (e.rows, e.columns, bands, steps, e.row_stride, e.column_stride, e.batch_stride)
+    build = Build(_SOURCE, f"kb::hopper::order_metadata<{', '.join(map(str, arguments))}>")
+    grid = (e.batch * bands * ceil_div(steps, _METADATA_STEPS_EACH), 1, 1)
+    return (
+        Launch(build, grid, (WARPGROUP, 1, 1), (Pointer(e.tensor), Pointer(name))),
+        TensorPlan(TensorSpec.create(name, "u32", (e.batch * bands, steps, WARPGROUP)), "workspace"),
+        TensorMap(
+            name,
+            box=(WARPGROUP, variant.tile_k // _METADATA_STEP, variant.tile_m // BAND_ROWS),
+            extent=(WARPGROUP, steps, e.batch * bands),
+            stride_bytes=(4 * WARPGROUP, 4 * WARPGROUP * steps),
+            dtype="u32",
+        ),
     )

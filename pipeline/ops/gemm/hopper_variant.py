@@ -20,6 +20,7 @@ SPARE_REGISTERS = 28  # for addresses and counters
 # By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
 REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
 
+_LONG_SPARSE_STEPS = 64
 _BARRIER_BYTES = 1024
 _SHORT_STEP_COLUMNS = 80
 _METADATA_LINE_BYTES = 16
@@ -69,11 +70,6 @@ class Variant:
         self.sum_registers = self.band_registers * (self.bands + view.promotes)
         self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
-        self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
-        self.b_bytes = self._tile_bytes(view.b, self.tile_n)
-        metadata_bytes = round_up(self.tile_m * _METADATA_LINE_BYTES, 1024) if view.e else 0
-        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes
-
         self.sharers = self.cluster_m * self.cluster_n
         self.cluster_size = size = self.sharers * (self.split_k if self.schedule == "split_cluster" else 1)
         self.patch_rows = ceil_div(d.rows, self.tile_m * self.cluster_m)
@@ -84,6 +80,15 @@ class Variant:
         self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
         self.waves = ceil_div(self.tiles * self.split_k, self.slots)
         self.has_one_tile_each = self.split_k > 1 or self.waves == 1
+
+        self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
+        self.b_bytes = self._tile_bytes(view.b, self.tile_n)
+        # Logical metadata loads in lines of 16 bytes, which slow every step. A long loop repays a launch to reorder it.
+        is_long = self.waves * self.steps >= _LONG_SPARSE_STEPS and self.tile_n > BAND_ROWS
+        self.orders_metadata = view.e is not None and (is_long or not view.e.suits_tma)
+        metadata_line = self.tile_k // 8 if self.orders_metadata else _METADATA_LINE_BYTES
+        metadata_bytes = round_up(self.tile_m * metadata_line, 1024) if view.e else 0
+        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes
 
     @cached_property
     def blocks(self) -> int:

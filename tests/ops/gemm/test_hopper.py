@@ -75,6 +75,7 @@ CASES = {
     "integers scaled into s8": words((300, 208, 512), "rcr", "tensors=s8 tensors.C.dtype=s8 problem.alpha=0.001"),
     "tf32": words((300, 200, 333), "crc", "tensors=tf32"),
     "sparse": words((520, 600, 1024), "rcr", f"{SPARSE} tensors=f16", **tile(256, 128, cluster_m=2)),
+    "long sparse": words((300, 400, 4224), "rrr", SPARSE, **tile(256, 176, cluster_m=1, cluster_n=2)),
     "sparse with edges": words((100, 77, 352), "crc", f"{SPARSE} problem.batch=2 {SCALED}", **tile(64, 40, tile_k=64)),
 }
 
@@ -163,6 +164,11 @@ def test_an_operand_with_an_odd_stride_is_repacked_within_the_timed_launches():
     odd = planned((2048, 7133, 2048), "rrc")
     assert [launch.overlap for launch in odd.launches] == [False, True]
     assert "workspace_B" in [each.spec.name for each in odd.workspace]
+
+
+def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():
+    assert len(planned((1024, 1024, 1024), extra=SPARSE).launches) == 1
+    assert len(planned((6000, 5000, 8192), extra=SPARSE).launches) == 2
 
 
 @pytest.mark.parametrize(
