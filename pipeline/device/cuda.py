@@ -11,7 +11,7 @@ from cuda.bindings import driver as cu
 
 from pipeline.device.compiler import compile_kernel
 from pipeline.device.driver import check
-from pipeline.device.launch import Dim3
+from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Dim3
 from pipeline.device.program import Binary, Build
 from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work, launches_block
 from pipeline.device.tma import encode_tensor_map
@@ -22,8 +22,6 @@ STREAM = cu.CUstream(0)
 _KERNELS_KEPT = 256
 _SAMPLES_PER_GATE = 8
 _GATE_PATIENCE_NS = 100_000_000
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
 _PORTABLE_CLUSTER = 8
 
 _Function = cu.CUfunction_attribute
@@ -64,7 +62,7 @@ class CudaKernel:
 
     def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
         self._check_threads(math.prod(geometry.block))
-        for name, sizes, limits in (("grid", geometry.grid, _MAX_GRID), ("block", geometry.block, _MAX_BLOCK)):
+        for name, sizes, limits in (("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)):
             if sizes[0] > limits[0] or sizes[1] > limits[1] or sizes[2] > limits[2]:
                 raise NotSupported(f"a {name} of {sizes} exceeds the device's limit of {limits}")
         config = self._configure(geometry)

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from math import prod
 
+from pipeline.device.launch import MAX_BLOCK, MAX_GRID
 from pipeline.device.program import Resources
 from pipeline.device.protocol import DeviceFacts, Geometry
 from pipeline.errors import ConfigError, NotSupported, suggestion
@@ -12,8 +13,6 @@ from pipeline.errors import ConfigError, NotSupported, suggestion
 # Few, as each resident block may need a CPU thread; and the same everywhere, as results may depend on the grid.
 SM_COUNT = 4
 _REGISTERS_PER_QUARTER_SM = 16384
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
-_LARGEST_BLOCK = (1024, 1024, 64)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def check_geometry(facts: DeviceFacts, resources: Resources, geometry: Geometry)
         raise NotSupported("the host device cannot emulate thread block clusters. Run this kernel on a GPU.")
     if threads > facts.max_threads_per_block:
         raise NotSupported(f"a block of {threads} threads is more than the {facts.max_threads_per_block} allowed")
-    for name, size, largest in (("grid", geometry.grid, _LARGEST_GRID), ("block", geometry.block, _LARGEST_BLOCK)):
+    for name, size, largest in (("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)):
         if not all(1 <= length <= most for length, most in zip(size, largest, strict=True)):
             raise NotSupported(f"a {name} of {size} is outside the limits of (1, 1, 1) to {largest}")
     if resources.max_threads and threads > resources.max_threads:

@@ -6,6 +6,10 @@ from pipeline.device.program import Build
 
 Dim3 = tuple[int, int, int]
 
+# The same on every architecture that CUDA 13 supports.
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
+
 
 @dataclass(frozen=True)
 class Scalar:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pipeline.device.launch import Argument, Launch, Pointer, PointerArray, Scalar, Struct
+from pipeline.device.launch import MAX_GRID, Argument, Launch, Pointer, PointerArray, Scalar, Struct
 from pipeline.device.program import Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import InvalidProblem, NotSupported
@@ -17,7 +17,6 @@ from pipeline.tensor.spec import TensorSpec
 
 SOURCES = KERNELS / "gemm" / "tiled"
 LARGEST_EXTENT = 2**31 - 2**20  # coordinates are 32-bit, and run a few tiles past the edge
-LARGEST_GRID = 2**31 - 1
 REGISTERS_PER_SM = 65536
 MOST_SPLITS = 1024
 REDUCTION_THREADS = 256
@@ -80,8 +79,8 @@ class Tiling:
         problem = self.core.problem
         if problem.operator != "multiply" and {problem.a.dtype.name, problem.b.dtype.name} != {"b1"}:
             raise InvalidProblem(f"problem.operator: {problem.operator} needs A and B of type b1.")
-        if max(problem.m, problem.n, problem.k) > LARGEST_EXTENT or self.blocks > LARGEST_GRID:
-            raise NotSupported(f"m, n and k may be at most {LARGEST_EXTENT}, in at most {LARGEST_GRID} tiles.")
+        if max(problem.m, problem.n, problem.k) > LARGEST_EXTENT or self.blocks > MAX_GRID[0]:
+            raise NotSupported(f"m, n and k may be at most {LARGEST_EXTENT}, in at most {MAX_GRID[0]} tiles.")
         if self.splits > MOST_SPLITS:
             raise NotSupported(f"kernel.params.split_k: {self.splits} is too many. Use {MOST_SPLITS} at most.")
         if self.threads > facts.max_threads_per_block:

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 from pipeline.config.expressions import evaluate, number, whole_number, whole_numbers
 from pipeline.config.schema import Config, Dims, KernelConfig, LaunchConfig
-from pipeline.device.launch import Argument, Dim3, Launch, Resident
+from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Argument, Dim3, Launch, Resident
 from pipeline.device.program import Build
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
 from pipeline.ops.foreach import for_each_launch
@@ -16,9 +16,6 @@ from pipeline.stages.user.arguments import ArgumentPlanner
 from pipeline.stages.user.builds import entry_of, plan_build
 from pipeline.stages.user.tensors import Names
 from pipeline.tensor.spec import TensorSpec
-
-MAX_GRID = (2**31 - 1, 65535, 65535)
-MAX_BLOCK = (1024, 1024, 64)
 
 _RESIDENT = re.compile(r"\s*resident\s*(?:\((.*)\))?\s*")
 _SHARED_BY_LAUNCHES = ("source", "defines", "constants")
