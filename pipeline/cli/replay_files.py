@@ -1,6 +1,5 @@
 """A recorded case made ready to run again, with its files rebuilt in a temporary folder."""
 
-import hashlib
 import math
 import os
 import re
@@ -18,6 +17,7 @@ from pipeline.config.yaml_text import parse
 from pipeline.errors import ConfigError
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, StoredTensor
+from pipeline.stages.user.files import file_digest
 from pipeline.sweep.identity import SHIPPED, short_hash
 
 _OF_THAT_RUN_ONLY = ("output.path", "output.resume", "sweep", "device.ids")
@@ -32,7 +32,6 @@ class Rebuilder:
         self._results = results
         self._scratch = scratch
         self._overrides = overrides
-        self._digests: dict[Path, str] = {}
 
     def rebuild(self, record: CaseRecord) -> Resolved:
         origin = f"{self._results.path}, case {record.case}"
@@ -87,12 +86,8 @@ class Rebuilder:
     def _find(self, name: str, record: CaseRecord, home: Path) -> Path | None:
         nearby = (Path.cwd(), self._results.path.absolute().parent)
         for path in (home / name, *(folder / tail for folder in nearby for tail in (name, Path(name).name))):
-            if os.access(path, os.R_OK) and path.is_file():
-                if path not in self._digests:
-                    with path.open("rb") as file:
-                        self._digests[path] = hashlib.file_digest(file, "sha256").hexdigest()
-                if self._digests[path] == record.data_files[name]:
-                    return path
+            if os.access(path, os.R_OK) and path.is_file() and file_digest(path) == record.data_files[name]:
+                return path
         return None
 
     def _save_stored(self, stored: StoredTensor) -> Path:

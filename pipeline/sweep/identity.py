@@ -16,6 +16,7 @@ from pipeline.device.sources import source_files
 from pipeline.errors import ConfigError
 from pipeline.resources import KERNELS
 from pipeline.stages.plan import Plan
+from pipeline.stages.user.files import file_digest
 
 SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
 HOW_IT_IS_RUN = ("output", "sweep")
@@ -36,7 +37,7 @@ def read_inputs(plan: Plan, folder: Path) -> Inputs:
     texts = {path: text for files in builds.values() for path, text in files.items()}
     try:
         texts |= {path: path.read_text(encoding="utf-8-sig", errors="replace") for path in plan.python_files}
-        digests = {path: _file_digest(path, *_version(path)) for path in plan.data_files}
+        digests = {path: file_digest(path) for path in plan.data_files}
     except OSError as error:
         raise ConfigError(f"{error.filename}: {error.strerror}. Paths start from {folder}.") from None
     return Inputs(
@@ -71,14 +72,3 @@ def _name(path: Path, folder: Path) -> str:
 @lru_cache(1024)
 def _text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-
-def _version(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_ctime_ns, status.st_size
-
-
-@lru_cache(1024)
-def _file_digest(path: Path, *_version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

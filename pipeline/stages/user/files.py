@@ -28,15 +28,19 @@ def locate_function(text: str, folder: Path, key: str) -> tuple[Path, str]:
 
 
 def digest(path: Path, key: str) -> str:
-    """A hash of the file, read again only when it changes."""
     try:
-        status = path.stat()
-        return _digest(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+        return file_digest(path)
     except OSError as error:
         raise ConfigError(f"{key}: cannot read {path}: {error.strerror}.") from None
 
 
-@lru_cache(maxsize=256)
+def file_digest(path: Path) -> str:
+    """The file's SHA-256, read again only when it changes."""
+    status = path.stat()
+    return _digest(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+
+
+@lru_cache(maxsize=1024)
 def _digest(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
