@@ -76,13 +76,7 @@ class Plan:
     def columns(self) -> dict[str, Value]:
         columns: dict[str, Value] = {"kernel": self.kernel.name}
         columns |= {f"kernel.params.{name}": value for name, value in self.kernel.params.items() if value is not None}
-        for name, tensor in self.tensors.items():
-            columns[f"tensors.{name}.dtype"] = tensor.spec.dtype.name
-            columns[f"tensors.{name}.layout"] = tensor.spec.layout.name
-        if self.gemm and self.config.kernel.builtin:
-            columns["problem.accumulator"] = self.gemm.accumulator.name
-            columns["problem.operator"] = self.gemm.operator
-        return columns
+        return columns | problem_columns(self.tensors, self.gemm if self.config.kernel.builtin else None)
 
     def check(self, binaries: Mapping[Build, Binary]) -> None:
         specs = {name: tensor.spec for name, tensor in self.all_tensors.items()}
@@ -97,6 +91,17 @@ class Plan:
         fills = (tensor.fill for tensor in self.tensors.values())
         paths = [fill.path for fill in fills if fill and fill.kind == fill_kind and fill.path]
         return tuple(dict.fromkeys(paths + self._of_references(attribute)))
+
+
+def problem_columns(tensors: Mapping[str, TensorPlan], builtin: GemmProblem | None) -> dict[str, Value]:
+    """The parts of a problem that a config may leave to their defaults."""
+    columns: dict[str, Value] = {}
+    for name, tensor in tensors.items():
+        columns[f"tensors.{name}.dtype"] = tensor.spec.dtype.name
+        columns[f"tensors.{name}.layout"] = tensor.spec.layout.name
+    if builtin:
+        columns |= {"problem.accumulator": builtin.accumulator.name, "problem.operator": builtin.operator}
+    return columns
 
 
 def plan_case(config: Config, facts: DeviceFacts) -> Plan:

@@ -19,7 +19,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.stages.gemm import builtin_problem
-from pipeline.stages.plan import Plan, plan_case
+from pipeline.stages.plan import Plan, plan_case, problem_columns
 from pipeline.stages.user.tensors import plan_tensors, scope
 from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
@@ -135,17 +135,11 @@ def _columns(point: Point, resolved: Resolved, facts: DeviceFacts, planned: Mapp
 
 def _problem_columns(config: Config, facts: DeviceFacts) -> dict[str, Value]:
     """With the defaults filled in, so that a variant that cannot be planned has the same problem as its rivals."""
-    columns: dict[str, Value] = {}
     with suppress(ConfigError, CaseError):
         if config.kernel.builtin:
-            tensors, gemm = builtin_problem(config, scope(replace(config, kernel=KernelConfig()), facts))
-            columns = {"problem.accumulator": gemm.accumulator.name, "problem.operator": gemm.operator}
-        else:
-            tensors = {tensor.spec.name: tensor for tensor in plan_tensors(config, scope(config, facts))}
-        for name, tensor in tensors.items():
-            columns[f"tensors.{name}.dtype"] = tensor.spec.dtype.name
-            columns[f"tensors.{name}.layout"] = tensor.spec.layout.name
-    return columns
+            return problem_columns(*builtin_problem(config, scope(replace(config, kernel=KernelConfig()), facts)))
+        return problem_columns({each.spec.name: each for each in plan_tensors(config, scope(config, facts))}, None)
+    return {}
 
 
 def _device_name(facts: DeviceFacts) -> str:
