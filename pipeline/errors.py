@@ -39,10 +39,6 @@ class CaseError(KernelbedError):
     status: ClassVar[Status]
 
 
-class Incorrect(CaseError):
-    status = Status.INCORRECT
-
-
 class NotSupported(CaseError):
     status = Status.NOT_SUPPORTED
 

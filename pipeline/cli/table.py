@@ -9,16 +9,9 @@ from pipeline.cli.layout import Column, print_fields, print_table, print_text
 from pipeline.results import wording
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, Value, Verification
-from pipeline.results.selection import best_rows, problems, ranked_rows
+from pipeline.results.selection import problems, ranked_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
-
-
-def print_cases(console: Console, results: Results, best: bool = False) -> None:
-    rows = list(range(len(results)))
-    print_rows(console, results.table, best_rows(results.table, rows) if best else rows)
-    if best:
-        print_problems_without_best(console, results.table, rows)
 
 
 def print_problems_without_best(console: Console, summary: Summary, rows: list[int]) -> None:
