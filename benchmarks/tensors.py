@@ -14,20 +14,20 @@ from time import perf_counter
 
 import torch
 
+from pipeline.compiler.program import Build
 from pipeline.device.allocations import Allocations
 from pipeline.device.arguments import bind
 from pipeline.device.discovery import find_devices, open_device
 from pipeline.device.launch import Ref, Scalar
-from pipeline.device.program import Build
 from pipeline.device.protocol import Device
-from pipeline.ops.compare import checksum, compare
-from pipeline.ops.fill import fill
-from pipeline.ops.foreach import Mode, for_each_launch
-from pipeline.ops.tolerance import Tolerance
 from pipeline.tensor.dtypes import DType, dtype
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.compare import checksum, compare
+from pipeline.tensor_ops.fill import fill
+from pipeline.tensor_ops.foreach import Mode, for_each_launch
+from pipeline.tensor_ops.tolerance import Tolerance
 
 COLUMNS = 16384
 SAMPLES, CALLS = 9, 4

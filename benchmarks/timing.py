@@ -7,8 +7,8 @@ from pathlib import Path
 from time import perf_counter
 
 from pipeline import open_results
+from pipeline.compiler.compile import compile_kernel
 from pipeline.config.request import load_request
-from pipeline.device.compiler import compile_kernel
 from pipeline.device.discovery import find_devices, open_device
 from pipeline.resources import KERNELS
 from pipeline.stages.bench import Bench
@@ -17,7 +17,7 @@ from pipeline.stages.plan import plan_case
 SPIN_MICROSECONDS = (5, 20, 100, 1000, 5000)
 SPIN = f"""
 problem: {{us: 5}}
-kernel: {{source: "{KERNELS / "timing" / "spin.cu"}", entry: spin, grid: 1, block: 1, args: [1000 * us]}}
+kernel: {{source: "{KERNELS / "measure" / "spin.cu"}", entry: spin, grid: 1, block: 1, args: [1000 * us]}}
 """
 
 

@@ -1,8 +1,17 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build
+from pipeline.device.allocations import Allocations
+from pipeline.device.host.device import host_facts
+from pipeline.device.protocol import Geometry
+from pipeline.tensor.spec import TensorSpec
 
 SHARED = Path(os.environ.get("KERNELBED_SHARED", Path(__file__).parents[2] / "shared"))
 
@@ -63,7 +72,6 @@ def benches():
 def run_on(benches, tmp_path):
     """Runs one case in this process, and returns its Outcome."""
     from pipeline.config.request import load_request
-    from pipeline.device.compiler import compile_kernel
     from pipeline.stages.bench import Bench
     from pipeline.stages.plan import plan_case
 
@@ -76,3 +84,60 @@ def run_on(benches, tmp_path):
         return benches[device.facts].run(plan, binaries, tmp_path)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def hopper():
+    """Enough to compile cubins, with no GPU."""
+    return replace(host_facts("sm_90"), kind="cuda")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(text, name="k.cu"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def execute():
+    def run(device, build: Build, *arguments, grid=1, block=1, **geometry):
+        """Arrays are passed as pointers and updated in place; NumPy scalars by value. Returns the first argument."""
+        arrays = {at: value for at, value in enumerate(arguments) if isinstance(value, np.ndarray)}
+        pointers = {at: device.allocate(array.nbytes) for at, array in arrays.items()}
+        for at, array in arrays.items():
+            device.upload(pointers[at], array)
+        values = [(np.uint64(pointers[at]) if at in arrays else value).tobytes() for at, value in enumerate(arguments)]
+        sizes = [(*np.atleast_1d(size).tolist(), 1, 1)[:3] for size in (grid, block)]
+        device.load(compile_kernel(build, device.facts)).bind(Geometry(*sizes, **geometry), values)()
+        for at, array in arrays.items():
+            array[...] = device.download(pointers[at], array.nbytes).view(array.dtype).reshape(array.shape)
+            device.free(pointers[at])
+        return arguments[0] if arguments else None
+
+    return run
+
+
+@pytest.fixture
+def memory(device):
+    allocations = Allocations(device)
+    yield allocations
+    device.synchronize()
+    allocations.release_all()
+    allocations.trim()
+
+
+@pytest.fixture
+def new_tensor(memory):
+    """Allocates a spec, or TensorSpec.create of the arguments. Names may repeat."""
+
+    def allocate(first, *args, **options):
+        spec = first if isinstance(first, TensorSpec) else TensorSpec.create(first, *args, **options)
+        memory.add_tensor(spec)
+        return memory.forget(spec.name)
+
+    return allocate

@@ -15,7 +15,7 @@ struct Window {
   __device__ bool holds(Index k) const { return period == 0 || (k % period >= start && k % period < start + width); }
 };
 
-// The twin of Bound in pipeline/ops/gemm/bound.py, which names the terms.
+// The twin of Bound in pipeline/operations/gemm/bound.py, which names the terms.
 struct Bound {
   double exact_below, relative, unseen, stagnation, underflow, epilogue;
 

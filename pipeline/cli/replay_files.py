@@ -15,9 +15,9 @@ from pipeline.config.schema import Config
 from pipeline.config.tree import ABSENT, Tree, assign, select
 from pipeline.config.yaml_text import parse
 from pipeline.errors import ConfigError
+from pipeline.operations.custom.files import file_digest
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, StoredTensor
-from pipeline.stages.user.files import file_digest
 from pipeline.sweep.identity import SHIPPED, short_hash
 
 _OF_THAT_RUN_ONLY = ("output.path", "output.resume", "sweep", "device.ids")

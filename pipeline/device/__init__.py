@@ -1,1 +1,1 @@
-"""Devices, the compiler, launches and memory."""
+"""The Device protocol, allocations and arguments; cuda/ and host/ are the two devices."""

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.device.compiler import compile_kernel
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Binary, Parameter
 from pipeline.device.launch import (
     Argument,
     Contents,
@@ -20,7 +21,6 @@ from pipeline.device.launch import (
     TensorMap,
 )
 from pipeline.device.parameters import POINTER_BYTES, Misfit, check_arguments, scalar_bytes, struct_layout, takes_ref
-from pipeline.device.program import Binary, Parameter
 from pipeline.device.protocol import Device, Geometry, Kernel, TensorMapSpec, Work
 from pipeline.errors import ConfigError, DeviceError, InvalidProblem, NotSupported
 from pipeline.tensor.ref import TensorRef

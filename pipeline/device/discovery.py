@@ -14,14 +14,14 @@ class Found:
 
 
 def gpu_count() -> int:
-    from pipeline.device import driver
+    from pipeline.device.cuda import driver
 
     return len(driver.survey().gpus)
 
 
 def find_devices(kind: str = "auto", ids: Sequence[int] | None = None, host_arch: str = "sm_90") -> Found:
     """Creates no context, so a parent process may call it."""
-    from pipeline.device import driver
+    from pipeline.device.cuda import driver
 
     reason = "device=host was asked for"
     if kind != "host":
@@ -34,7 +34,7 @@ def find_devices(kind: str = "auto", ids: Sequence[int] | None = None, host_arch
             raise KernelbedError(f"device=cuda: {survey.absence}. Use device=host to run on the CPU.")
         reason = survey.absence
 
-    from pipeline.device.host import host_facts
+    from pipeline.device.host.device import host_facts
 
     return Found((host_facts(host_arch),), reason)
 
@@ -56,10 +56,10 @@ def _select(gpus: tuple[DeviceFacts, ...], ids: Sequence[int] | None) -> tuple[D
 
 def open_device(facts: DeviceFacts) -> Device:
     if facts.is_gpu:
-        from pipeline.device.cuda import CudaDevice
+        from pipeline.device.cuda.device import CudaDevice
 
         return CudaDevice(facts)
 
-    from pipeline.device.host import HostDevice
+    from pipeline.device.host.device import HostDevice
 
     return HostDevice(facts)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.device.program import Build
+from pipeline.compiler.program import Build
 
 Dim3 = tuple[int, int, int]
 

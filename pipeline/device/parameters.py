@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pipeline.compiler.program import Binary, Parameter
 from pipeline.device.launch import Argument, Contents, Launch, Pointer, PointerArray, Ref, Scalar, Struct, TensorMap
-from pipeline.device.program import Binary, Parameter
 from pipeline.errors import ConfigError
 from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DTYPES, DType, dtype

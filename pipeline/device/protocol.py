@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from pipeline.compiler.program import Binary
 from pipeline.device.launch import Dim3
-from pipeline.device.program import Binary
 
 Work = Callable[[], None]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from pipeline.device.program import Binary, Build
+from pipeline.compiler.program import Binary, Build
 from pipeline.device.protocol import Device
 from pipeline.errors import CaseError, ConfigError, DeviceError, Status
-from pipeline.ops.timing import Watch
+from pipeline.measure.timing import Watch
 from pipeline.results.record import Outcome
 from pipeline.stages.case import Case
 from pipeline.stages.kept import Kept

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.compiler.program import Binary, Build
 from pipeline.config.schema import Config
 from pipeline.device.allocations import Allocations
-from pipeline.device.program import Binary, Build
 from pipeline.device.protocol import Device, Work
 from pipeline.errors import Status
-from pipeline.ops.reference import Expectation
-from pipeline.ops.timing import nothing
-from pipeline.ops.transfer import download
+from pipeline.measure.timing import nothing
 from pipeline.results.record import Outcome, Value
 from pipeline.stages.checks import Pass
 from pipeline.stages.kept import Kept, PassData
 from pipeline.stages.plan import Plan
 from pipeline.tensor.ref import TensorRef
+from pipeline.tensor_ops.transfer import download
+from pipeline.verify.reference import Expectation
 
 
 @dataclass

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from pipeline.config.schema import Config, Distribution
 from pipeline.device.protocol import DeviceFacts
-from pipeline.ops.gemm.data import exact_fills, realistic_fill
-from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.gemm.reference import CublasReference, DeviceReference, HostReference
-from pipeline.ops.kernel import KernelPlan, TensorPlan
-from pipeline.ops.reference import Reference
-from pipeline.ops.tolerance import Tolerance
-from pipeline.stages.user.references import plan_references, region
-from pipeline.stages.user.tensors import Names
+from pipeline.operations.custom.references import plan_references, region
+from pipeline.operations.custom.tensors import Names
+from pipeline.operations.gemm.data import exact_fills, realistic_fill
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.reference import CublasReference, DeviceReference, HostReference
+from pipeline.subjects.kernel import KernelPlan, TensorPlan
 from pipeline.tensor.fill import Fill
+from pipeline.tensor_ops.tolerance import Tolerance
+from pipeline.verify.reference import Reference
 
 Fills = Mapping[str, Fill | None]
 _ZEROS = Fill("constant", value=0)

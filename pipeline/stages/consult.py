@@ -4,12 +4,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from pipeline.errors import NotSupported
-from pipeline.ops.compare import compare
-from pipeline.ops.reference import Expectation, Inputs
 from pipeline.stages.case import Case
 from pipeline.stages.checks import Check
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.compare import compare
+from pipeline.verify.reference import Expectation, Inputs
 
 
 def consult_references(case: Case) -> None:

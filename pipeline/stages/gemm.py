@@ -8,12 +8,12 @@ from pipeline.config.expressions import number, whole_number
 from pipeline.config.schema import Config, Distribution, GemmOperands, TensorConfig
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
-from pipeline.ops.gemm.bound import default_arithmetic
-from pipeline.ops.gemm.choose import plan_builtin
-from pipeline.ops.gemm.cublas import obstacle
-from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.kernel import KernelPlan, TensorPlan
-from pipeline.stages.user.tensors import Names, plan_tensors
+from pipeline.operations.custom.tensors import Names, plan_tensors
+from pipeline.operations.gemm.bound import default_arithmetic
+from pipeline.operations.gemm.choose import plan_builtin
+from pipeline.operations.gemm.cublas import obstacle
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.subjects.kernel import KernelPlan, TensorPlan
 from pipeline.tensor.dtypes import DType, dtype
 from pipeline.tensor.spec import TensorSpec
 

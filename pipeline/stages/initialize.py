@@ -1,10 +1,10 @@
 """Giving the tensors a pass's data, and putting it back between launches."""
 
-from pipeline.ops.compare import checksum
-from pipeline.ops.fill import fill
-from pipeline.ops.guards import poison
 from pipeline.stages.case import Case
 from pipeline.stages.checks import Pass
+from pipeline.tensor_ops.compare import checksum
+from pipeline.tensor_ops.fill import fill
+from pipeline.tensor_ops.guards import poison
 
 
 def initialize(case: Case, this: Pass) -> None:

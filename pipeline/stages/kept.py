@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 from pipeline.config.schema import TimingConfig
 from pipeline.device.allocations import Allocations
 from pipeline.device.protocol import Device, Work
-from pipeline.ops.gemm.cublas import Matmul
-from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.reference import Expectation, Reference
-from pipeline.ops.timing import Timer, Watch
+from pipeline.measure.timing import Timer, Watch
+from pipeline.operations.gemm.cublas import Matmul
+from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+from pipeline.verify.reference import Expectation, Reference
 
 if TYPE_CHECKING:
-    from pipeline.device.telemetry import Telemetry
+    from pipeline.device.cuda.telemetry import Telemetry
 
 _MOST_TENSORS = 256
 _SHARE_OF_MEMORY = 0.25
@@ -80,7 +80,7 @@ class Kept:
 
     @cached_property
     def telemetry(self) -> "Telemetry":
-        from pipeline.device.telemetry import Telemetry
+        from pipeline.device.cuda.telemetry import Telemetry
 
         return Telemetry(self.device.facts)
 

@@ -8,23 +8,23 @@ from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
+from pipeline.compiler.program import Binary, Build
 from pipeline.config.expressions import number
 from pipeline.config.schema import Config, Expr
 from pipeline.device.parameters import check_arguments
-from pipeline.device.program import Binary, Build
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
-from pipeline.ops.compare import CHECKSUM_BUILD
-from pipeline.ops.fill import fill_build
-from pipeline.ops.gemm.problem import GemmProblem
-from pipeline.ops.guards import GUARDS_BUILD
-from pipeline.ops.kernel import KernelPlan, TensorPlan
-from pipeline.ops.timing import EMPTY_BUILD, EVICT_BUILD
+from pipeline.measure.timing import EMPTY_BUILD, EVICT_BUILD
+from pipeline.operations.custom.kernel import plan_kernel
+from pipeline.operations.custom.tensors import Names, plan_tensors, scope
+from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.results.record import Value
 from pipeline.stages import gemm
 from pipeline.stages.checks import Pass, plan_passes
-from pipeline.stages.user.kernel import plan_kernel
-from pipeline.stages.user.tensors import Names, plan_tensors, scope
+from pipeline.subjects.kernel import KernelPlan, TensorPlan
+from pipeline.tensor_ops.compare import CHECKSUM_BUILD
+from pipeline.tensor_ops.fill import fill_build
+from pipeline.tensor_ops.guards import GUARDS_BUILD
 
 
 @dataclass(frozen=True)

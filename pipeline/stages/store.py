@@ -1,12 +1,12 @@
 """Stage: checksum every tensor, and write out those that the results file keeps."""
 
-from pipeline.ops.compare import checksum
-from pipeline.ops.fill import fill
-from pipeline.ops.transfer import download_chunks
 from pipeline.results.blobs import write_blob
 from pipeline.results.record import StoredTensor, Verification
 from pipeline.stages.case import Case
 from pipeline.tensor.ref import TensorRef
+from pipeline.tensor_ops.compare import checksum
+from pipeline.tensor_ops.fill import fill
+from pipeline.tensor_ops.transfer import download_chunks
 
 SMALL_BYTES = 1 << 20
 _CHUNK_BYTES = 32 << 20

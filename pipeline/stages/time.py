@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from pipeline.config.schema import TimingConfig
 from pipeline.device.protocol import launches_block
 from pipeline.errors import NotSupported
-from pipeline.ops.gemm import cublas
-from pipeline.ops.gemm.reference import dense_problem, expand_on_device
-from pipeline.ops.peaks import peak_flops
-from pipeline.ops.statistics import estimate, is_steady
-from pipeline.ops.timing import Contender, Sampling
+from pipeline.measure.peaks import peak_flops
+from pipeline.measure.statistics import estimate, is_steady
+from pipeline.measure.timing import Contender, Sampling
+from pipeline.operations.gemm import cublas
+from pipeline.operations.gemm.reference import dense_problem, expand_on_device
 from pipeline.stages.case import Case
 from pipeline.stages.initialize import reset, restore
 

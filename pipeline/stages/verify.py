@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pipeline.ops.compare import Comparison, checksum, compare
-from pipeline.ops.guards import trespass
 from pipeline.results.record import Verification
 from pipeline.stages.case import Case
-from pipeline.stages.explain import explain
 from pipeline.stages.initialize import is_poisoned
 from pipeline.stages.store import store_evidence
 from pipeline.tensor.poison import is_nan
+from pipeline.tensor_ops.compare import Comparison, checksum, compare
+from pipeline.tensor_ops.guards import trespass
+from pipeline.verify.explain import explain
 
 
 def verify(case: Case, after_timing: bool = False) -> None:

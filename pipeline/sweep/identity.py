@@ -9,14 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pipeline.compiler.program import Build
+from pipeline.compiler.sources import source_files
 from pipeline.config.paths import map_paths
-from pipeline.device.program import Build
 from pipeline.device.protocol import DeviceFacts
-from pipeline.device.sources import source_files
 from pipeline.errors import ConfigError
+from pipeline.operations.custom.files import file_digest
 from pipeline.resources import KERNELS
 from pipeline.stages.plan import Plan
-from pipeline.stages.user.files import file_digest
 
 SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
 HOW_IT_IS_RUN = ("output", "sweep")

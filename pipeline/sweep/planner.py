@@ -11,16 +11,16 @@ import cuda.bindings
 import numpy as np
 
 from pipeline import __version__
+from pipeline.compiler.compile import nvrtc_version
 from pipeline.config.expressions import evaluate
 from pipeline.config.request import Request, Resolved, dump
 from pipeline.config.schema import Config, KernelConfig
-from pipeline.device.compiler import nvrtc_version
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
+from pipeline.operations.custom.tensors import plan_tensors, scope
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.stages.gemm import builtin_problem
 from pipeline.stages.plan import Plan, plan_case, problem_columns
-from pipeline.stages.user.tensors import plan_tensors, scope
 from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
 from pipeline.sweep.space import Point

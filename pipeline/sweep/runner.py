@@ -17,7 +17,7 @@ from pipeline.sweep.worker import Order
 from pipeline.sweep.worker_process import WorkerProcess
 
 if TYPE_CHECKING:
-    from pipeline.device.program import Binary, Build
+    from pipeline.compiler.program import Binary, Build
     from pipeline.device.protocol import DeviceFacts
     from pipeline.sweep.planner import Planned
 
@@ -117,7 +117,7 @@ class Runner:
         return _Waiting(case, binaries, [self._compile(build, case.devices[0]) for build in case.plan.helper_builds])
 
     def _compile(self, build: "Build", facts: "DeviceFacts", files: dict[Path, str] | None = None) -> "Future[Binary]":
-        from pipeline.device.compiler import compile_kernel
+        from pipeline.compiler.compile import compile_kernel
 
         key = (build, facts, files and tuple(files.items()))
         future = self._builds.pop(key, None)

@@ -21,7 +21,7 @@ from pipeline.sweep.deadline import Deadline
 from pipeline.sweep.gpu_lock import GpuLock
 
 if TYPE_CHECKING:
-    from pipeline.device.program import Binary, Build
+    from pipeline.compiler.program import Binary, Build
     from pipeline.stages.bench import Bench
     from pipeline.stages.plan import Plan
 

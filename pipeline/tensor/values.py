@@ -1,4 +1,4 @@
-"""The host provider's values. kernels/tensor/values.cuh does the same arithmetic, operation for operation.
+"""The host provider's values. kernels/tensor_ops/values.cuh does the same arithmetic, operation for operation.
 
 Only integer operations and correctly rounded ones (add, multiply, square root, convert) are used, so the bits agree.
 """

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from pipeline.cli.main import main
-from pipeline.cli.profiler_csv import make_row
+from pipeline.cli.profiler.report import make_row
 from pipeline.config.request import load_request
 from pipeline.sweep.space import dimensions_of, points_of
 

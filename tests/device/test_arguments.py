@@ -3,15 +3,15 @@ import struct
 import numpy as np
 import pytest
 
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build
 from pipeline.device.allocations import Allocations
 from pipeline.device.arguments import run
-from pipeline.device.compiler import compile_kernel
 from pipeline.device.launch import Launch, Pointer, PointerArray, Resident, Scalar, Struct
 from pipeline.device.parameters import check_arguments
-from pipeline.device.program import Build
 from pipeline.errors import ConfigError
-from pipeline.ops.transfer import download, upload
 from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.transfer import download, upload
 
 SOURCE = """
 #include <cuda_fp16.h>

@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pipeline.device.compiler import compile_kernel
-from pipeline.device.program import Build
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build
 
 KERNELS = Path(__file__).parent / "kernels"
 LANES = np.arange(32)

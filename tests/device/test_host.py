@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.device.compiler import compile_kernel
-from pipeline.device.host import host_facts
-from pipeline.device.host_limits import blocks_per_sm, check_geometry
-from pipeline.device.program import Build, Resources
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build, Resources
+from pipeline.device.host.device import host_facts
+from pipeline.device.host.limits import blocks_per_sm, check_geometry
 from pipeline.device.protocol import Geometry
 from pipeline.errors import ConfigError, DeviceError, KernelbedError, NotSupported
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.device.compiler import compile_kernel
-from pipeline.device.program import Build
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build
 from pipeline.errors import NotSupported
 
 KERNELS = Path(__file__).parent / "kernels"

@@ -1,4 +1,4 @@
-"""What the values are. tests/ops/test_fill.py holds the kernels to the same bits."""
+"""What the values are. tests/tensor_ops/test_fill.py holds the kernels to the same bits."""
 
 import math
 

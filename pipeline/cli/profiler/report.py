@@ -1,0 +1,135 @@
+"""cutlass_profiler's report: its file names, columns, formulas and units."""
+
+import csv
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+from xml.etree import ElementTree
+
+from pipeline.cli.profiler.config import LAYOUT_NAMES, TUNABLES, TYPE_NAMES
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError, Status
+from pipeline.tensor.dtypes import DType, dtype
+
+Row = dict[str, Any]
+
+_START = "Problem,Provider,OperationKind,Operation,Disposition,Status,gemm_kind,m,n,k,A,B,C,"
+_GEMM = (
+    "D,alpha,beta,split_k_mode,split_k_slices,batch_count,raster_order,runtime_input_datatype_a,"
+    "runtime_input_datatype_b,use_pdl,enable_sm90_mixed_dtype_shuffle_test,swizzle_size,"
+)
+_SPARSE = "E,alpha,beta,split_k_slices,batch_count,"
+_END = (
+    "op_class,accum,cta_m,cta_n,cta_k,cluster_m,cluster_n,cluster_k,cluster_m_fallback,cluster_n_fallback,"
+    "cluster_k_fallback,stages,warps_m,warps_n,warps_k,inst_m,inst_n,inst_k,min_cc,max_cc,"
+    "Bytes,Flops,Flops/Byte,Runtime,GB/s,GFLOPs"
+)
+COLUMNS = {"gemm": (_START + _GEMM + _END).split(","), "spgemm": (_START + _SPARSE + _END).split(",")}
+
+_METADATA_BITS = 16
+
+
+def make_row(kind: str, config: Config, measured: Mapping[str, Any]) -> Row:
+    """`measured` is the case's summary row; it is empty for a case that was not run."""
+    problem: Mapping[str, Any] = config.problem
+    types = {name: dtype(str(config.tensors[name].dtype), f"tensors.{name}.dtype") for name in "ABCD"}
+    layouts = {name: str(config.tensors[name].layout) for name in types}
+    kernel = measured.get("kernel", config.kernel.builtin)
+    is_host = measured.get("device") == "host"
+    moved, flops = _traffic(kind, problem, types)
+    runtime = measured.get("time_ms", 0)
+    has_throughput = runtime > 0 and not is_host
+    accumulator = measured.get("problem.accumulator", problem.get("accumulator"))
+    return {
+        "Provider": "cuBLAS" if kernel == "cublas" else "kernelbed",
+        "OperationKind": kind,
+        "Operation": f"{kernel}_on_host" if is_host else kernel,
+        **_verdict(Status(measured["status"]) if measured else None),
+        "gemm_kind": "universal" if kind == "gemm" else kind,
+        **{name: problem[name] for name in "mnk"},
+        **{name: f"{TYPE_NAMES[types[name].name]}:{LAYOUT_NAMES.get(layouts[name], layouts[name])}" for name in types},
+        "E": f"u{_METADATA_BITS}:row",
+        **{name: repr(problem[name]).removesuffix(".0") for name in ("alpha", "beta")},
+        "batch_count": problem["batch"],
+        **{column: _whole(measured.get(f"kernel.params.{tunable}", "")) for column, tunable in TUNABLES.items()},
+        "split_k_slices": _whole(measured.get("kernel.params.split_k", config.kernel.params.get("split_k") or 1)),
+        "runtime_input_datatype_a": "invalid",
+        "runtime_input_datatype_b": "invalid",
+        "enable_sm90_mixed_dtype_shuffle_test": "false",
+        "op_class": _op_class(kind, measured.get("math")),
+        "accum": TYPE_NAMES.get(accumulator, accumulator),
+        "Bytes": moved,
+        "Flops": flops,
+        "Flops/Byte": flops // moved if moved else 0,
+        "Runtime": f"{runtime:.6g}",
+        "GB/s": f"{moved / 2**30 / runtime * 1000:.6g}" if has_throughput else "",
+        "GFLOPs": f"{flops / runtime / 1e6:.6g}" if has_throughput else "",
+        "message": measured.get("message", ""),
+    }
+
+
+def _traffic(kind: str, problem: Mapping[str, Any], types: Mapping[str, DType]) -> tuple[int, int]:
+    m, n, k, batch = (problem[name] for name in ("m", "n", "k", "batch"))
+    a, b, c = (types[name].bits for name in "ABC")
+    b_and_c = b * n // 8 * k + (2 if problem["beta"] else 1) * (c * m // 8) * n
+    if kind == "spgemm":
+        moved = a * m // 8 * k // 2 + b_and_c + _METADATA_BITS * m // 8 * k // 2 // (128 // a)
+    else:
+        moved = a * m // 8 * k + b_and_c
+    return moved * batch, 2 * (m * n * k + m * n) * batch * (4 if types["A"].kind == "complex" else 1)
+
+
+def _verdict(status: Status | None) -> Row:
+    if status is None:
+        return {"Disposition": "not_run", "Status": "success"}
+    if status.ran:
+        return {"Disposition": status.value, "Status": "success"}
+    return (
+        {"Disposition": "failed", "Status": "internal"}
+        if status.failed
+        else dict.fromkeys(("Disposition", "Status"), status.value)
+    )
+
+
+def _op_class(kind: str, math: str | None) -> str:
+    return {"simt": "simt", "tensor_op": "tensorop" if kind == "gemm" else "sptensorop"}.get(math or "", "")
+
+
+def _whole(value: Any) -> Any:
+    """A summary column with gaps holds its whole numbers as floats."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def report_path(flag: str, given: str, cut_at: str, suffix: str) -> Path:
+    path = Path((given.rpartition(cut_at)[0] if cut_at in given else given) + suffix).expanduser()
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ConfigError(f"{flag}: cannot write {path}. Check that its folder exists.")
+    return path
+
+
+def check_appendable(path: Path, columns: Sequence[str]) -> None:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        if next(csv.reader(file), list(columns)) != list(columns):
+            raise ConfigError(f"--append: {path} has other columns. Use the same --tags, or another --output.")
+
+
+def write_csv(file: TextIO, columns: Sequence[str], rows: Sequence[Row], with_header: bool = True) -> None:
+    writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
+    if with_header:
+        writer.writeheader()
+    writer.writerows(rows)
+
+
+def write_junit(path: Path, rows: Sequence[Row]) -> None:
+    elements = {"incorrect": "failure", "failed": "error"}
+    elements |= dict.fromkeys(("not_run", "not_supported", "invalid_problem"), "skipped")
+    outcomes = [elements.get(row["Disposition"]) for row in rows]
+    counts = {"tests": len(rows), "failures": outcomes.count("failure"), "errors": outcomes.count("error")}
+    suite = ElementTree.Element("testsuite", {name: str(count) for name, count in counts.items()}, name="kernelbed")
+    for row, outcome in zip(rows, outcomes, strict=True):
+        name = f"{row['Problem']}: {row['m']}x{row['n']}x{row['k']} {row['A']} {row['B']} {row['C']}"
+        case = ElementTree.SubElement(suite, "testcase", name=name, classname=row["Operation"])
+        if outcome:
+            ElementTree.SubElement(case, outcome, message=row["Disposition"]).text = row["message"]
+    ElementTree.ElementTree(suite).write(path, "utf-8", xml_declaration=True)

@@ -1,0 +1,1 @@
+"""From source to PTX and cubin: NVRTC, host code, signatures, the cache."""

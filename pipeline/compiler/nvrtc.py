@@ -1,0 +1,90 @@
+"""One run of NVRTC."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from pipeline.compiler.program import Resources
+from pipeline.compiler.toolkit import nvrtc_library
+from pipeline.errors import KernelbedError
+
+_NOWHERE = "/dev/null/kernel.cu"  # its folder is searched for headers, and must not be the current one
+
+
+@dataclass(frozen=True)
+class Output:
+    log: str
+    cubin: bytes = b""  # empty if it failed
+    ptx: str = ""
+    lowered: tuple[str, ...] = ()
+
+    def directives(self, kernel: str) -> str:
+        """What the PTX says of a kernel between its parameters and its body."""
+        start = self.ptx.index(f".entry {kernel}(")
+        return self.ptx[self.ptx.index(")", start) : self.ptx.index("{", start)]
+
+    def resources(self, kernel: str) -> Resources:
+        report = self.log.partition(f"Compiling entry function '{kernel}'")[2].partition("Compiling entry function")[0]
+
+        def number(pattern: str) -> int:
+            return int(match[1]) if (match := re.search(pattern, report)) else 0
+
+        bounds = re.search(r"\.(?:maxntid|reqntid) (\d+)(?:, (\d+), (\d+))?", self.directives(kernel))
+        return Resources(
+            registers=number(r"Used (\d+) registers"),
+            spill_bytes=number(r"(\d+) bytes spill stores"),
+            static_shared_bytes=number(r"(\d+) bytes smem"),
+            max_threads=int(bounds[1]) * int(bounds[2] or 1) * int(bounds[3] or 1) if bounds else None,
+        )
+
+
+@cache
+def version() -> str:
+    nvrtc_library()
+    return "{}.{}".format(*_check(nvrtc.nvrtcVersion()))
+
+
+def run(main: str, headers: dict[str, str], options: Sequence[str], names: Sequence[str]) -> Output:
+    """`names` are expressions for the kernels and variables whose lowered names are wanted."""
+    texts, header_names = _encoded(list(headers.values())), _encoded(list(headers))
+    (program,) = _check(nvrtc.nvrtcCreateProgram(*_encoded([main, _NOWHERE]), len(texts), texts, header_names))
+    try:
+        for name in _encoded(names):
+            _check(nvrtc.nvrtcAddNameExpression(program, name))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), _encoded(options))
+        log = _text(_fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
+        if status:
+            return Output(log or f"error: {status.name}")
+        return Output(
+            log,
+            _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+            _text(_fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)),
+            tuple(_check(nvrtc.nvrtcGetLoweredName(program, name))[0].decode() for name in _encoded(names)),
+        )
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _check(result: tuple) -> tuple:
+    if result[0]:
+        raise KernelbedError(f"NVRTC failed with {result[0].name}.")
+    return result[1:]
+
+
+def _fetch(program: Any, get_size: Any, get: Any) -> bytes:
+    data = bytearray(*_check(get_size(program)))
+    if data:
+        _check(get(program, data))
+    return bytes(data)
+
+
+def _encoded(texts: Sequence[str]) -> list[bytes]:
+    return [text.encode(errors="replace") for text in texts]
+
+
+def _text(data: bytes) -> str:
+    return data.rstrip(b"\0").decode(errors="replace")

@@ -1,0 +1,73 @@
+"""A kernel's name and parameters, by way of stand_ins/signature.cuh."""
+
+import ctypes
+import re
+from functools import cache
+from typing import get_args, get_type_hints
+
+from pipeline.compiler.program import Parameter
+
+KINDS = get_args(get_type_hints(Parameter)["kind"])
+_OVERLOAD = re.compile(r"\s*([\w:]+\s*(?:<.*>)?)\s*\((.*)\)\s*", re.DOTALL)
+
+
+def entry_expression(entry: str) -> str:
+    """C++ for the kernel's address. `scale(float*, int)` picks one of several overloads."""
+    if overload := _OVERLOAD.fullmatch(entry):
+        return f"static_cast<void (*)({overload[2]})>({overload[1]})"
+    return entry
+
+
+def signature_expression(entry: str) -> str:
+    return f"__kb::__signature<decltype(__kb::__describe({entry_expression(entry)}))>"
+
+
+def parameters(lowered_signature: str) -> tuple[Parameter, ...]:
+    codes = lowered_signature.partition("__codes")[2].partition("__types")[0]
+    numbers = [int(number) for number in re.findall(r"Li(\d+)E", codes)]
+    kinds, sizes = [KINDS[code] for code in numbers[: len(numbers) // 2]], numbers[len(numbers) // 2 :]
+    if readable := _demangle(lowered_signature):
+        names = [_const_first(name) for name in _arguments(readable.partition("__types<")[2])]
+    else:  # the demangler refuses very long names
+        names = ["void*" if kind == "pointer" else kind for kind in kinds]
+    return tuple(Parameter(*fields) for fields in zip(names, kinds, sizes, strict=True))
+
+
+def is_template(lowered_name: str) -> bool:
+    """Only a template's mangled name holds the result type."""
+    return lowered_name.startswith("_Z") and (_demangle(lowered_name) or "void ").startswith("void ")
+
+
+def _arguments(text: str) -> list[str]:
+    """The template arguments up to the closing bracket."""
+    arguments, depth, start = [], 0, 0
+    for at, character in enumerate(text):
+        depth += (character in "<([{") - (character in ">)]}")
+        if depth < 0 or (depth == 0 and character == ","):
+            arguments.append(text[start:at].strip())
+            start = at + 1
+        if depth < 0:
+            break
+    return [argument for argument in arguments if argument]
+
+
+def _const_first(name: str) -> str:
+    """`float const*` as `const float*`."""
+    return re.sub(r"^([\w: ]+?(?:<.*>)?) (const volatile|const|volatile)(?=[*&]| [(\[])", r"\2 \1", name)
+
+
+@cache
+def _cxx_library() -> ctypes.CDLL:
+    library = ctypes.CDLL("libstdc++.so.6")  # NumPy needs it too
+    library.free.argtypes = [ctypes.c_void_p]
+    return library
+
+
+def _demangle(name: str) -> str | None:
+    demangle = _cxx_library()["__cxa_demangle"]
+    demangle.restype = ctypes.c_void_p
+    if not (text := demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))):
+        return None
+    readable = ctypes.string_at(text).decode()
+    _cxx_library().free(text)
+    return readable

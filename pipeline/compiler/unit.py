@@ -1,0 +1,80 @@
+"""A translation unit: a build's files as a closed set of texts, which name each other and no file of the user's."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.compiler.directives import define_lines, includes, without_comments, without_definitions
+from pipeline.compiler.program import Build
+from pipeline.compiler.sources import INCLUDE, find_header, normal, operands
+from pipeline.compiler.stand_ins import is_host_header
+
+# Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
+_FOR_LIBRARIES = re.compile(r"_|NDEBUG$|(KB|KERNELBED|CUDA|CUB|CUTE|CUTLASS|CCCL|LIBCUDACXX|THRUST|NV)_")
+_UNDEF = re.compile(r"#[ \t]*undef[ \t]+(\w+)")
+NOTHING = "kernelbed_nothing.cuh"
+
+
+@dataclass(frozen=True)
+class Unit:
+    main: str  # the defines, then an include of each forced header and of the source
+    headers: dict[str, str]
+    libraries: frozenset[str]  # headers that are left to the compiler to find
+    host_headers: frozenset[str]  # headers that are read as empty
+
+
+def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], str] = "<{}>".format) -> Unit:
+    """`library` gives the operand that includes one of NVIDIA's headers.
+
+    A build's define takes the place of the source's own, which would otherwise win and make all variants alike.
+    """
+    names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
+    undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
+    settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
+    private = [(name, value) for name, value in settled.items() if not _FOR_LIBRARIES.match(name)]
+    normal_folders = {INCLUDE, *(path.parent for path in files)}
+    headers = {NOTHING: "\n"}
+    libraries, host_headers = set(), set()
+
+    def locate(path: Path) -> Path | None:
+        path = path if path.parent in normal_folders else normal(path)
+        return path if path in files else None
+
+    def shielded(operand: str, includer: Path) -> str:
+        if not private or includer.is_relative_to(INCLUDE):
+            return operand
+        name, hide = f"kernelbed_shield_{len(headers)}.cuh", "".join(f"#undef {name}\n" for name, _ in private)
+        headers[name] = f"{hide}#include {operand}\n{hide}{define_lines(private)}"
+        return f'"{name}"'
+
+    def local(path: Path, includer: Path) -> str:
+        return shielded(f'"{names[path]}"', includer) if path.is_relative_to(INCLUDE) else f'"{names[path]}"'
+
+    def redirect(operand: str, includer: Path) -> str:
+        if path := find_header(operand, includer, build, locate):
+            return local(path, includer)
+        if is_host_header(name := operand[1:-1]):
+            host_headers.add(name)
+            return f'"{NOTHING}"'
+        libraries.add(name)
+        return library("stand_ins/cub.cuh" if name == "cub/cub.cuh" else name)
+
+    for path, text in files.items():
+        literal = [include for include in includes(text) if not include.is_computed]
+        for operand in set(operands(text, build, files.values())) - {include.operand for include in literal}:
+            if (target := redirect(operand, path))[1:-1] != operand[1:-1]:
+                headers[operand[1:-1]] = f"#include {target}\n"
+        for include in reversed(literal):
+            target = redirect(include.operand, path)
+            if include.operand[1:-1] in libraries and not text[: include.start].rstrip().endswith("("):
+                target = shielded(target, path)  # but not inside __has_include(), which must see whether it is there
+            text = text[: include.start] + target + text[include.end :]
+        text = text if path.is_relative_to(INCLUDE) else without_definitions(text, settled)
+        quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
+
+    main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
+    main += "".join(f"#include {local(normal(path), Path())}\n" for path in build.force_include)
+    main += f'#include "{names[normal(build.source)]}"\n'
+    return Unit(main, headers, frozenset(libraries), frozenset(host_headers))

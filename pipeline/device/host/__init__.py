@@ -1,0 +1,1 @@
+"""The CPU, standing in for a GPU."""

@@ -1,0 +1,185 @@
+"""The CPU as a device. Work runs as it is queued, so a fault is raised by the launch itself."""
+
+import ctypes
+import mmap
+import os
+import resource
+import time
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from pipeline.compiler.host_compiler import runtime_library
+from pipeline.compiler.program import Binary
+from pipeline.device.host.limits import blocks_per_sm, check_geometry, host_facts
+from pipeline.device.launch import Dim3
+from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work
+from pipeline.errors import DeviceError, NotSupported
+
+__all__ = ["HostDevice", "host_facts"]
+
+_ALIGNMENT = 256
+# Inaccessible pages on both sides of an allocation. The wide fence is the reach of an int that indexes floats.
+_WIDE_FENCE, _NARROW_FENCE = 8 << 30, 4 << 20
+_MOST_WIDE_FENCES = 256
+_MOST_CORES = 16  # each may hold 1024 stacks, and the system limits a process's mappings
+_LOADED_KERNELS = 128
+
+_libc = ctypes.CDLL(None)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+_libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.dlclose.argtypes = [ctypes.c_void_p]
+
+
+class _Request(ctypes.Structure):
+    """Request in runtime.cpp."""
+
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        ("arguments", ctypes.c_void_p),
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_int),
+        ("cores", ctypes.c_int),
+        ("resident_blocks", ctypes.c_int),
+        ("cooperative", ctypes.c_int),
+        ("error", ctypes.c_char * 512),
+    )
+
+
+@cache
+def _runtime() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(runtime_library()), ctypes.RTLD_GLOBAL)
+    library.kernelbed_launch.restype = ctypes.c_bool
+    return library
+
+
+def _has_addresses_to_spare() -> bool:
+    is_unlimited = resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
+    return is_unlimited and _libc._handle > 1 << 45  # libraries load near the top of the address space
+
+
+class HostKernel:
+    def __init__(self, binary: Binary, facts: DeviceFacts) -> None:
+        self._binary, self._facts = binary, facts
+        _runtime()
+        try:
+            self._library = ctypes.CDLL(str(binary.path))
+        except OSError as error:
+            raise NotSupported(f"the host device cannot load this kernel: {error}") from None
+        weakref.finalize(self, _libc.dlclose, self._library._handle).atexit = False
+
+    def best_block(self, shared_bytes: int) -> int:
+        sizes = range(self._facts.max_threads_per_block, 0, -32)
+        return max(sizes, key=lambda threads: threads * self.resident_blocks(threads, shared_bytes))
+
+    def resident_blocks(self, threads: int, shared_bytes: int, cluster: Dim3 | None = None) -> int:
+        return self._facts.sm_count * blocks_per_sm(self._facts, self._binary.resources, threads, shared_bytes)
+
+    def symbol(self, name: str) -> tuple[int, int]:
+        address, size = (ctypes.c_size_t * 2).in_dll(self._library, self._binary.lowered_symbols[name])
+        return address, size
+
+    def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
+        check_geometry(self._facts, self._binary.resources, geometry)
+        entry = ctypes.c_char.in_dll(self._library, self._binary.lowered_name)
+        request = _Request(
+            kernel=ctypes.addressof(entry),
+            grid=tuple(geometry.grid),
+            block=tuple(geometry.block),
+            shared_bytes=geometry.shared_bytes,
+            cores=min(len(os.sched_getaffinity(0)), _MOST_CORES),
+            resident_blocks=self.resident_blocks(prod(geometry.block), geometry.shared_bytes),
+            cooperative=geometry.cooperative,
+        )
+        return _BoundLaunch(self, request, arguments)
+
+
+class _BoundLaunch:
+    """Keeps alive all that the request points to."""
+
+    def __init__(self, kernel: HostKernel, request: _Request, arguments: Sequence[bytes]) -> None:
+        self._kernel, self._request = kernel, request
+        self._values = [ctypes.create_string_buffer(len(argument) + _ALIGNMENT) for argument in arguments]
+        addresses = [-(-ctypes.addressof(value) // _ALIGNMENT) * _ALIGNMENT for value in self._values]
+        for address, argument in zip(addresses, arguments, strict=True):
+            ctypes.memmove(address, bytes(argument), len(argument))
+        self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
+        request.arguments = ctypes.addressof(self._addresses)
+
+    def __call__(self) -> None:
+        if not _runtime().kernelbed_launch(ctypes.byref(self._request)):
+            raise DeviceError(self._request.error.decode(errors="replace"))
+
+
+class HostDevice:
+    def __init__(self, facts: DeviceFacts) -> None:
+        self.facts = facts
+        self._mappings: dict[int, tuple[int, int, int]] = {}  # by pointer: the mapping's start, size and fence
+        self._allocated = 0
+        self._kernels: dict[str, HostKernel] = {}  # least recently used first
+
+    def allocate(self, nbytes: int) -> int:
+        """Ends as near to the fence as its alignment allows."""
+        aligned = -(-max(nbytes, 1) // _ALIGNMENT) * _ALIGNMENT
+        size = -(-aligned // mmap.PAGESIZE) * mmap.PAGESIZE
+        if size > self.free_bytes():
+            raise MemoryError(f"{nbytes} bytes were asked of the host device, and {self.free_bytes()} are free")
+        fence = _WIDE_FENCE if len(self._mappings) < _MOST_WIDE_FENCES and _has_addresses_to_spare() else _NARROW_FENCE
+        fenced = _libc.mmap(None, size + 2 * fence, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        start = fenced + fence
+        if fenced == -1 or _libc.mprotect(start, size, mmap.PROT_READ | mmap.PROT_WRITE):
+            raise MemoryError(f"the system refused the host device {nbytes} bytes")
+        self._mappings[start + size - aligned] = (fenced, size, fence)
+        self._allocated += size
+        return start + size - aligned
+
+    def free(self, pointer: int) -> None:
+        fenced, size, fence = self._mappings.pop(pointer)
+        _libc.munmap(fenced, size + 2 * fence)
+        self._allocated -= size
+
+    def free_bytes(self) -> int:
+        return self.facts.memory_bytes - self._allocated
+
+    def upload(self, pointer: int, data: np.ndarray) -> None:
+        contiguous = np.ascontiguousarray(data)
+        ctypes.memmove(pointer, contiguous.ctypes.data, contiguous.nbytes)
+
+    def download(self, pointer: int, nbytes: int) -> np.ndarray:
+        data = np.empty(nbytes, np.uint8)
+        ctypes.memmove(data.ctypes.data, pointer, nbytes)
+        return data
+
+    def copy(self, destination: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(destination, source, nbytes)
+
+    def memset(self, pointer: int, byte: int, nbytes: int) -> None:
+        ctypes.memset(pointer, byte, nbytes)
+
+    def load(self, binary: Binary) -> HostKernel:
+        kernel = self._kernels.pop(binary.key, None) or HostKernel(binary, self.facts)
+        self._kernels[binary.key] = kernel
+        if len(self._kernels) > _LOADED_KERNELS:
+            del self._kernels[next(iter(self._kernels))]
+        return kernel
+
+    def tensor_map(self, spec: TensorMapSpec) -> bytes:
+        raise NotSupported("the host device cannot emulate TMA tensor maps. Run this kernel on a GPU.")
+
+    def synchronize(self) -> None:
+        """Nothing is ever pending."""
+
+    def time(self, samples: Sequence[tuple[Work, Work]]) -> list[float]:
+        milliseconds = []
+        for prepare, work in samples:
+            prepare()
+            start = time.perf_counter()
+            work()
+            milliseconds.append((time.perf_counter() - start) * 1e3)
+        return milliseconds

@@ -1,0 +1,1 @@
+"""What is learnt from running a subject: timing, statistics, peaks."""

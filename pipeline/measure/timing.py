@@ -1,0 +1,127 @@
+"""Timing a kernel, alone or interleaved with its peers."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from time import perf_counter
+from typing import Literal
+
+from pipeline.compiler.program import Build
+from pipeline.device.arguments import bind
+from pipeline.device.launch import Launch, Pointer, Resident, Scalar
+from pipeline.device.protocol import Device, Work
+from pipeline.measure.statistics import is_steady
+from pipeline.resources import KERNELS
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
+
+Mode = Literal["cold", "warm", "sustained", "once"]
+Watch = Callable[[], AbstractContextManager]
+
+EMPTY_BUILD = Build(KERNELS / "measure" / "timing.cu", "empty")
+EVICT_BUILD = Build(KERNELS / "measure" / "timing.cu", "evict")
+_EVICTION_OVER_L2 = 2.5  # the L2 does not replace strictly oldest first
+_BATCH_MS = 100  # keeps one wait far below any sensible timeout
+_LARGEST_BATCH = 100
+
+
+def nothing() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Contender:
+    work: Work
+    restore: Work = nothing  # puts back what `work` changes in place
+    reset: Work = nothing  # wipes the outputs too, so that the last launch has to write them afresh
+
+
+@dataclass(frozen=True)
+class Sampling:
+    mode: Mode = "cold"
+    warmup: int = 3
+    min_samples: int = 10
+    max_samples: int = 1000
+    precision: float = 0.005
+    budget_s: float = 0.5
+    sustain_s: float = 1
+
+
+class Timer:
+    def __init__(self, device: Device, watch: Watch = nullcontext) -> None:
+        self._device, self._watch = device, watch
+        self._overheads: dict[Mode, float] = {}
+
+    def race(self, contenders: Sequence[Contender], sampling: Sampling) -> list[list[float]]:
+        """Each contender's samples, in milliseconds, taken in turn launch by launch."""
+        round_ms = self._warm_up(contenders, sampling)
+        batch_limit = max(1, min(_LARGEST_BATCH, int(_BATCH_MS / round_ms))) if round_ms else 1
+        samples: list[list[float]] = [[] for _ in contenders]
+        deadline = perf_counter() + sampling.budget_s
+        while (taken := len(samples[0])) < sampling.max_samples:
+            enough = taken >= sampling.min_samples
+            if enough and (perf_counter() > deadline or all(is_steady(each, sampling.precision) for each in samples)):
+                break
+            count = min(taken if enough else sampling.min_samples - taken, sampling.max_samples - taken, batch_limit)
+            for kept, new in zip(samples, self.rounds(contenders, count, sampling.mode, taken), strict=True):
+                kept += new
+            batch_limit = max(1, min(_LARGEST_BATCH, int(_BATCH_MS / max(sum(each[-1] for each in samples), 1e-3))))
+        return samples
+
+    def rounds(self, contenders: Sequence[Contender], count: int, mode: Mode, first: int = 0) -> list[list[float]]:
+        """`count` samples of each. The order turns every round, so that nobody always follows the same peer."""
+        order, queue = [], []
+        for turn in range(count):
+            for place in range(len(contenders)):
+                order.append((first + turn + place) % len(contenders))
+                contender = contenders[order[-1]]
+                queue.append((self._preparation(contender, mode, len(contenders), turn == count - 1), contender.work))
+        with self._watch():
+            times = self._device.time(queue)
+        return [[ms for ms, who in zip(times, order, strict=True) if who == index] for index in range(len(contenders))]
+
+    def overhead_ms(self, mode: Mode) -> float:
+        """What an empty kernel measures: the fixed cost that is part of every sample."""
+        if mode not in self._overheads:
+            empty = bind(self._device, Launch(EMPTY_BUILD, (1, 1, 1), (1, 1, 1), ()), {})
+            empty()
+            self._overheads[mode] = median(self.rounds([Contender(empty)], 40, mode)[0])
+        return self._overheads[mode]
+
+    def _warm_up(self, contenders: Sequence[Contender], sampling: Sampling) -> float:
+        """Returns how long a round takes, or 0 if there was none."""
+        round_ms = 0.0
+        deadline = perf_counter() + (sampling.sustain_s if sampling.mode == "sustained" else 0)
+        left = sampling.warmup
+        while left > 0 or perf_counter() < deadline:
+            count = max(1, min(int(_BATCH_MS / round_ms), left if left > 0 else _LARGEST_BATCH)) if round_ms else 1
+            round_ms = max(sum(each[-1] for each in self.rounds(contenders, count, sampling.mode)), 1e-3)
+            left -= count
+        return round_ms
+
+    def _preparation(self, contender: Contender, mode: Mode, peers: int, is_last: bool) -> Work:
+        steps = [contender.reset if is_last else contender.restore]
+        if mode == "cold":
+            steps.append(self._evict)
+        elif mode == "warm" and peers > 1:
+            steps = [contender.restore, contender.work, *steps]  # a peer has just filled the L2 with its own data
+
+        def prepare() -> None:
+            for step in steps:
+                step()
+
+        return prepare
+
+    @cached_property
+    def _evict(self) -> Work:
+        facts = self._device.facts
+        if not facts.is_gpu:
+            return nothing
+        words = int(_EVICTION_OVER_L2 * facts.l2_bytes) // 16
+        spec = TensorSpec.create("zeros", "u32", (4 * words,))
+        zeros = TensorRef(self._device.allocate(spec.nbytes), spec)
+        self._device.memset(zeros.pointer, 0, spec.nbytes)
+        launch = Launch(EVICT_BUILD, Resident(), (512, 1, 1), (Pointer("zeros"), Scalar(words)))
+        return bind(self._device, launch, {"zeros": zeros})

@@ -1,0 +1,1 @@
+"""What is computed, and planning a case of it."""

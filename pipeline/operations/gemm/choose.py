@@ -1,0 +1,70 @@
+"""Which kernel family a built-in GEMM takes."""
+
+from importlib import import_module
+from types import ModuleType
+
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.subjects.kernel import KernelPlan, Params
+
+# Each built-in's families, best first on a GPU.
+FAMILIES = {
+    "gemm": ("hopper", "multistage", "simt", "sliced_k"),
+    "gemm_hopper": ("hopper",),
+    "gemm_multistage": ("multistage",),
+    "gemm_simt": ("simt",),
+    "gemm_sliced_k": ("sliced_k",),
+    "gemm_sparse": ("hopper", "sparse_mma"),
+}
+
+
+def tunables(builtin: str) -> tuple[str, ...]:
+    """Every name that `kernel.params` may hold for this built-in, on any device."""
+    return tuple(dict.fromkeys(name for family in _families(builtin) for name in _module(family).TUNABLES))
+
+
+def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+    """Takes the first family that has every given tunable and applies to the problem. A tunable's value never
+    changes the family, so a sweep compares one kernel's variants."""
+    given = {name: value for name, value in params.items() if value is not None}
+    families = _families_with(builtin, given)
+    if len(families) == 1:
+        return _module(families[0]).plan(problem, facts, given)
+    if not facts.is_gpu:  # emulated tensor cores are slow
+        families.sort(key=lambda family: family != "simt")
+
+    refusals: dict[str, NotSupported | InvalidProblem] = {}
+    for family in families:
+        try:
+            by_rule: KernelPlan = _module(family).plan(problem, facts, {})
+        except (NotSupported, InvalidProblem) as refusal:
+            refusals[family] = refusal
+        else:
+            return _module(family).plan(problem, facts, given) if given else by_rule
+    reasons = " ".join(f"{family}: {refusal}" for family, refusal in refusals.items())
+    raise type(refusals[families[-1]])(f"No kernel of {builtin} takes this problem. {reasons}")
+
+
+def _families(builtin: str) -> tuple[str, ...]:
+    if builtin not in FAMILIES:
+        raise ConfigError(f"kernel.builtin: there is no built-in {builtin}. {suggestion(builtin, FAMILIES)}")
+    return FAMILIES[builtin]
+
+
+def _families_with(builtin: str, given: Params) -> list[str]:
+    families = [family for family in _families(builtin) if all(name in _module(family).TUNABLES for name in given)]
+    if families:
+        return families
+    known = tunables(builtin)
+    for name in given:
+        if name not in known:
+            raise ConfigError(f"kernel.params.{name}: {builtin} has no such tunable. {suggestion(name, known)}")
+    offers = "; ".join(f"{family} has {', '.join(_module(family).TUNABLES)}" for family in _families(builtin))
+    raise ConfigError(
+        f"kernel.params: no one kernel of {builtin} has all of {', '.join(given)}. Keep to one: {offers}."
+    )
+
+
+def _module(family: str) -> ModuleType:
+    return import_module(f"pipeline.operations.gemm.{'hopper.plan' if family == 'hopper' else f'tiled.{family}'}")

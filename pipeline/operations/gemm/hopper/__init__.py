@@ -1,0 +1,1 @@
+"""The TMA + wgmma GEMM for Hopper."""

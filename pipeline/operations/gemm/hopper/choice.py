@@ -1,0 +1,182 @@
+"""Fills in the tunables that the user left out, with the variant that the cost model expects to be fastest."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from operator import itemgetter
+from typing import Any
+
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError, NotSupported, suggestion
+from pipeline.operations.gemm.hopper import rules
+from pipeline.operations.gemm.hopper.cost import estimate_us
+from pipeline.operations.gemm.hopper.variant import (
+    BAND_ROWS,
+    EPILOGUES,
+    LINE_BYTES,
+    MAX_CLUSTER,
+    MAX_TILE,
+    SCHEDULES,
+    Variant,
+    ceil_div,
+    round_up,
+)
+from pipeline.operations.gemm.hopper.view import View
+from pipeline.subjects.kernel import Params
+
+TUNABLES = (
+    *("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n"),
+    *("schedule", "split_k", "epilogue", "swap", "group"),
+)
+_WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
+_FINALISTS = 8  # variants of each schedule that are also tried with multicast
+_WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
+_LARGEST_DEEP_STAGE = 40 << 10
+_LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
+_BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
+
+Given = dict[str, Any]
+
+
+def choose_variant(view: View, facts: DeviceFacts, params: Params) -> Variant:
+    for name, value in params.items():
+        _check_value(name, value)
+    return _cheapest(view, facts, tuple(params.items()))
+
+
+def tunables_of(variant: Variant) -> Params:
+    return {name: variant.view.swapped if name == "swap" else getattr(variant, name) for name in TUNABLES}
+
+
+def _check_value(name: str, value: object) -> None:
+    key = f"kernel.params.{name}"
+    if name in _WORDS:
+        if value not in _WORDS[name]:
+            raise ConfigError(f"{key}: there is no {name} {value}. {suggestion(str(value), _WORDS[name])}")
+    elif name == "swap":
+        if value not in (False, True):
+            raise ConfigError(f"{key}: {value!r} is neither true nor false.")
+    elif not isinstance(value, int) or isinstance(value, bool) or value < 1:
+        raise ConfigError(f"{key}: {value!r} is not a count. Use a whole number from 1, or leave it out.")
+
+
+@lru_cache(maxsize=256)
+def _cheapest(view: View, facts: DeviceFacts, params: tuple[tuple[str, Any], ...]) -> Variant:
+    return ranked_variants(view, facts, dict(params))[0]
+
+
+def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Variant]:
+    """The worthwhile variants that have the given tunables, the fastest by estimate first."""
+    if view.e and given.get("swap"):
+        raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
+    plain = list(_plain_variants(view, facts, given))
+    broken = [_complete(variant, given) for variant in plain]
+    timed = [(estimate_us(variant), variant) for variant, rule in zip(plain, broken, strict=True) if not rule]
+    if not timed:
+        raise NotSupported(f"gemm_hopper: {Counter(broken).most_common(1)[0][0]}.")
+    timed.sort(key=itemgetter(0))
+    seen: Counter[str] = Counter()
+    for _, variant in list(timed):
+        seen[variant.schedule] += 1
+        if seen[variant.schedule] > _FINALISTS:
+            continue
+        paired = [] if "cluster_m" in given or variant.cluster_m > 1 else [replace(variant, cluster_m=2)]
+        paired += [] if "cluster_n" in given or variant.cluster_n > 1 else [replace(variant, cluster_n=2)]
+        timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
+    return [variant for _, variant in sorted(timed, key=itemgetter(0))]
+
+
+def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
+    def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
+        return (given[name],) if name in given else worthwhile
+
+    clusters = [(given.get("cluster_m", 1), given.get("cluster_n", 1))]
+    if (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}:
+        clusters += _WIDE_CLUSTERS
+    for swap, (cluster_m, cluster_n) in product(options("swap", (False,) if view.e else (False, True)), clusters):
+        side = view.swap() if swap else view
+        for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
+            tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
+            if (cluster_m, cluster_n) != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
+                continue
+            for schedule, split_k in _schedules(tiles, facts, given):
+                tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
+                yield Variant(side, facts, tile_m, tile_n, tile_k, cluster_m, cluster_n, schedule, split_k)
+
+
+def _complete(variant: Variant, given: Given) -> str | None:
+    """Sets the epilogue, stages and group, or returns the rule that the variant breaks."""
+    if rule := rules.tile_rule(variant) or rules.schedule_rule(variant) or rules.cluster_rule(variant):
+        return rule
+    not_boxed = rules.boxed_epilogue_rule(variant)
+    variant.epilogue = given.get("epilogue") or ("direct" if not_boxed or variant.tile_n <= 16 else "boxed")
+    if variant.epilogue == "boxed" and not_boxed:
+        return not_boxed
+    variant.stages = given.get("stages") or _stages(variant)
+    variant.group = given.get("group") or _group(variant)
+    return rules.memory_rule(variant)
+
+
+def _even_tiles(extent: int, largest: Iterable[int], multiple: int) -> list[int]:
+    """For each size, the smallest that covers the extent in as many tiles."""
+    return [round_up(ceil_div(extent, ceil_div(extent, size)), multiple) for size in largest]
+
+
+def _tile_heights(view: View) -> Iterable[int]:
+    heights = _even_tiles(view.d.rows, range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS), BAND_ROWS)
+    if view.d.columns <= BAND_ROWS and not view.a.transposed and not view.e:  # streaming A is all that counts
+        heights += _even_tiles(view.d.rows, range(16, 2 * BAND_ROWS, 8), 8)
+    return dict.fromkeys(heights)
+
+
+def _tile_widths(view: View) -> Iterable[int]:
+    sizes = range(16, MAX_TILE + 1, 8)
+    return dict.fromkeys(_even_tiles(view.d.columns, sizes, 8) + _even_tiles(view.d.columns, sizes, 16))
+
+
+def _tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
+    """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them."""
+    line = LINE_BYTES // view.input_bytes
+    rows = tile_m + (round_up(tile_n, BAND_ROWS) if view.b.transposed else tile_n)
+    if view.e:  # two lines of B make one of A, and TMA is slow on half lines
+        return 2 * line if 2 * (rows - tile_m // 2) * LINE_BYTES <= _LARGEST_SPARSE_STAGE else line
+    for lines in () if view.promotes else (4, 2):
+        if lines * rows * LINE_BYTES <= _LARGEST_DEEP_STAGE and view.k >= 4 * lines * line * split_k:
+            return lines * line
+    return line
+
+
+def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, int]]:
+    most = facts.sm_count // tiles
+    if "split_k" in given:
+        count = given["split_k"]
+        schedules = [(name, count) for name in SCHEDULES if name.startswith("split") == (count > 1)]
+    else:
+        schedules = [("persistent", 1)] + [("stream_k", 1)] * (tiles < 24 * facts.sm_count)
+        schedules += [("split_cluster", count) for count in (2, 3, 4, 6, MAX_CLUSTER) if most // 3 < count <= most]
+        schedules += [("split_workspace", count) for count in dict.fromkeys((most // 2, most)) if count > 1]
+    if "schedule" not in given:
+        return schedules
+    name = given["schedule"]
+    fewest = given.get("split_k", 2 if name.startswith("split") else 1)
+    return [schedule for schedule in schedules if schedule[0] == name] or [(name, fewest)]
+
+
+def _stages(variant: Variant) -> int:
+    d, most = variant.view.d, variant.most_stages
+    if min(d.rows, d.columns) <= BAND_ROWS:
+        streamed = variant.a_bytes if d.rows >= d.columns else variant.b_bytes
+        most = min(most, max(_BYTES_IN_FLIGHT_EACH_SM * variant.facts.sm_count // (variant.blocks * streamed), 4))
+    return max(most, 2)
+
+
+def _group(variant: Variant) -> int:
+    """Neighbouring blocks share the larger operand if a wave can span the smaller. Otherwise a wave is about square,
+    which reads the least. The height is even, so that pairs of blocks are not parted."""
+    d, side = variant.view.d, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
+    if min(d.rows, d.columns) <= 1.5 * side:
+        return variant.patch_rows if d.rows <= d.columns else 1
+    return round_up(ceil_div(variant.patch_rows, round(d.rows / side)), 1 if variant.sharers > 1 else 2)

@@ -1,0 +1,187 @@
+"""The TMA + wgmma GEMM for Hopper: from a problem and its tunables to launches."""
+
+from dataclasses import replace
+
+from pipeline.compiler.program import Build
+from pipeline.device.launch import Argument, Launch, Pointer, Resident, TensorMap
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import NotSupported
+from pipeline.operations.gemm.hopper.choice import TUNABLES, choose_variant, tunables_of
+from pipeline.operations.gemm.hopper.repack import order_metadata, repack
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant
+from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix, Operand, View
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.resources import KERNELS
+from pipeline.subjects.kernel import KernelPlan, Params, TensorPlan
+from pipeline.tensor.fill import Fill
+from pipeline.tensor.spec import TensorSpec
+
+__all__ = ["TUNABLES", "plan"]
+
+_SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
+_METADATA_BOX_WORDS = 8
+
+Macros = dict[str, int | str]
+
+
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+    if not facts.has_wgmma:
+        raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma. Use kernel=gemm.")
+    variant = choose_variant(View.of(problem), facts, params)
+    view = variant.view
+
+    launches, workspace, maps = [], [], []
+    for operand, rows, depth, sharers in (
+        (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
+        (view.b, variant.tile_n, variant.tile_k, variant.cluster_m),
+    ):
+        lines = operand.lines
+        if operand.is_repacked:
+            launch, copy, lines = repack(lines, f"workspace_{lines.tensor}")
+            launches.append(launch)
+            workspace.append(copy)
+        maps.append(_operand_map(lines, operand, rows, depth, sharers))
+    if view.e and variant.orders_metadata:
+        launch, copy, metadata_map = order_metadata(variant, view.e, f"workspace_{view.e.tensor}")
+        launches.append(launch)
+        workspace.append(copy)
+        maps.append(metadata_map)
+    elif view.e:
+        maps.append(_tensor_map(view.e, _METADATA_BOX_WORDS, variant.tile_m))
+
+    exchange = _exchange_workspace(variant)
+    launches.append(_gemm_launch(problem, variant, maps, exchange))
+    return KernelPlan(
+        name="gemm_hopper",
+        launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
+        params=tunables_of(variant),
+        workspace=(*workspace, *exchange),
+        math="tensor_op",
+    )
+
+
+def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
+    if variant.schedule == "split_workspace":
+        partial_count, counter_count = variant.blocks, variant.tiles
+    elif variant.schedule == "stream_k":
+        tails = variant.tails
+        partial_count, counter_count = tails.tiles * tails.per_tile, tails.tiles * variant.consumers * WARPGROUP // 32
+    else:
+        return ()
+    partials = TensorSpec.create("workspace_partials", "u32", (partial_count, variant.partial_bytes // 4))
+    counters = TensorSpec.create("workspace_counters", "u32", (counter_count,))
+    return TensorPlan(partials, "workspace"), TensorPlan(counters, "workspace", Fill("constant"), persistent=True)
+
+
+def _gemm_launch(
+    problem: GemmProblem, variant: Variant, maps: list[TensorMap], exchange: tuple[TensorPlan, ...]
+) -> Launch:
+    view = variant.view
+    args: list[Argument] = [*maps]
+    if variant.box_columns and not variant.run_bytes and view.d_lines:
+        box = (variant.box_columns, BAND_ROWS) if view.d_lines is view.d else (BAND_ROWS, variant.box_columns)
+        args.append(_tensor_map(view.d_lines, *box))
+    args += [Pointer(view.c.tensor if view.c else None), Pointer(view.d.tensor)]
+    args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
+
+    macros = _problem_macros(problem, view) | _variant_macros(variant)
+    macros |= {"A_BOX_LINES": maps[0].box[1], "B_BOX_LINES": maps[1].box[1]}
+    is_exact = variant.schedule != "persistent" or variant.waves == 1
+    return Launch(
+        Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
+        grid=(variant.blocks, 1, 1) if is_exact else Resident(limit=variant.blocks),
+        block=(variant.threads, 1, 1),
+        args=tuple(args),
+        shared_bytes=variant.shared_bytes,
+        cluster=(variant.cluster_size, 1, 1) if variant.cluster_size > 1 else None,
+    )
+
+
+def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int) -> TensorMap:
+    line = LINE_BYTES // lines.element_bytes
+    if operand.transposed:
+        box, run = (line, depth // sharers), rows
+    else:
+        # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
+        box, run = (min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers), 2 * depth
+    # L2 may fetch two lines at a time if this block is about to want the second.
+    return replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
+
+
+def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
+    size = lines.element_bytes
+    return TensorMap(
+        lines.tensor,
+        box=(box_width, box_lines, 1),
+        extent=(lines.columns, lines.rows, lines.batch),
+        stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
+        swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
+        dtype=f"u{lines.dtype.bits}",
+    )
+
+
+def _problem_macros(problem: GemmProblem, view: View) -> Macros:
+    macros: Macros = {
+        "SIZE_M": view.d.rows,
+        "SIZE_N": view.d.columns,
+        "SIZE_K": view.k,
+        "BATCH": problem.batch,
+        "ALPHA": float(problem.alpha).hex(),
+        "BETA": float(problem.beta).hex(),
+        "ACCUMULATOR": view.accumulator.name,
+        "SCALE_TYPE": _scale_type(problem),
+        "INPUT_BYTES": view.input_bytes,
+        "INSTRUCTION_K": view.instruction_k,
+        "PROMOTE": int(view.promotes),
+        "SPARSE": int(view.e is not None),
+        "E_BATCHED": int(view.e is not None and view.e.batch > 1),
+        "D_TRANSPOSED": int(view.d_lines is view.d.t),
+    }
+    for name, operand in (("A", view.a), ("B", view.b)):
+        macros[f"{name}_TYPE"] = operand.lines.dtype.name
+        macros[f"{name}_TRANSPOSED"] = int(operand.transposed)
+        macros[f"{name}_BATCHED"] = int(operand.lines.batch > 1)
+        macros[f"{name}_REPACKED"] = int(operand.is_repacked)
+    for name, matrix in (("C", view.c or view.d), ("D", view.d)):
+        macros[f"{name}_TYPE"] = matrix.dtype.cuda
+        macros[f"{name}_ROW_STRIDE"] = matrix.row_stride
+        macros[f"{name}_COLUMN_STRIDE"] = matrix.column_stride
+        macros[f"{name}_BATCH_STRIDE"] = matrix.batch_stride
+    return macros
+
+
+def _scale_type(problem: GemmProblem) -> str:
+    """What alpha * sum + beta * C is computed in. Integer sums stay exact for as long as they can."""
+    if not problem.accumulator.is_integer:
+        return "f32"
+    if (problem.alpha, problem.beta) == (1, 0):
+        return "s32"
+    c_is_whole = not problem.beta or (problem.c is not None and problem.c.dtype.is_integer)
+    return "s64" if problem.has_whole_scalars and c_is_whole else "f64"
+
+
+def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
+    """An operand that is read once, and cannot stay anyway, gives way in L2. Then D stays, and DRAM need only read."""
+    view, l2_bytes = variant.view, variant.facts.l2_bytes
+    is_streamed = readers == 1 and operand.lines.batch == view.d.batch and operand.lines.bytes > l2_bytes
+    return "kFirst" if is_streamed and view.d.bytes < l2_bytes / 2 else "kNormal"
+
+
+def _variant_macros(variant: Variant) -> Macros:
+    given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
+    derived = (
+        *("consumers", "threads", "band_registers", "stage_bytes"),
+        *("boxes_offset", "box_columns", "held_boxes", "run_bytes"),
+    )
+    return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
+        "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
+        "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "E_ORDERED": int(variant.orders_metadata),
+        "RUNS_AHEAD": int(variant.runs_ahead),
+        "GROUP": min(variant.group, variant.patch_rows),
+        "TEAMS": variant.blocks // variant.sharers,
+        "TAILS": variant.tails.per_tile,
+        "TAIL_STEPS": variant.tails.steps,
+        "A_EVICTION": _eviction(variant, variant.view.a, variant.patch_columns),
+        "B_EVICTION": _eviction(variant, variant.view.b, variant.patch_rows),
+    }

@@ -1,0 +1,197 @@
+"""One setting of the Hopper kernel's tunables, and the sizes that follow from it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from pipeline.device.protocol import DeviceFacts
+from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Operand, View
+
+SCHEDULES = ("persistent", "stream_k", "split_cluster", "split_workspace")
+EPILOGUES = ("boxed", "direct")
+BAND_ROWS = 64  # the M of one wgmma
+LINE_BYTES = 128  # of the widest swizzle
+WARPGROUP = 128
+MAX_TILE = 256
+MAX_STAGES = 32
+MAX_CLUSTER = 8
+SPARE_REGISTERS = 28  # for addresses and counters
+# By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
+REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
+
+_LONG_SPARSE_STEPS = 64
+_BARRIER_BYTES = 1024
+_SHORT_STEP_COLUMNS = 80
+_METADATA_LINE_BYTES = 16
+# By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
+_USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
+_USABLE_SMS_OTHERWISE = 0.78
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return -(-a // b) * b
+
+
+class Tails(NamedTuple):
+    """What the stream_k schedule takes off the tiles of the last wave."""
+
+    tiles: int = 0
+    per_tile: int = 0
+    steps: int = 0
+    per_helper: int = 0
+
+
+@dataclass
+class Variant:
+    view: View
+    facts: DeviceFacts
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    cluster_m: int
+    cluster_n: int
+    schedule: str
+    split_k: int
+    epilogue: str = "direct"
+    stages: int = 0
+    group: int = 1
+
+    def __post_init__(self) -> None:
+        view, d = self.view, self.view.d
+        self.padded_m = round_up(self.tile_m, BAND_ROWS)
+        self.bands = 2 if self.tile_m > 3 * BAND_ROWS else 1  # of each consumer
+        self.consumers = min(self.padded_m // BAND_ROWS // self.bands, max(REGISTERS))
+        self.band_registers = self.tile_n * view.accumulator.bits // 64
+        self.sum_registers = self.band_registers * (self.bands + view.promotes)
+        self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
+
+        self.sharers = self.cluster_m * self.cluster_n
+        self.cluster_size = size = self.sharers * (self.split_k if self.schedule == "split_cluster" else 1)
+        self.patch_rows = ceil_div(d.rows, self.tile_m * self.cluster_m)
+        self.patch_columns = ceil_div(d.columns, self.tile_n * self.cluster_n)
+        self.tiles = self.patch_rows * self.patch_columns * self.sharers * d.batch  # with those that fill up a cluster
+        self.steps = ceil_div(view.k, self.tile_k * self.split_k)  # of the longest slice
+        usable_sms = int(self.facts.sm_count * _USABLE_SMS.get(size, _USABLE_SMS_OTHERWISE))
+        self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
+        self.waves = ceil_div(self.tiles * self.split_k, self.slots)
+        self.has_one_tile_each = self.split_k > 1 or self.waves == 1
+
+        self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
+        self.b_bytes = self._tile_bytes(view.b, self.tile_n)
+        # Logical metadata loads in lines of 16 bytes, which slow every step. A long loop repays a launch to reorder it.
+        is_long = self.waves * self.steps >= _LONG_SPARSE_STEPS and self.tile_n > BAND_ROWS
+        self.orders_metadata = view.e is not None and (is_long or not view.e.suits_tma)
+        metadata_line = self.tile_k // 8 if self.orders_metadata else _METADATA_LINE_BYTES
+        metadata_bytes = round_up(self.tile_m * metadata_line, 1024) if view.e else 0
+        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes
+
+    @cached_property
+    def blocks(self) -> int:
+        if self.schedule == "stream_k":
+            return self.slots if self.waves > 1 else min(self.slots, self.tiles * (1 + self.tails.per_tile))
+        if self.has_one_tile_each:
+            return self.tiles * self.split_k
+        # No more than the waves need, and an even number, so that neighbours stay on neighbouring tiles.
+        return min(round_up(ceil_div(self.tiles, self.waves), math.lcm(self.sharers, 2)), self.slots)
+
+    @cached_property
+    def tails(self) -> Tails:
+        """Sized so that helpers, which pay for each hand-over, finish together with the owners."""
+        helped = self.tiles % self.slots
+        if self.schedule != "stream_k" or not helped:
+            return Tails()
+        helpers, hand_over_steps = self.slots - helped, (2 * self.partial_bytes + 72_000) / self.stage_bytes
+        per_tile = max(min(helpers // helped, int(math.sqrt(2 * self.steps / hand_over_steps))), 1)
+        per_helper = ceil_div(helped * per_tile, helpers)
+        steps = int((self.steps - per_helper * hand_over_steps) / (per_helper + per_tile))
+        return Tails(helped, per_tile, steps, per_helper)
+
+    @property
+    def threads(self) -> int:
+        """Two loader warps, or a whole warpgroup when it must hand its registers over."""
+        needed = self.sum_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
+        hands_over = self.consumers > 1 and needed > REGISTERS[self.consumers][0]
+        return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 64)
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether a step starts before the last has ended. Long steps of several consumers cover each other's gaps."""
+        if self.view.e or self.view.promotes:
+            return False
+        return self.consumers == 1 or (self.bands * self.tile_n <= _SHORT_STEP_COLUMNS and self.stages > 4)
+
+    @property
+    def most_stages(self) -> int:
+        """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill."""
+        has_own_boxes = self.epilogue == "boxed" and not self.has_one_tile_each
+        narrow_boxes = 2 * self.consumers * BAND_ROWS * LINE_BYTES // 2 if has_own_boxes else 0
+        room = self.facts.shared_bytes_per_block - _BARRIER_BYTES - self._overhang - narrow_boxes
+        return min(room // self.stage_bytes, MAX_STAGES, self.steps * self.waves)
+
+    @property
+    def boxes_offset(self) -> int:
+        if self.has_one_tile_each:
+            return _BARRIER_BYTES + (self.partial_bytes if self.schedule == "split_cluster" else 0)
+        return self._end_of_stages
+
+    @cached_property
+    def box_columns(self) -> int:
+        """The width that covers the tile in the fewest boxes that fit; 0 if D does not leave in boxes."""
+        if self.epilogue != "boxed":
+            return 0
+        size, room = self.view.d.element_bytes, self.facts.shared_bytes_per_block - self.boxes_offset
+        widest = min(LINE_BYTES, max(room // (2 * self.consumers * BAND_ROWS), 32)) // size
+        widest = min(widest, self.tile_n, max(self.bands * self.tile_n // self.split_k, 32 // size))
+        is_swizzled = self.view.d_lines is self.view.d  # along the tile's width, so only a power of two will do
+        widths = [width for width in range(8, widest + 1, 8) if not is_swizzled or width.bit_count() == 1]
+        is_in_place = self.view.c is not None and self.view.c.tensor == self.view.d.tensor
+        if self.split_k > 1 or is_in_place:  # boxes may overlap only where both would write the same values
+            return max(width for width in widths if self.tile_n % width == 0)
+        return min(widths, key=lambda width: ceil_div(self.tile_n, width))
+
+    @property
+    def boxes(self) -> int:
+        """Of each consumer, in one tile."""
+        return self.bands * ceil_div(self.tile_n, self.box_columns) if self.box_columns else 0
+
+    @property
+    def held_boxes(self) -> int:
+        """How many of them wait in registers, to leave during the next tile."""
+        if self.epilogue != "boxed" or self.has_one_tile_each or self.view.promotes:
+            return 0
+        for_loads = 20 if self.view.c or self.schedule == "stream_k" else 4
+        free = REGISTERS[self.consumers][1] - self.sum_registers - SPARE_REGISTERS - for_loads
+        return max(min(free // self._box_registers, self.boxes), 0)
+
+    @property
+    def run_bytes(self) -> int:
+        """The widest plain store that D allows; 0 if TMA can store it."""
+        lines = self.view.d_lines
+        return math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) % TMA_ALIGNMENT if lines else 0
+
+    @property
+    def shared_bytes(self) -> int:
+        buffers = self.consumers * (self.boxes if self.has_one_tile_each else 2)
+        box_bytes = BAND_ROWS * self.box_columns * self.view.d.element_bytes
+        return max(self._end_of_stages, self.boxes_offset + buffers * box_bytes)
+
+    def _tile_bytes(self, operand: Operand, rows: int) -> int:
+        return (round_up(rows, BAND_ROWS) if operand.transposed else rows) * self.tile_k * self.view.input_bytes
+
+    @property
+    def _overhang(self) -> int:
+        """wgmma reads whole bands, so the last may run past the stage. Its extra rows are never stored."""
+        return (self.padded_m - self.tile_m) * LINE_BYTES
+
+    @property
+    def _end_of_stages(self) -> int:
+        return _BARRIER_BYTES + self.stages * self.stage_bytes + self._overhang
+
+    @property
+    def _box_registers(self) -> int:
+        return self.box_columns // 4 * ceil_div(self.view.d.element_bytes, 2)

@@ -1,0 +1,1 @@
+"""The portable GEMMs, which share one main loop."""

@@ -1,1 +1,0 @@
-"""Operations on a device's tensors: fill, compare, references, timing and GEMM."""

@@ -1,1 +1,0 @@
-"""The references that a user can hold a kernel to."""

@@ -1,1 +1,0 @@
-"""From a user's YAML to tensors, launches and references."""

@@ -1,0 +1,1 @@
+"""What computes an operation: work to put on a stream."""

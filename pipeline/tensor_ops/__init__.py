@@ -1,0 +1,1 @@
+"""What the bed itself runs on a device: fill, compare, checksum, guards, transfer."""

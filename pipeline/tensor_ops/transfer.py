@@ -1,0 +1,108 @@
+"""Logical values to and from a tensor on a device, whatever its layout and packing."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeline.device.protocol import Device
+from pipeline.errors import NotSupported
+from pipeline.tensor.convert import convert
+from pipeline.tensor.files import flat_chunks
+from pipeline.tensor.packing import decode, pack, unpack
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.tensor_kernels import address, launch, tensor_build
+from pipeline.tensor_ops.walk import plan_walk
+
+CHUNK_BYTES = 16 << 20
+SMALL_CAPACITY = 1 << 19  # up to this many elements, NumPy rearranges a tensor sooner than a kernel compiles
+
+
+def download(device: Device, ref: TensorRef) -> np.ndarray:
+    spec = ref.spec
+    values = np.empty(spec.size, spec.dtype.numpy)
+    start = 0
+    for chunk in download_chunks(device, ref, CHUNK_BYTES):
+        values[start : start + chunk.size] = chunk
+        start += chunk.size
+    return values.reshape(spec.shape)
+
+
+def download_chunks(device: Device, ref: TensorRef, chunk_bytes: int = CHUNK_BYTES) -> Iterator[np.ndarray]:
+    """Flat arrays of at most `chunk_bytes` (but at least one element), in C order."""
+    spec, itemsize = ref.spec, ref.spec.dtype.numpy.itemsize
+    length = max(1, min(chunk_bytes // itemsize, spec.size))
+    spans = ((start, min(length, spec.size - start)) for start in range(0, spec.size, length))
+    if _is_flat(spec):
+        for start, count in spans:
+            yield decode(_read(device, ref.pointer + start * itemsize, count, spec), spec.dtype)
+    elif _is_small(spec):
+        values = unpack(device.download(ref.pointer, spec.nbytes), spec).reshape(-1)
+        yield from (values[start : start + count] for start, count in spans)
+    else:
+        with _staging(device, length * itemsize) as flat:
+            for start, count in spans:
+                _move(device, ref, flat, start, count, into_tensor=False)
+                yield decode(_read(device, flat, count, spec), spec.dtype)
+
+
+def upload(device: Device, ref: TensorRef, values: ArrayLike) -> None:
+    """Converts the values, which must broadcast to the tensor's shape. Padding is left as it is."""
+    upload_chunks(device, ref, flat_chunks(np.broadcast_to(values, ref.spec.shape)))
+
+
+def upload_chunks(device: Device, ref: TensorRef, chunks: Iterable[np.ndarray]) -> None:
+    """Takes all the values, as flat arrays of at most CHUNK_BYTES once converted, in C order."""
+    spec = ref.spec
+    if not spec.size:
+        return
+    converted = (np.ascontiguousarray(convert(chunk, spec.dtype)) for chunk in chunks)
+    start = 0
+    if _is_flat(spec):
+        for chunk in converted:
+            device.upload(ref.pointer + start, chunk.view(np.uint8))
+            start += chunk.nbytes
+    elif _is_small(spec) or spec.overlaps:  # threads would race for an overlapping element
+        storage = device.download(ref.pointer, spec.nbytes) if spec.has_padding else None
+        device.upload(ref.pointer, pack(np.concatenate(list(converted)), spec, storage))
+    else:
+        with _staging(device, CHUNK_BYTES) as flat:
+            for chunk in converted:
+                device.upload(flat, chunk.view(np.uint8))
+                _move(device, ref, flat, start, chunk.size, into_tensor=True)
+                start += chunk.size
+
+
+def _is_flat(spec: TensorSpec) -> bool:
+    return not spec.size or (spec.is_contiguous and spec.dtype.bits >= 8)
+
+
+def _is_small(spec: TensorSpec) -> bool:
+    return max(spec.capacity, spec.size) <= SMALL_CAPACITY
+
+
+def _read(device: Device, pointer: int, count: int, spec: TensorSpec) -> np.ndarray:
+    return device.download(pointer, count * spec.dtype.numpy.itemsize).view(spec.dtype.numpy)
+
+
+def _move(device: Device, ref: TensorRef, flat: int, start: int, count: int, into_tensor: bool) -> None:
+    dtype = ref.spec.dtype
+    chunk = struct.pack("qqiiq", start, start + count, dtype.part.bits, dtype.parts, into_tensor)
+    walk = plan_walk(ref.spec, "logical")
+    launch(device, tensor_build("transfer"), count, address(ref), address(flat), walk.argument, chunk)
+
+
+@contextmanager
+def _staging(device: Device, nbytes: int) -> Iterator[int]:
+    try:
+        pointer = device.allocate(nbytes)
+    except MemoryError:
+        raise NotSupported(f"The device has no room left for a transfer buffer of {nbytes} bytes.") from None
+    try:
+        yield pointer
+    finally:
+        device.synchronize()
+        device.free(pointer)

@@ -1,0 +1,1 @@
+"""Passes, references, allowances, and explaining a failure."""

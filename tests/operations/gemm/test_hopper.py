@@ -1,0 +1,232 @@
+"""The wgmma GEMM: verified on a Hopper GPU; planned and compiled for one everywhere."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipeline.compiler.compile import compile_kernel
+from pipeline.config.request import load_request
+from pipeline.device.launch import Resident, TensorMap
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError, NotSupported
+from pipeline.operations.gemm.choose import plan_builtin
+from pipeline.operations.gemm.hopper import plan as hopper
+from pipeline.operations.gemm.hopper.choice import ranked_variants, tunables_of
+from pipeline.operations.gemm.hopper.view import View
+from pipeline.stages.plan import plan_case
+
+H100 = DeviceFacts("cuda", 0, "H100", "sm_90a", (9, 0), 132, 232448, 233472, 50 << 20, 80 << 30, 1.98e9, 3.35e12)
+A100 = DeviceFacts("cuda", 0, "A100", "sm_80", (8, 0), 108, 166912, 167936, 40 << 20, 40 << 30, 1.41e9, 1.55e12)
+LAYOUTS = {"r": "row_major", "c": "column_major"}
+SPARSE = "kernel=gemm_sparse"
+
+
+def words(shape, layouts="rcr", extra="", **tunables):
+    """The overrides of one case."""
+    return [
+        *([] if SPARSE in extra else ["kernel=gemm_hopper"]),
+        *(f"problem.{side}={size}" for side, size in zip("mnk", shape, strict=True)),
+        *(f"tensors.{name}.layout={LAYOUTS[letter]}" for name, letter in zip("ABC", layouts, strict=True)),
+        *(f"kernel.params.{name}={value}" for name, value in tunables.items()),
+        *extra.split(),
+    ]
+
+
+def problem_of(overrides):
+    plain = [word for word in overrides if word != "kernel=gemm_hopper" and not word.startswith("kernel.params")]
+    return plan_case(load_request(None, plain).base, H100).gemm
+
+
+def planned(shape, layouts="rcr", extra="", **tunables):
+    return hopper.plan(problem_of(words(shape, layouts, extra)), H100, tunables)
+
+
+def tile(m, n, **tunables):
+    return {"tile_m": m, "tile_n": n, "swap": False, "schedule": "persistent"} | tunables
+
+
+SCALED = "problem.alpha=2 problem.beta=-3"
+CASES = {
+    "held boxes": words((3000, 2600, 320), **tile(128, 256, cluster_m=2)),
+    "more held boxes than steps": words((3000, 2600, 64), "rrr", **tile(128, 216)),
+    "transposed boxes": words((2600, 3000, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
+    "four sharers": words((700, 900, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
+    "lines that split sectors": words((1536, 536, 1792), "crc"),
+    "short steps": words((256, 1024, 1024), **tile(128, 64)),
+    "short tiles": words((3, 1001, 1024), **tile(24, 8, swap=True)),
+    "stream_k": words((2304, 2048, 2048), **tile(128, 256, cluster_m=2, schedule="stream_k")),
+    "stream_k in one wave": words((200, 100, 9000), "rcr", SCALED, **tile(64, 56, schedule="stream_k")),
+    "cluster split": words((300, 200, 1100), **tile(128, 96, cluster_m=2, schedule="split_cluster", split_k=3)),
+    "workspace split": words((130, 16, 40000), "ccc", **tile(64, 16, schedule="split_workspace", split_k=20)),
+    "odd strides": words((35, 701, 333), "ccc", "problem.batch=3"),
+    "odd strides in lines": words((333, 701, 130), "crr", SCALED),
+    "padded strides": words((100, 100, 100), "rcr", "tensors.A.stride=104 tensors.B.stride=101 tensors.C.stride=108"),
+    "one element": words((1, 1, 1)),
+    "f16 sums": words((260, 200, 512), "rrr", "tensors=f16 problem.accumulator=f16", split_k=2),
+    "f32 result": words((2000, 2100, 128), "rcr", f"tensors.C.dtype=f32 {SCALED}", **tile(128, 128)),
+    "fp8": words((300, 200, 2000), "crc", "tensors=e4m3 tensors.B.dtype=e5m2"),
+    "fast fp8 into fp8": words(
+        (300, 208, 256), "rcr", "tensors=e4m3 tensors.C.dtype=e4m3 problem.fast_accumulation=true"
+    ),
+    "integers": words((300, 200, 777), "rrr", f"tensors=s8 tensors.B.dtype=u8 {SCALED}"),
+    "integers scaled into s8": words((300, 208, 512), "rcr", "tensors=s8 tensors.C.dtype=s8 problem.alpha=0.001"),
+    "tf32": words((300, 200, 333), "crc", "tensors=tf32"),
+    "sparse": words((520, 600, 1024), "rcr", f"{SPARSE} tensors=f16", **tile(256, 128, cluster_m=2)),
+    "long sparse": words((300, 400, 4224), "rrr", SPARSE, **tile(256, 176, cluster_m=1, cluster_n=2)),
+    "sparse with edges": words((100, 77, 352), "crc", f"{SPARSE} problem.batch=2 {SCALED}", **tile(64, 40, tile_k=64)),
+}
+
+
+@pytest.fixture
+def verified(gpu, run_on):
+    if not gpu.facts.has_wgmma:
+        pytest.skip("needs a Hopper GPU")
+
+    def check(overrides):
+        outcome = run_on(gpu, *overrides, "timing.samples=3", "timing.baseline=false", "verify=device")
+        assert outcome.status == "passed", f"{' '.join(overrides)}: {outcome.message}"
+        assert outcome.metrics["deterministic"]
+
+    return check
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_every_path_gives_the_reference_result_every_time(verified, name):
+    verified(CASES[name])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(8))
+def test_any_variant_that_the_planner_offers_is_right(verified, seed):
+    draw = random.Random(seed)
+    shape = [draw.choice((1, 35, 64, 333, 1000, 2048)) for _ in "mnk"]
+    layouts = "".join(draw.choices("rc", k=3))
+    for variant in draw.sample(ranked_variants(View.of(problem_of(words(shape, layouts))), H100, {}), 2):
+        verified(words(shape, layouts, **tunables_of(variant)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "tf32", "sparse"],
+)
+def test_kernels_compile_without_spilling(name):
+    for launch in plan_case(load_request(None, CASES[name]).base, H100).kernel.launches:
+        binary = compile_kernel(launch.build, H100)
+        assert binary.resources.spill_bytes == 0
+        assert len(binary.parameters) == len(launch.args)
+
+
+SIZES = st.sampled_from([1, 7, 35, 64, 200, 1000, 4096, 7133, 50_000])
+
+
+@settings(max_examples=40)
+@given(SIZES, SIZES, SIZES, st.text("rc", min_size=3, max_size=3), st.sampled_from(["bf16", "e4m3", "s8", "tf32"]))
+def test_chosen_launches_keep_within_the_limits_of_tma_and_the_device(m, n, k, layouts, dtype):
+    chosen = planned((m, n, k), layouts, f"tensors={dtype}")
+    launch = chosen.launches[-1]
+    assert launch.shared_bytes <= 227 << 10
+    if chosen.params["schedule"] != "split_cluster":  # blocks that wait for each other must all be running
+        assert (launch.grid.limit if isinstance(launch.grid, Resident) else launch.grid[0]) <= 132
+    for tensor_map in (each for each in launch.args if isinstance(each, TensorMap)):
+        line_bytes = tensor_map.box[0] * int(tensor_map.dtype[1:]) // 8
+        assert line_bytes in (16, 32, 64, 128)
+        assert max(tensor_map.box) <= 256
+        assert all(stride % 16 == 0 for stride in tensor_map.stride_bytes)
+
+
+def test_the_chosen_tunables_give_the_same_kernel_when_they_are_asked_for():
+    chosen = planned((300, 5000, 7000))
+    assert planned((300, 5000, 7000), **chosen.params) == chosen
+
+
+def test_a_skinny_problem_streams_its_large_operand_through_most_sms():
+    chosen = planned((8, 5120, 5120))
+    assert chosen.params["swap"]
+    assert chosen.params["tile_n"] <= 16
+    assert chosen.launches[-1].grid[0] >= 100
+
+
+def test_a_deep_problem_with_few_tiles_shares_out_k():
+    assert planned((128, 128, 100_000)).params["schedule"] != "persistent"
+
+
+def test_a_large_problem_takes_a_large_tile():
+    params = planned((6000, 9000, 5000)).params
+    assert params["tile_m"] * params["tile_n"] >= 128 * 192
+
+
+def test_an_operand_with_an_odd_stride_is_repacked_within_the_timed_launches():
+    assert len(planned((2048, 7136, 2048), "rrc").launches) == 1
+    odd = planned((2048, 7133, 2048), "rrc")
+    assert [launch.overlap for launch in odd.launches] == [False, True]
+    assert "workspace_B" in [each.spec.name for each in odd.workspace]
+
+
+def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():
+    assert len(planned((1024, 1024, 1024), extra=SPARSE).launches) == 1
+    assert len(planned((6000, 5000, 8192), extra=SPARSE).launches) == 2
+
+
+@pytest.mark.parametrize(
+    ("tunables", "rule"),
+    [
+        ({"tile_n": 100}, "multiples of 8"),
+        ({"tile_m": 512}, "up to 256"),
+        ({"tile_m": 256, "tile_n": 256}, "do not fit in registers"),
+        ({"tile_m": 128, "tile_n": 256, "stages": 5}, "shared memory"),
+        ({"tile_k": 48}, "tile_k must be 64 or 128 or 256"),
+        ({"cluster_m": 4, "cluster_n": 4}, "at most 8 blocks"),
+        ({"schedule": "persistent", "split_k": 2}, "split_k must be 1"),
+        ({"split_k": 100}, "steps of K"),
+        ({"schedule": "split_workspace", "split_k": 8}, "at most 132 blocks"),
+    ],
+)
+def test_a_variant_that_cannot_work_is_refused_with_its_rule(tunables, rule):
+    with pytest.raises(NotSupported, match=rule):
+        planned((4096, 4096, 4096), **tunables)
+
+
+@pytest.mark.parametrize(
+    ("tunables", "message"),
+    [
+        ({"tile_mm": 64}, r"kernel\.params\.tile_mm.*Did you mean tile_m\?"),
+        ({"schedule": "streamk"}, r"kernel\.params\.schedule.*Did you mean stream_k\?"),
+        ({"stages": 0}, r"kernel\.params\.stages: 0 is not a count"),
+        ({"swap": "yes"}, r"kernel\.params\.swap.*neither true nor false"),
+        ({"swap": True, "warp_m": 32}, "no one kernel of gemm has all of"),
+    ],
+)
+def test_a_bad_tunable_is_named(tunables, message):
+    with pytest.raises(ConfigError, match=message):
+        plan_builtin("gemm", problem_of(words((512, 512, 512))), H100, tunables)
+
+
+@pytest.mark.parametrize(
+    ("facts", "dtype", "tunables", "family"),
+    [
+        (H100, "bf16", {}, "gemm_hopper"),
+        (H100, "f64", {}, "gemm_multistage"),
+        (H100, "bf16", {"warp_m": 64}, "gemm_multistage"),
+        (A100, "bf16", {}, "gemm_multistage"),
+        (replace(H100, capability=(10, 0), arch="sm_100a"), "bf16", {}, "gemm_multistage"),
+        (replace(H100, kind="host"), "bf16", {}, "gemm_simt"),
+    ],
+)
+def test_gemm_takes_the_best_family_that_applies(facts, dtype, tunables, family):
+    problem = problem_of(words((512, 512, 512), extra=f"tensors={dtype}"))
+    assert plan_builtin("gemm", problem, facts, tunables).name == family
+
+
+def test_a_bad_tunable_value_never_changes_the_family():
+    with pytest.raises(NotSupported, match="gemm_hopper"):
+        plan_builtin("gemm", problem_of(words((512, 512, 512))), H100, {"tile_m": 512})
+
+
+def test_sparse_takes_wgmma_only_on_hopper():
+    problem = problem_of(words((512, 512, 512), extra=SPARSE))
+    assert plan_builtin("gemm_sparse", problem, H100, {}).name == "gemm_hopper"
+    assert plan_builtin("gemm_sparse", problem, A100, {}).name != "gemm_hopper"

@@ -1,0 +1,312 @@
+"""gemm_simt, gemm_sliced_k, gemm_multistage and the mma.sp kernel against NumPy, on data whose sums are exact."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.compiler.compile import compile_kernel
+from pipeline.device.arguments import run
+from pipeline.device.host.device import host_facts
+from pipeline.errors import ConfigError, InvalidProblem, NotSupported
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.tiled import multistage, simt, sliced_k, sparse_mma
+from pipeline.operations.gemm.tiled.cores import MMA_ROWS, mma_shapes
+from pipeline.tensor.convert import convert, widen
+from pipeline.tensor.dtypes import DTYPES
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.sparse import VALID_NIBBLES, expand
+from pipeline.tensor.spec import TensorSpec
+
+LAYOUTS = {"r": "row_major", "c": "column_major", "i": "row_major_interleaved_4", "j": "column_major_interleaved_3"}
+MARGIN = 256  # bytes on each side of a tensor
+
+
+def gemm(types, shape, layouts="rcr", pad=0, batch=1, sparse=False, **scalars):
+    """`types` names A, B, C, D and the accumulator."""
+    m, n, k = shape
+    *dtypes, accumulator = types.split()
+    extents = ((m, k // 2 if sparse else k), (k, n), (m, n), (m, n))
+    specs = []
+    for name, dtype, extent, letter in zip("ABCD", dtypes, extents, (layouts + layouts[-1])[:4], strict=True):
+        packed = TensorSpec.create(name, dtype, extent, LAYOUTS[letter])
+        stride = max(packed.layout.strides) + pad if pad else None
+        specs.append(TensorSpec.create(name, dtype, extent, LAYOUTS[letter], stride, batch))
+    e = TensorSpec.create("E", "u16", (m, k // 16), batch=batch) if sparse else None
+    return GemmProblem(*specs, DTYPES[accumulator], e=e, **scalars)
+
+
+def image(spec, values=None):
+    """The tensor's bytes between two margins. Every bit that belongs to no element is set, which reads as NaN."""
+    bits = np.ones(8 * (spec.nbytes + 2 * MARGIN), np.uint8)
+    if values is not None and spec.size:
+        stored = np.ascontiguousarray(convert(values + 0, spec.dtype)).reshape(spec.size, 1).view(np.uint8)
+        places = 8 * MARGIN + spec.offsets().reshape(-1, 1) * spec.dtype.bits + np.arange(spec.dtype.bits)
+        bits[places] = np.unpackbits(stored, axis=1, bitorder="little")[:, : spec.dtype.bits]
+    return np.packbits(bits, bitorder="little")
+
+
+def whole_numbers(spec, random):
+    reach = 255 if spec.dtype.is_integer else 3
+    low, high = max(spec.dtype.lowest, -reach), min(spec.dtype.highest, reach)
+    values = random.integers(low, high, (2, *spec.shape), endpoint=True)
+    return widen(values[0] + 1j * values[1] if spec.dtype.kind == "complex" else values[0], spec.dtype)
+
+
+def product(problem, a, b):
+    return a @ (1 - b) + (1 - a) @ b if problem.operator == "xor" else a @ b
+
+
+def launch(device, plan, specs, values):
+    """Every tensor's bytes afterwards."""
+    images = {spec.name: image(spec, values.get(spec.name)) for spec in specs}
+    starts = {name: device.allocate(data.nbytes) for name, data in images.items()}
+    for name, data in images.items():
+        device.upload(starts[name], data)
+    for step in plan.launches:
+        run(device, step, {spec.name: TensorRef(starts[spec.name] + MARGIN, spec) for spec in specs})
+    images = {name: device.download(starts[name], data.nbytes).copy() for name, data in images.items()}
+    for start in starts.values():
+        device.free(start)
+    return images
+
+
+def check(device, family, problem, values=None, **params):
+    plan = family.plan(problem, device.facts, params)
+    random = np.random.default_rng(5)
+    inputs = (problem.a, problem.b, problem.c) if problem.beta else (problem.a, problem.b)
+    values = {spec.name: whole_numbers(spec, random) for spec in inputs} | (values or {})
+    a, b = values["A"], values["B"]
+    if problem.e:
+        values["E"] = random.choice(VALID_NIBBLES[16], (*problem.e.shape, 4)) @ 16 ** np.arange(4)
+        a = expand(a, values["E"], 16)
+
+    expected = values | {"D": problem.alpha * product(problem, a, b) + problem.beta * values.get("C", 0)}
+    for partial in plan.partials:
+        taken = [k for k in range(problem.k) if 0 <= k % partial.period - partial.start < partial.width]
+        expected[partial.tensor] = product(problem, a[..., taken], b[..., taken, :])
+    specs = [problem.a, problem.b, problem.c, problem.d, problem.e, *(tensor.spec for tensor in plan.workspace)]
+    specs = [spec for spec in specs if spec]
+    images = launch(device, plan, specs, values)
+    for spec in specs:
+        wanted = image(spec, expected.get(spec.name))
+        checked = np.r_[:MARGIN, -MARGIN:0] if spec.name == "workspace_partials" else slice(None)
+        np.testing.assert_array_equal(images[spec.name][checked], wanted[checked], spec.name)
+    return plan
+
+
+F32 = "f32 f32 f32 f32 f32"
+F64 = "f64 f64 f64 f64 f64"
+F16 = "f16 f16 f32 f32 f32"
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (33, 17, 9), (300, 70, 37), (5, 7, 0), (0, 7, 5), (7, 0, 5)])
+def test_simt_takes_any_size_layout_padding_and_batch(device, shape):
+    for layouts in map("".join, itertools.product("rc", repeat=4)):
+        check(device, simt, gemm(F32, shape, layouts, pad=3, batch=2, alpha=0.5, beta=2))
+
+
+def test_with_beta_zero_a_c_full_of_nan_is_not_read(device):
+    check(device, simt, gemm(F32, (40, 40, 8), alpha=3))
+    check(device, simt, replace(gemm(F32, (40, 40, 8)), c=None))
+
+
+def test_simt_takes_general_strides_and_a_matrix_shared_by_the_batch(device):
+    problem = gemm(F32, (9, 10, 11), batch=3)
+    a = TensorSpec.create("A", "f32", (9, 11), "strided", (2, 19))
+    d = TensorSpec.create("D", "f32", (9, 10), "strided", (93, 9), batch=3, batch_stride=2)
+    check(device, simt, replace(problem, a=a, d=d))
+
+
+@pytest.mark.parametrize(
+    ("types", "layouts", "scalars"),
+    [
+        ("e4m3 bf16 f64 f16 f32", "ijji", {"alpha": 0.25, "beta": 1}),
+        ("s2 u4 s4 s4 s32", "rccr", {"alpha": 1, "beta": -2}),
+        ("s8 u8 s32 s16 s32", "crr", {"alpha": 0.125, "beta": 1}),
+        ("cf64 f32 cf32 cf32 cf64", "rrc", {"alpha": 2, "beta": 1}),
+        ("b1 b1 s32 s32 s32", "rcr", {"operator": "xor"}),
+    ],
+)
+def test_simt_mixes_types_and_rounds_once(device, types, layouts, scalars):
+    check(device, simt, gemm(types, (35, 37, 41), layouts, pad=1, **scalars))
+
+
+def test_an_integer_epilogue_keeps_more_bits_than_a_double(device):
+    values = {"A": np.array([[2**30 + 1]]), "B": np.array([[2**30 + 1]]), "C": np.array([[1]])}
+    check(device, simt, gemm("s32 s32 s64 s64 s64", (1, 1, 1), alpha=3, beta=1), values)
+
+
+@pytest.mark.parametrize(("layouts", "params"), [("rrr", {}), ("ccc", {"tile_m": 48, "tile_k": 12, "stages": 2})])
+def test_simt_by_vectors_stays_inside_its_tensors(device, layouts, params):
+    check(device, simt, gemm(F32, (68, 44, 100), layouts, pad=4, batch=2, beta=1), vectorize=True, **params)
+
+
+SLICED = [
+    (F32, {"slices": 4, "warp_k": 4}, {}),
+    ("f16 f16 f16 f16 f16", {"op_class": "simt"}, {}),
+    ("s8 s8 s32 s32 s32", {"op_class": "simt", "slices": 1}, {}),
+    ("s8 s8 s32 s32 s32", {"instruction_m": 8}, {}),
+    ("s4 u4 s32 s32 s32", {"slices": 4}, {}),
+    ("b1 b1 s32 s32 s32", {}, {"operator": "xor"}),
+    ("b1 b1 s32 s32 s32", {"instruction_k": 128}, {"operator": "and"}),
+    ("f16 f16 f16 f16 f16", {"warp_m": 16, "warp_n": 24, "instruction_k": 8}, {}),
+]
+
+
+@pytest.mark.parametrize(("types", "params", "scalars"), SLICED)
+def test_each_slice_writes_the_sum_over_its_own_k(device, types, params, scalars):
+    k = 600 if types.startswith(("b1", "s4")) else 75
+    for layouts in ("rcr", "crc"):
+        problem = gemm(types, (67, 35, k), layouts, pad=1, batch=2, alpha=2, beta=1, **scalars)
+        plan = check(device, sliced_k, problem, **params)
+    assert len(plan.partials) == params.get("slices", 2)
+
+
+@pytest.mark.parametrize(
+    ("types", "layouts", "params"),
+    [
+        ("bf16 bf16 bf16 bf16 f32", "crr", {}),
+        ("tf32 tf32 f32 f32 f32", "rrc", {"stages": 3}),
+        (F64, "ccr", {"tile_k": 16}),
+        ("e4m3 e5m2 f16 f16 f32", "rrr", {"stages": 2}),
+    ],
+)
+def test_multistage_wraps_its_ring_and_zero_fills_edges(device, types, layouts, params):
+    for k in (16, 336):
+        check(device, multistage, gemm(types, (72, 40, k), layouts, pad=16, beta=1), tile_m=32, tile_n=32, **params)
+
+
+def test_multistage_copies_odd_sizes_element_by_element(device):
+    check(device, multistage, gemm(F64, (37, 35, 101), "rrr", pad=2, batch=2), tile_m=32, tile_n=32)
+
+
+@pytest.mark.parametrize(("types", "layouts"), [(F16, "rcr"), ("bf16 bf16 f32 f32 f32", "crc")])
+def test_a_sparse_a_gives_the_expanded_product(device, types, layouts):
+    for shape in ((64, 64, 64), (40, 24, 336)):
+        check(device, sparse_mma, gemm(types, shape, layouts, batch=2, sparse=True), tile_m=32, tile_n=32)
+
+
+EVERY_INSTRUCTION = [
+    (f"{a} {b} {sums} {sums} {sums}", m, k, row)
+    for row in MMA_ROWS
+    for a, b, sums, (m, k) in itertools.product(row.inputs, row.inputs, row.accumulators, row.shapes)
+]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("types", "m", "k", "row"), EVERY_INSTRUCTION)
+def test_every_instruction_gives_the_product_on_a_gpu(gpu, types, m, k, row):
+    if gpu.facts.capability < row.since:
+        pytest.skip("needs a later GPU")
+    family, params = (sparse_mma, {}) if row.sparse else (multistage, {"instruction_m": m, "instruction_k": k})
+    for operator in ("xor", "and") if "b1" in row.inputs else ("multiply",):
+        problem = gemm(types, (136, 200, 384), beta=1, operator=operator, sparse=row.sparse)
+        check(gpu, family, problem, **params)
+
+
+@pytest.mark.parametrize("splits", [3, 7])
+def test_split_k_covers_each_k_once_even_with_more_splits_than_tiles(device, splits):
+    check(device, simt, gemm(F32, (33, 17, 75), batch=2, alpha=2, beta=1), split_k=splits)
+    check(device, sparse_mma, gemm(F16, (33, 17, 304), sparse=True), tile_m=32, tile_n=32, split_k=splits)
+
+
+@pytest.mark.parametrize(
+    ("arch", "family", "types"),
+    [
+        ("sm_75", simt, F32),
+        ("sm_80", multistage, F64),
+        ("sm_80", sparse_mma, F16),
+        ("sm_86", multistage, "bf16 bf16 bf16 bf16 f32"),
+        ("sm_89", multistage, "e4m3 e4m3 bf16 bf16 f32"),
+        ("sm_100", multistage, "tf32 tf32 f32 f32 f32"),
+        ("sm_120", multistage, "s8 s8 s32 s32 s32"),
+    ],
+)
+def test_a_large_problem_compiles_for_other_gpus_with_its_sums_in_registers(arch, family, types):
+    facts = replace(host_facts(arch), kind="cuda", sm_count=108)
+    (step,) = family.plan(gemm(types, (8192, 8192, 8192), "rcr", sparse=family is sparse_mma), facts, {}).launches
+    assert compile_kernel(step.build, facts).resources.spill_bytes < 256  # a thread's sums are 512 bytes
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+def test_the_rules_never_choose_a_tiling_that_the_device_refuses(arch):
+    facts = replace(host_facts(arch), sm_count=108)
+    shapes = [(1, 1, 1), (16, 4096, 4096), (4096, 8, 4096), (256, 256, 65536), (1000, 777, 520), (8192, 8192, 8192)]
+    for name, shape, layouts in itertools.product(DTYPES, shapes, ("rcr", "crc")):
+        sums = name if name in ("f64", "cf32", "cf64") else "s32" if DTYPES[name].is_integer else "f32"
+        problem = gemm(f"{name} {name} {sums} {sums} {sums}", shape, layouts)
+        for family in (simt, sliced_k, multistage) if mma_shapes(problem, facts) else (simt, sliced_k):
+            assert family.plan(problem, facts, {}).launches[0].shared_bytes <= facts.shared_bytes_per_block
+
+
+def test_a_deep_problem_with_few_tiles_is_spread_over_the_device():
+    facts = replace(host_facts("sm_80"), sm_count=108)
+    grid = multistage.plan(gemm(F16, (256, 256, 65536)), facts, {}).launches[0].grid
+    assert grid[0] * grid[1] >= 96
+
+
+def test_small_problems_share_one_build_whatever_their_size_and_layout():
+    problems = [gemm(F32, (3, 5, 7), "crc", pad=1, beta=2), gemm(F32, (128, 64, 256), "rcr", batch=2)]
+    for family in (simt, sliced_k):
+        first, second = (family.plan(problem, host_facts("sm_90"), {}).launches for problem in problems)
+        assert [step.build for step in first] == [step.build for step in second]
+
+
+@pytest.mark.parametrize(
+    ("family", "types", "params", "error", "words"),
+    [
+        (sliced_k, F16, {"tile_m": 64, "warp_m": 48}, InvalidProblem, "tile's m must be a multiple of the warp's"),
+        (sliced_k, F16, {"tile_k": 32, "slices": 4}, InvalidProblem, "warp's k must be a multiple of 16"),
+        (sliced_k, F16, {"tile_k": 64, "warp_k": 16, "slices": 2}, InvalidProblem, "slices times warp_k"),
+        (sliced_k, F16, {"slices": 0}, InvalidProblem, "slices: 0 is too small"),
+        (sliced_k, F16, {"slices": 16}, NotSupported, "2048 threads"),
+        (sliced_k, F16, {"instruction_k": 32}, NotSupported, "16x8x16, 16x8x8"),
+        (sliced_k, F32, {"op_class": "tensor_op"}, NotSupported, "no mma.sync instruction"),
+        (sliced_k, F32, {"op_class": "tensorop"}, ConfigError, "Did you mean tensor_op"),
+        (simt, F32, {"tile_k": 6}, InvalidProblem, "k must be a multiple of 4"),
+        (simt, F32, {"tile_m": "big"}, ConfigError, "tile_m: 'big' is not a whole number"),
+        (simt, F32, {"warp_m": 128, "warp_n": 128}, NotSupported, "512 registers"),
+        (simt, "f32 f32 s32 s32 s32", {}, InvalidProblem, "s32 cannot hold products of A"),
+        (simt, "cf32 cf32 f32 f32 cf32", {}, InvalidProblem, "f32 cannot hold a complex result"),
+        (multistage, F16, {"tile_m": 128, "tile_n": 256, "stages": 9}, NotSupported, "shared memory"),
+        (multistage, "e4m3 e4m3 f32 f32 f32", {}, NotSupported, "sm_86 has no mma.sync"),
+        (sparse_mma, F16, {}, NotSupported, "metadata"),
+    ],
+)
+def test_a_shape_that_cannot_work_is_refused_with_its_rule(family, types, params, error, words):
+    with pytest.raises(error, match=words):
+        family.plan(gemm(types, (64, 64, 64)), host_facts("sm_86"), params)
+
+
+def random_case(seed):
+    """Any tiling that keeps the rules, with sizes that are whole vectors or not."""
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    family = pick(simt, sliced_k, multistage, multistage, sparse_mma)
+    inputs = pick("f16", "bf16") if family is sparse_mma else pick("f16", "tf32", "f64", "s8", "u4")
+    sums = {"f64": "f64", "s8": "s32", "u4": "s32"}.get(inputs, "f32")
+    grain = pick(16, 32, 32) if family is sparse_mma else pick(1, 32, 32)
+    shape = [int(grain * random.integers(1, 300 // grain)) for _ in "mnk"]
+    layouts = "".join(pick("r", "c") for _ in "abcd")
+    types = f"{inputs} {inputs} {sums} {sums} {sums}"
+    problem = gemm(types, shape, layouts, pick(0, 0, 32, 3), pick(1, 2), family is sparse_mma, beta=pick(0, 2))
+    warp_m, warp_n, k = pick(16, 32, 48), pick(8, 24, 32), pick(1, 2, 3) * max(8, 256 // DTYPES[inputs].bits)
+    params = {"warp_m": warp_m, "warp_n": warp_n, "tile_m": pick(1, 2, 3) * warp_m, "tile_n": pick(1, 2) * warp_n}
+    if family is sliced_k:
+        params |= {"warp_k": k, "slices": pick(1, 2)}
+    else:
+        k = 2 * k if family is sparse_mma else k
+        params |= {"tile_k": min(k, 48) if family is simt else k, "stages": pick(2, 3), "split_k": pick(1, 1, 3)}
+    return family, problem, params | {"vectorize": True}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(16))
+def test_random_tilings_give_the_product_on_a_gpu(gpu, seed):
+    family, problem, params = random_case(seed)
+    check(gpu, family, problem, **params)
