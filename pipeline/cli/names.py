@@ -1,5 +1,6 @@
 """Type and layout names, which the config's schema leaves to the tensor tables."""
 
+from pipeline.config.operations import TypeName, operations_by_builtin
 from pipeline.config.request import Request
 
 
@@ -12,15 +13,13 @@ def check_swept_names(request: Request) -> None:
 
     for case in request.probes():
         config = case.config
-        if config.kernel.builtin and config.problem.get("accumulator") is not None:
-            dtype(str(config.problem["accumulator"]), "problem.accumulator")
+        if keys := operations_by_builtin().get(config.kernel.builtin or ""):
+            for name, value in config.problem.items():
+                if keys.problem[name] is TypeName and value is not None:
+                    dtype(str(value), f"problem.{name}")
         for name, tensor in config.tensors.items():
             if tensor.dtype is not None:
                 dtype(tensor.dtype, f"tensors.{name}.dtype")
-            if (layout := (tensor.layout or "").lower()) not in (
-                "",
-                "strided",
-                "nhwc",
-                "nchw",
-            ):  # the rest fit a matrix
+            # The rest fit a matrix.
+            if (layout := (tensor.layout or "").lower()) not in ("", "strided", "nhwc", "nchw"):
                 make_layout(layout, (1, 1), None, f"tensors.{name}")

@@ -13,6 +13,7 @@ from typing import Any
 from pipeline.config.experiment import Experiment, HydraSettings, read_experiment
 from pipeline.config.groups import Groups
 from pipeline.config.interpolation import interpolate
+from pipeline.config.operations import known_operations
 from pipeline.config.overrides import Axis, Override, parse_override
 from pipeline.config.paths import from_command_line
 from pipeline.config.rules import build_config, normalised
@@ -26,8 +27,7 @@ __all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_
 
 Words = Sequence[str | Override]
 
-_GEMM_SECTIONS = ("problem", "tensors", "kernel")
-_READ_BY_GEMM_CHECKS = ("problem.accumulator", "problem.operator", "problem.fast_accumulation")
+_BUILTIN_SECTIONS = ("problem", "tensors", "kernel")
 _USERS_NAMES = ("problem", "kernel.params", "tensors")
 
 
@@ -155,13 +155,13 @@ class Request:
         choices = experiment.choices | chosen
         tree = {} if experiment.is_complete else self._groups.compose(choices, "config")
         if experiment.has_own_kernel:
-            for group in {*choices} & {*_GEMM_SECTIONS}:
+            for group in {*choices} & {*_BUILTIN_SECTIONS}:
                 if self._groups.file(group, choices[group]).is_relative_to(CONF):
                     raise ConfigError(
-                        f"{group}={choices[group]}: this is for the built-in GEMMs, and the experiment has a kernel of "
+                        f"{group}={choices[group]}: this is for the built-ins, and the experiment has a kernel of "
                         f"its own. Set the keys under {group} one by one."
                     )
-            tree = {key: value for key, value in tree.items() if key not in _GEMM_SECTIONS}
+            tree = {key: value for key, value in tree.items() if key not in _BUILTIN_SECTIONS}
             if self._groups.config_dirs:
                 tree = merge(tree, self._groups.compose(choices, None))
         tree = merge(tree, experiment.tree)
@@ -180,8 +180,9 @@ class Request:
 
 
 def _check_name_exists(tree: Tree, key: str) -> None:
-    if key in _READ_BY_GEMM_CHECKS and select(tree, "verify.gemm") is not ABSENT:
-        return
+    for name, keys in known_operations().items():
+        if key.removeprefix("problem.") in keys.claim_reads and select(tree, f"verify.{name}") is not ABSENT:
+            return
     for section in _USERS_NAMES:
         if key.startswith(f"{section}."):
             name = key.removeprefix(f"{section}.").split(".")[0]

@@ -2,22 +2,19 @@
 
 import math
 import re
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pipeline.config.expressions import evaluate, names_in
+from pipeline.config.operations import OperationKeys, TypeName, operations_by_builtin
 from pipeline.config.schema import Config
 from pipeline.config.tree import Tree, assign, select
 from pipeline.config.typed import build_fields, converter
 from pipeline.config.yaml_text import has_leading_zero, number
 from pipeline.errors import ConfigError, suggestion
 
-GEMM_PROBLEM: dict[str, Any] = {
-    "m": int, "n": int, "k": int, "alpha": float, "beta": float, "batch": int, "accumulator": str | None,
-    "operator": Literal["multiply", "xor", "and"] | None, "fast_accumulation": bool,
-}  # fmt: skip
-GEMM_TENSORS = ("A", "B", "C", "D", "E")
-_BUILTIN_KERNEL_KEYS = ("builtin", "name", "params")
+_BUILTIN_KERNEL_KEYS = ("builtin", "name", "params", "compile_timeout_s")
 _LOCAL_NUMBER = re.compile(r"\W?\d+([,.'\s]\d+)*")  # 1,000 or 2,5, or a typographic minus
 _OWN_KERNEL = "A kernel of your own needs a file with kernel.source."
 
@@ -25,6 +22,8 @@ _OWN_KERNEL = "A kernel of your own needs a file with kernel.source."
 BOUNDS: dict[str, tuple[float, float]] = {
     "seed": (0, 2**63 - 1),
     "device.timeout_s": (0.001, 1e6),
+    "kernel.compile_timeout_s": (0.001, 1e6),
+    "verify.timeout_s": (0.001, 1e6),
     "verify.repeats": (1, 10**6),
     "timing.warmup": (0, 10**6),
     "timing.samples": (1, 10**6),
@@ -38,13 +37,12 @@ BOUNDS: dict[str, tuple[float, float]] = {
 
 def normalised(tree: Tree) -> Tree:
     """Gives `problem` and `kernel.params`, whose types the schema leaves open, one spelling for each number."""
-    kernel = tree.get("kernel")
-    is_gemm = isinstance(kernel, dict) and bool(kernel.get("builtin"))
+    keys = operations_by_builtin().get(str(select(tree, "kernel.builtin")).lower())
     for key in ("problem", "kernel.params"):
         if isinstance(values := select(tree, key), dict):
-            spell = _as_written if not is_gemm else _gemm_value if key == "problem" else _tunable
+            spell = _as_written if not keys else partial(_problem_value, keys) if key == "problem" else _tunable
             tree = assign(tree, key, {name: spell(value, f"{key}.{name}") for name, value in values.items()})
-    if is_gemm and isinstance(params := select(tree, "kernel.params"), dict) and None in params.values():
+    if keys and isinstance(params := select(tree, "kernel.params"), dict) and None in params.values():
         given = {name: value for name, value in params.items() if value is not None}  # null means "choose by rule"
         tree = tree | {"kernel": tree["kernel"] | {"params": given}}
     return tree
@@ -56,7 +54,7 @@ def build_config(tree: Tree, folder: Path) -> Config:
             tree = assign(tree, key, str(folder / path))
     config = Config(folder=folder, **build_fields(Config, tree, ""))
     if config.kernel.builtin:
-        _check_gemm(tree, config)
+        _check_builtin(operations_by_builtin()[config.kernel.builtin], tree, config)
     _check_bounds(config)
     for index, stage in enumerate(config.stages):
         if not isinstance(stage.get("_target_"), str):
@@ -81,23 +79,25 @@ def _tunable(value: Any, key: str) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _gemm_value(value: Any, key: str) -> Any:
+def _problem_value(keys: OperationKeys, value: Any, key: str) -> Any:
     name = key.removeprefix("problem.")
-    if name not in GEMM_PROBLEM:
-        raise ConfigError(f"{key}: a built-in GEMM has no such value. {suggestion(name, GEMM_PROBLEM)} {_OWN_KERNEL}")
-    if GEMM_PROBLEM[name] in (int, float) and isinstance(value := _as_written(value, key), str):
+    if (kind := keys.problem.get(name)) is None:
+        advice = suggestion(name, keys.problem)
+        raise ConfigError(f"{key}: a built-in {keys.noun} has no such value. {advice} {_OWN_KERNEL}")
+    if kind in (int, float) and isinstance(value := _as_written(value, key), str):
         value = value if names_in(value, key) else evaluate(value, {}, key)
-    value = converter(GEMM_PROBLEM[name])(value, key)
+    value = converter(str | None if kind is TypeName else kind)(value, key)
     if isinstance(value, float) and not math.isfinite(value):
         raise ConfigError(f"{key}: {value} is not a finite number.")
-    if GEMM_PROBLEM[name] is int and not 0 <= value < 2**63:
+    if kind is int and not 0 <= value < 2**63:
         raise ConfigError(f"{key}: {value} is not a size. Use a whole number from 0 to 2^63 - 1.")
     return value
 
 
-def _check_gemm(tree: Tree, config: Config) -> None:
-    if missing := [name for name in ("m", "n", "k") if name not in config.problem]:
-        raise ConfigError(f"problem.{missing[0]}: missing. A built-in GEMM needs m, n and k.")
+def _check_builtin(keys: OperationKeys, tree: Tree, config: Config) -> None:
+    if missing := [name for name in keys.sizes_needed if name not in config.problem]:
+        *sizes, last = keys.sizes_needed
+        raise ConfigError(f"problem.{missing[0]}: missing. A built-in {keys.noun} needs {', '.join(sizes)} and {last}.")
     for name, value in tree["kernel"].items():
         if name not in _BUILTIN_KERNEL_KEYS and value:
             raise ConfigError(
@@ -105,9 +105,9 @@ def _check_gemm(tree: Tree, config: Config) -> None:
                 f"kernel.params. {_OWN_KERNEL}"
             )
     for name in config.tensors:
-        if name not in GEMM_TENSORS:
-            advice = suggestion(name, GEMM_TENSORS)
-            raise ConfigError(f"tensors.{name}: a built-in GEMM has no such tensor. {advice} {_OWN_KERNEL}")
+        if name not in keys.tensors:
+            advice = suggestion(name, keys.tensors)
+            raise ConfigError(f"tensors.{name}: a built-in {keys.noun} has no such tensor. {advice} {_OWN_KERNEL}")
 
 
 def _check_bounds(config: Config) -> None:

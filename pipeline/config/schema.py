@@ -1,20 +1,36 @@
 """The typed config of one case. docs/config.md describes every key."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from pipeline.config.operations import known_operations, operations_by_builtin
 from pipeline.config.sweep_schema import SweepConfig
 
 Value = bool | int | float | str | None
 Expr = int | float | str  # a number, or an expression over `problem` and `kernel.params`
 Dims = Expr | list[Expr]
 
-Builtin = Literal["gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse", "cublas"]
 InitKind = Literal[
     "auto", "integers", "uniform", "normal", "sequential", "identity", "constant", "sparse_meta", "file", "function",
     "none",
 ]  # fmt: skip
+
+# The parts of the schema that the operations give.
+if TYPE_CHECKING:
+    Builtin = str
+    ReferenceName = str
+
+    class Claims: ...
+else:
+    Builtin = Literal[*operations_by_builtin()]
+    ReferenceName = Literal[*(name for keys in known_operations().values() for name in keys.references)]
+    Claims = make_dataclass(
+        "Claims",
+        [(name, keys.claim | None, None) for name, keys in known_operations().items()],
+        frozen=True,
+        kw_only=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,16 +112,7 @@ class KernelConfig(LaunchConfig):
     include_dirs: list[str] = field(default_factory=list)
     force_include: str | list[str] = field(default_factory=list)
     launches: list[LaunchConfig] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
-class GemmOperands:
-    a: str
-    b: str
-    d: str
-    c: str | None = None
-    e: str | None = None
-    math: Literal["simt", "tensor_op"] | None = None  # None: as the input type suggests
+    compile_timeout_s: float = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,17 +128,17 @@ class StoredConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerifyConfig:
+class VerifyConfig(Claims):
     enabled: bool = True
     expect: dict[str, Expr] = field(default_factory=dict)
     function: str | None = None
     kernel: KernelConfig | None = None
     stored: dict[str, StoredConfig] = field(default_factory=dict)
-    gemm: GemmOperands | None = None
-    references: list[Literal["device", "host", "cublas"]] | None = None  # None: device, and cuBLAS where it can
+    references: list[ReferenceName] | None = None  # None: the operation's usual ones
     tolerance: dict[str, ToleranceConfig] = field(default_factory=dict)
     region: dict[str, str | list[str]] = field(default_factory=dict)  # NumPy slices: "1:-1, 1:-1"
     repeats: int = 2  # launches checked in each pass
+    timeout_s: float = 3600  # the longest wait for a reference, or any other Python of the user's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +152,7 @@ class TimingConfig:
     precision: float = 0.005  # stop when the median's interval is this share of it, each way
     budget_s: float = 0.5
     sustain_s: float = 1  # sustained mode: the load before the first sample
-    baseline: bool = True  # race cuBLAS, for a GEMM
+    baseline: bool = True  # race the operation's usual baselines
     flops: Expr | None = None
     bytes: Expr | None = None
 
@@ -162,6 +169,7 @@ class OutputConfig:
 class Config:
     folder: Path  # what relative paths start from; no config key
     seed: int = 2019
+    operation: str | None = None  # "file.py:name"; None: as kernel.builtin or a claim under verify says
     problem: dict[str, Value] = field(default_factory=dict)
     device: DeviceConfig = field(default_factory=DeviceConfig)
     tensors: dict[str, TensorConfig] = field(default_factory=dict)
@@ -169,6 +177,7 @@ class Config:
     kernel: KernelConfig = field(default_factory=KernelConfig)
     verify: VerifyConfig = field(default_factory=VerifyConfig)
     timing: TimingConfig = field(default_factory=TimingConfig)
+    instruments: list[str] = field(default_factory=list)  # each "file.py:name"
     output: OutputConfig = field(default_factory=OutputConfig)
     sweep: SweepConfig = field(default_factory=SweepConfig)
     stages: list[dict[str, Any]] = field(default_factory=list)  # each has a _target_

@@ -6,6 +6,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from pipeline.config.operations import known_operations
 from pipeline.config.schema import Config
 from pipeline.config.yaml_text import number
 from pipeline.errors import ConfigError, suggestion
@@ -50,7 +51,7 @@ def _field_converters(schema: type) -> dict[str, Converter]:
 def _nearest_field(name: str, fields: dict[str, Converter], parent: str) -> str:
     if "." in name:
         return "In a file, nest the parts of a dotted key."
-    if not parent and name in ("m", "n", "k", "alpha", "beta", "batch"):
+    if not parent and any(name in keys.problem for keys in known_operations().values()):
         return f"Did you mean problem.{name}?"
     elsewhere = [key for key in all_keys() if key.endswith(f".{name}") and key.startswith(parent)]
     advice = suggestion(name, fields)

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.config.expressions import number, whole_number
-from pipeline.config.schema import Config, Distribution, GemmOperands, TensorConfig
+from pipeline.config.schema import Config, Distribution, TensorConfig
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
 from pipeline.operations.custom.tensors import Names, plan_tensors
 from pipeline.operations.gemm.bound import default_arithmetic
 from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.cublas import obstacle
+from pipeline.operations.gemm.keys import Operands as GemmOperands
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.subjects.kernel import KernelPlan, TensorPlan
 from pipeline.tensor.dtypes import DType, dtype

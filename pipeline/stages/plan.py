@@ -114,9 +114,9 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         names = scope(config, facts)
         tensors = {tensor.spec.name: tensor for tensor in plan_tensors(config, names)}
         kernel = plan_kernel(config.kernel, config, names, {name: tensor.spec for name, tensor in tensors.items()})
-        if config.verify.gemm:
-            problem = gemm.users_problem(config.verify.gemm, tensors, names)
-            kernel = replace(kernel, math=config.verify.gemm.math or gemm.default_arithmetic(problem))
+        if operands := vars(config.verify)["gemm"]:
+            problem = gemm.users_problem(operands, tensors, names)
+            kernel = replace(kernel, math=operands.math or gemm.default_arithmetic(problem))
     return Plan(
         config,
         tensors,

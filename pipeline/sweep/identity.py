@@ -12,6 +12,7 @@ from typing import Any
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import source_files
 from pipeline.config.paths import map_paths
+from pipeline.config.tree import ABSENT, assign, select
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
 from pipeline.operations.custom.files import file_digest
@@ -20,6 +21,9 @@ from pipeline.stages.plan import Plan
 
 SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
 HOW_IT_IS_RUN = ("output", "sweep")
+_ONLY_LIMITS = ("kernel.compile_timeout_s", "verify.kernel.compile_timeout_s", "verify.timeout_s")
+# Keys that version 1 files lack. At its default each is left out, so that those files still resume.
+_ADDED_KEYS: dict[str, Any] = {"operation": None, "instruments": []}
 _ID_LENGTH = 16
 
 
@@ -49,6 +53,10 @@ def read_inputs(plan: Plan, folder: Path) -> Inputs:
 
 def slot_id(tree: Mapping[str, Any], folder: Path, facts: DeviceFacts) -> str:
     deciding = {key: value for key, value in tree.items() if key not in HOW_IT_IS_RUN}
+    for key in _ONLY_LIMITS:
+        deciding = deciding if select(deciding, key) is ABSENT else assign(deciding, key, ABSENT)
+    for key, default in _ADDED_KEYS.items():
+        deciding = assign(deciding, key, ABSENT) if select(deciding, key) == default else deciding
     deciding["device"] = {"model": facts.name, "arch": facts.arch, "timeout_s": tree.get("device", {}).get("timeout_s")}
     return short_hash(map_paths(deciding, lambda path, _: _name(folder / path, folder)))
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 from pipeline.cli.profiler.flags import Flags, check_count
-from pipeline.config.schema import Builtin
 from pipeline.config.tree import Tree, assign
 from pipeline.config.yaml_text import read_file
 from pipeline.errors import ConfigError
+from pipeline.operations.gemm.keys import KEYS
 from pipeline.resources import CONF
 from pipeline.tensor.dtypes import DTYPES
 
@@ -170,9 +170,9 @@ def _kernel(flags: Flags, job: Translation) -> None:
     usual = "gemm_sparse" if job.is_sparse else "gemm"
     classes = dict.fromkeys(("tensorop", "wmmatensorop", "wmma", "sptensorop"), usual) | {"simt": "gemm_simt"}
     by_class = [flags.choose("op_class", word, classes) for word in flags.items("op_class")]
-    by_name = [word for word in flags.items("kernels") if word in get_args(Builtin)]
+    by_name = [word for word in flags.items("kernels") if word in KEYS.builtins]
     if foreign := [word for word in flags.items("kernels") if word not in by_name]:
-        message = f"{flags.typed('kernels')}={','.join(foreign)} names none of {', '.join(get_args(Builtin))}"
+        message = f"{flags.typed('kernels')}={','.join(foreign)} names none of {', '.join(KEYS.builtins)}"
         if flags.switch("error-on-no-match"):
             raise ConfigError(f"{message}.")
         job.notes.append(f"{message}, and is not applied. Choose types with --A, --B and --C.")
