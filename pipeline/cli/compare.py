@@ -8,10 +8,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from pipeline.cli.layout import Column, print_table, print_text
+from pipeline.cli.layout import TextColumn, print_table, print_text
 from pipeline.cli.show import warn_if_unfinished
 from pipeline.errors import Status
 from pipeline.results import wording
+from pipeline.results.columns import ERRORS, SPEED, Column
 from pipeline.results.comparison import DEFAULT_NOISE, Change, Verdict, compare
 from pipeline.results.reader import open_results
 from pipeline.results.selection import current_rows
@@ -76,20 +77,35 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
     settings = {name: described(name) for name in names}
     settings = {name: cells for name, cells in settings.items() if len(set(cells)) > 1}
     columns = [
-        Column("case", described("case")),
-        Column("verdict", [str(change.verdict) for change in changes], is_verdict=True),
+        TextColumn("case", described("case")),
+        TextColumn("verdict", [str(change.verdict) for change in changes], is_verdict=True),
         *(
-            Column(title, cells, folds=True)
-            for title, cells in zip(wording.titles(list(settings)), settings.values(), strict=True)
+            TextColumn(title, cells, folds=True)
+            for title, cells in zip(wording.titles(new, list(settings)), settings.values(), strict=True)
         ),
-        Column("old", [_result(old, change.old_row) for change in changes], is_figure=True),
-        Column("new", [_result(new, change.new_row) for change in changes], is_figure=True),
-        Column("change", ["" if c.time_change is None else f"{c.time_change:+.1%}" for c in changes], is_figure=True),
-        Column("noise", ["" if change.noise is None else f"{change.noise:.1%}" for change in changes], is_figure=True),
+        TextColumn("old", [_result(old, change.old_row) for change in changes], is_figure=True),
+        TextColumn("new", [_result(new, change.new_row) for change in changes], is_figure=True),
+        TextColumn(
+            "change", ["" if c.time_change is None else f"{c.time_change:+.1%}" for c in changes], is_figure=True
+        ),
+        TextColumn(
+            "noise", ["" if change.noise is None else f"{change.noise:.1%}" for change in changes], is_figure=True
+        ),
     ]
+    for name in dict.fromkeys(name for side in (new, old) for name in wording.table_figures(side, current_rows(side))):
+        if name not in SPEED | ERRORS:  # the verdict speaks for those
+            column = (old.columns | new.columns)[name]
+            cells = [_figures(column, old, new, change) for change in changes]
+            columns.append(TextColumn(column.title, cells, is_figure=True, folds=True))
     if any(change.outputs for change in changes):
-        columns.append(Column("changed", [",".join(change.outputs) for change in changes], folds=True))
+        columns.append(TextColumn("changed", [",".join(change.outputs) for change in changes], folds=True))
     print_table(console, columns)
+
+
+def _figures(column: Column, old: Summary, new: Summary, change: Change) -> str:
+    sides = ((old, change.old_row), (new, change.new_row))
+    texts = (wording.value_text(column, None if row is None else side[column.name][row]) for side, row in sides)
+    return " -> ".join(dict.fromkeys(texts)).strip()
 
 
 def _result(summary: Summary, row: int | None) -> str:

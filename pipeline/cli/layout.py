@@ -20,7 +20,7 @@ _COLOURS |= {"passed": "green", "faster": "green", "same": "none", "slower": "bo
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     title: str
     cells: list[str]
     is_figure: bool = False
@@ -48,7 +48,7 @@ def print_fields(console: Console, fields: Sequence[tuple[str, str]]) -> None:
             print_text(console, text, style, printable(label).ljust(width) + _GAP, " " * width + _GAP)
 
 
-def print_table(console: Console, columns: Sequence[Column]) -> None:
+def print_table(console: Console, columns: Sequence[TextColumn]) -> None:
     padded = [_padded(column) for column in columns]
     too_wide = _has_margin(console) and cell_len(_GAP.join(cells[0] for cells in padded)) > console.width
     folded = [column for column in columns if too_wide and column.folds]
@@ -97,7 +97,7 @@ def _packed(words: list[str], width: int) -> list[str]:
     return lines
 
 
-def _padded(column: Column) -> list[str]:
+def _padded(column: TextColumn) -> list[str]:
     texts = [printable(text) for text in (column.title, *column.cells)]
     lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
     width, pad = max(lengths), str.rjust if column.is_figure else str.ljust

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from pipeline.cli.layout import Column, print_fields, print_table, print_text
+from pipeline.cli.layout import TextColumn, print_fields, print_table, print_text
 from pipeline.results import wording
+from pipeline.results.columns import all_columns, without_old_names
 from pipeline.results.reader import Results
-from pipeline.results.record import CaseRecord, Value, Verification
+from pipeline.results.record import CaseRecord, Outcome, Value, Verification
 from pipeline.results.selection import problems, ranked_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
@@ -39,9 +40,10 @@ def print_case(console: Console, results: Results, case: str) -> None:
     sections = {
         "Checks": list(_check_fields(outcome.verification)),
         "Tensors": [(name, _tensor_text(record, name)) for name in {**outcome.checksums, **outcome.tensors}],
+        "Columns": list(_column_fields(outcome)),
         "Timing": [
-            *((name, _samples_text(samples)) for name, samples in outcome.samples.items()),
-            *((name, figure(value)) for name, value in outcome.timing.items()),
+            *((name, _samples_text(samples)) for name, samples in without_old_names(outcome.samples).items()),
+            *((name, figure(value)) for name, value in without_old_names(outcome.timing).items()),
         ],
         "Provenance": [(name, as_text(value)) for name, value in record.provenance.items()],
     }
@@ -65,14 +67,14 @@ def print_rows(console: Console, summary: Summary, rows: list[int], extra: Seque
     print_text(console, "")
     names = list(dict.fromkeys(["case", "status", *differing, *figures, *extra]))
     columns = [
-        Column(
+        TextColumn(
             title,
             wording.column_text(summary, name, rows),
             is_figure=summary.kind(name) in ("int", "float"),
             is_verdict=name == "status",
             folds=name not in ("case", "status", *figures),
         )
-        for name, title in zip(names, wording.titles(names), strict=True)
+        for name, title in zip(names, wording.titles(summary, names), strict=True)
     ]
     print_table(console, columns)
     if hidden := [short for name, short in wording.short_names(following).items() if name not in extra]:
@@ -99,32 +101,21 @@ def _print_notes(console: Console, summary: Summary, rows: list[int]) -> None:
 
 
 def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
-    metrics = {name: value for name, value in record.outcome.metrics.items() if value == value}
-
-    def phrase(template: str, name: str, digits: int = 4) -> str:
-        return template.format(figure(metrics[name], digits)) if name in metrics else ""
-
-    def share(template: str, name: str) -> str:
-        return template.format(metrics[name]) if isinstance(metrics.get(name), int | float) else ""
-
-    versus = f"{wording.ratio(metrics.get('cublas_ratio'))} its speed" if "cublas_ratio" in metrics else ""
-    phrases = {
-        "error": [
-            phrase("{} max abs", "max_abs_error", 3),
-            "not deterministic" if metrics.get("deterministic") in (False,) else "",
-        ],
-        "time": [_time_text(record, metrics)],
-        "speed": [phrase("{} TFLOP/s", "tflops"), phrase("{} GB/s", "gbps"), share("{:.1%} of peak", "peak_share")],
-        "vs cuBLAS": [versus, f"cuBLAS takes {duration(metrics.get('cublas_time_ms'))}" if versus else ""],
-        "resources": [
-            phrase("{} registers", "registers"),
-            phrase("{} bytes spilled", "spill_bytes"),
-            phrase("{} bytes shared", "shared_bytes"),
-            share("{:.0%} occupancy", "occupancy"),
-        ],
-    }
-    measured = [(label, ", ".join(filter(None, parts))) for label, parts in phrases.items()]
+    metrics = {name: value for name, value in without_old_names(record.outcome.metrics).items() if value == value}
+    lines: dict[str, list[str]] = {"error": [], "time": [_time_text(record, metrics)]}
+    for name, column in all_columns(record.outcome.columns).items():
+        if column.line and wording.is_worth_saying(column, metrics.get(name)):
+            phrase = column.phrase or f"{{}} {column.title}"
+            lines.setdefault(column.line, []).append(phrase.replace("{}", wording.value_text(column, metrics[name]), 1))
+    measured = [(label, ", ".join(filter(None, parts))) for label, parts in lines.items()]
     return [("status", str(record.outcome.status)), *wording.setting_fields(record.columns), *measured]
+
+
+def _column_fields(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    columns = all_columns(outcome.columns)
+    for name, value in without_old_names(outcome.metrics).items():
+        column = columns.get(name)
+        yield name, wording.value_text(column, value) + (f"  ({column.description})" if column else "")
 
 
 def _time_text(record: CaseRecord, metrics: Mapping[str, Value]) -> str:

@@ -129,11 +129,14 @@ def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor:
 
 
 def _throttling_noise(old: Outcome, new: Outcome) -> float:
-    """cuBLAS shows how far throttling moved the times, though not exactly: no two kernels follow the clock alike."""
-    before, after = (each.samples.get("cublas_samples_ms") for each in (old, new))
-    if before and after and (old.metrics.get("throttled") or new.metrics.get("throttled")):
-        return _THROTTLING_MARGIN * abs(median(after) / median(before) - 1)
-    return 0
+    """A baseline shows how far throttling moved the times, roughly: no two kernels follow the clock alike."""
+    if not (old.metrics.get("throttled") or new.metrics.get("throttled")):
+        return 0
+    shared = [name for name, samples in old.samples.items() if samples and new.samples.get(name)]
+    drifts = [
+        median(new.samples[name]) / median(old.samples[name]) - 1 for name in shared if name.startswith("baselines.")
+    ]
+    return _THROTTLING_MARGIN * min(map(abs, drifts), default=0)
 
 
 def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:

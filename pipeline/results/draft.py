@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from h5py.h5g import GroupID
 
+from pipeline.results.columns import OLD_NAMES, without_old_names
 from pipeline.results.cushion import CushionedFile
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, source_hash
 from pipeline.results.nodes import copy_group, create_dataset, create_group, create_tensor, link, set_attrs, utf8
@@ -69,8 +70,10 @@ class Draft:
         if not self._link_twin(case, name, "verification", outcome.verification):
             self._put_checks(create_group(case, "verification"), name, "verification", outcome.verification)
         timing = create_group(case, "timing", outcome.timing)
-        for series, samples in outcome.samples.items():
+        for series, samples in without_old_names(outcome.samples).items():
             create_dataset(timing, link_name(series), np.array(samples, float))
+            if series in OLD_NAMES:
+                link(timing, OLD_NAMES[series], timing, series)
         self._disk.check()
 
     def put_summary(self, summary: Summary) -> None:
@@ -78,7 +81,8 @@ class Draft:
         group = create_group(self._file.id, "summary")
         for name in summary.names:
             column = create_dataset(group, link_name(name), summary.array(name))
-            set_attrs(column, {"type": summary.kind(name), "measured": name in summary.measured})
+            description = vars(summary.described[name]) if name in summary.described else {}
+            set_attrs(column, {"type": summary.kind(name), "measured": name in summary.measured, **description})
 
     def close(self) -> None:
         self._file.close()

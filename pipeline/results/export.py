@@ -49,7 +49,7 @@ def to_markdown(summary: Summary, rows: list[int]) -> str:
     names = list(dict.fromkeys(["case", "status", "kernel", *differing, *figures]))
     columns = [wording.column_text(summary, name, rows) for name in names]
     lines = [
-        list(map(_markdown_text, wording.titles(names))),
+        list(map(_markdown_text, wording.titles(summary, names))),
         ["--:" if summary.kind(name) in ("int", "float") else "---" for name in names],
         *(list(map(_markdown_text, cells)) for cells in zip(*columns, strict=True)),
     ]

@@ -1,20 +1,22 @@
 """The finished cases of a run that has not yet published its file: one line each, only ever appended.
 
 A line is three fields with tabs between: a CRC of the other two, the summary row, and the rest of the record. Tables
-need only the row, so they skip the parsing of samples and configs.
+need only the row, so they skip the parsing of samples and configs. A row describes the columns that no earlier one has.
 """
 
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from pipeline.errors import Status
+from pipeline.results.columns import Column, with_both_names
 from pipeline.results.format import source_hash
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
 from pipeline.results.summary import BOOKKEEPING, Row, swept_names
@@ -58,19 +60,21 @@ class Entry:
     row: Row
     body: bytes
 
-    def record(self, source_text: Callable[[str], str]) -> CaseRecord:
+    def record(self, source_text: Callable[[str], str], described: Mapping[str, Column]) -> CaseRecord:
         known: dict[str, Any] = dict(self.row.known)
         body = json.loads(self.body)
+        metrics = {name: value for name, value in with_both_names(self.row.measured).items() if value is not None}
         outcome = Outcome(
             Status(known["status"]),
             known["message"],
             body["warnings"],
-            {name: value for name, value in self.row.measured.items() if value is not None},
-            body["samples"],
-            body["timing"],
+            metrics,
+            with_both_names(body["samples"]),
+            with_both_names(body["timing"]),
             body["checksums"],
             _tensors(body["tensors"]),
             _verifications(body["verification"]),
+            {name: column for name, column in described.items() if name in metrics},
         )
         return CaseRecord(
             known["case"],
@@ -86,7 +90,7 @@ class Entry:
         )
 
 
-def encode(record: CaseRecord) -> bytes:
+def encode(record: CaseRecord, described: Sequence[Column]) -> bytes:
     outcome = record.outcome
     body = {
         "config": record.config,
@@ -101,7 +105,7 @@ def encode(record: CaseRecord) -> bytes:
         "tensors": outcome.tensors,
         "verification": outcome.verification,
     }
-    fields = f"{_ENCODER.encode(Row.of(record))}\t{_ENCODER.encode(body)}\n".encode()
+    fields = f"{_ENCODER.encode(Row.of(record, described))}\t{_ENCODER.encode(body)}\n".encode()
     return b"%08x\t%b" % (zlib.crc32(fields), fields)
 
 
@@ -112,7 +116,8 @@ def entries(journal: BinaryIO, start: int = 0) -> Iterator[Entry]:
         crc, _, fields = line.partition(b"\t")
         if crc == b"%08x" % zlib.crc32(fields):  # a damaged line costs its own case only, which a resume runs again
             row, _, body = fields.partition(b"\t")
-            yield Entry(offset, Row(*json.loads(row)), body)
+            known, measured, *rest = json.loads(row)
+            yield Entry(offset, Row(known, measured, [Column(**fields) for fields in chain(*rest)]), body)
         offset += len(line)
     journal.seek(offset)
 

@@ -12,6 +12,7 @@ const cell = (name, row) => columns.get(name)?.[row] ?? null;
 const isNumeric = (name) => data.current.every((row) => typeof cell(name, row) !== "string");
 const caseId = (row) => data.table[0].cells[row];
 const colour = (index) => COLOURS[index % COLOURS.length];
+const peerSymbol = (index) => `${["diamond", "square", "triangle-up", "circle", "star"][index % 5]}-open`;
 
 // Plotly reads tags in any text that it is given.
 const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -41,13 +42,14 @@ function ascending(a, b) {
   return String(a).localeCompare(String(b), "en", { numeric: true });
 }
 
-// The figures that can be plotted, most telling first.
-const METRICS = [
-  { name: "tflops", title: "TFLOP/s" },
-  { name: "gbps", title: "GB/s" },
-  { name: "cublas_ratio", title: "speed over cuBLAS's" },
-  { name: "time_ms", title: data.onHost ? "host time (ms)" : "time (ms)", lessIsBetter: true },
-].filter(({ name }) => data.drawn.some((row) => cell(name, row) !== null));
+// The figures that can be plotted. A rate tells more than the time that it comes from, so the rates go first.
+const isRate = ({ name }) => ["tflops", "gbps"].includes(name);
+const METRICS = data.figures.filter(({ name }) => data.drawn.some((row) => cell(name, row) !== null))
+  .map(({ name, title, format, better }) => ({
+    name, lessIsBetter: better === "lower",
+    title: format === "duration" ? `${data.onHost ? "host " : ""}${title} (ms)` : title,
+  }))
+  .sort((a, b) => isRate(b) - isRate(a));
 
 const { sizeColumns, kindColumns, tunedColumns } = data;
 const problemColumns = [...sizeColumns, ...kindColumns];
@@ -73,8 +75,6 @@ function points(name, rows, x, y, style) {
 function throughputFigure(size, metric) {
   const x = size.of;
   const y = (row) => cell(metric.name, row);
-  const peerSlowness = (row) => cell("cublas_time_ms", row) / cell("time_ms", row);
-  const peerY = (row) => (metric.lessIsBetter ? y(row) * peerSlowness(row) : y(row) / peerSlowness(row));
   const measured = data.drawn.filter((row) => x(row) !== null && y(row) !== null);
   const groups = series(measured).map(([name, rows], index) => {
     const fastest = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
@@ -86,13 +86,17 @@ function throughputFigure(size, metric) {
   const mode = groups.every(isTrend) ? "lines+markers" : "markers";
   const traces = groups.map(({ name, index, rows }) =>
     points(name, rows, x, y, { mode, marker: { size: 8, color: colour(index) } }));
-  const raced = groups.flatMap(({ rows }) => rows).filter((row) => cell("cublas_time_ms", row) !== null);
-  for (const [types, rows] of grouped(raced, (row) => describe(row, kindColumns))) {
-    const once = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
-    const color = types ? seriesColour(rows[0]) : PEER_COLOUR;
-    traces.unshift(points(`cuBLAS ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
-      mode, marker: { size: 9, color, symbol: "diamond-open" }, line: { dash: "dot" }, hoverinfo: "name+x+y",
-    }));
+  const fastest = groups.flatMap(({ rows }) => rows);
+  for (const [index, { key, title }] of (isRate(metric) || metric.name === "time_ms" ? data.baselines : []).entries()) {
+    const time = (row) => cell(`${key}.time_ms`, row);
+    const peerY = (row) => (isRate(metric) ? y(row) * cell("time_ms", row) / time(row) : time(row));
+    for (const [types, rows] of grouped(fastest.filter(time), (row) => describe(row, kindColumns))) {
+      const once = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
+      const marker = { size: 9, color: types ? seriesColour(rows[0]) : PEER_COLOUR, symbol: peerSymbol(index) };
+      traces.unshift(points(`${title} ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
+        mode, marker, line: { dash: "dot" }, hoverinfo: "name+x+y",
+      }));
+    }
   }
   const yaxis = metric.lessIsBetter ? axis(metric.title, measured.map(y)) : axis(metric.title);
   return [traces, { xaxis: axis(size.title, measured.map(x)), yaxis: { ...yaxis, rangemode: "tozero" } }];
@@ -113,7 +117,7 @@ function heatmapFigure(rows, across, down, metric) {
   const trace = {
     type: "heatmap", z: grid(value), text: grid(hover), hoverinfo: "text", xgap: 2, ygap: 2,
     texttemplate: hasRoom ? "%{z:.3~r}" : "", colorscale: "Viridis", reversescale: Boolean(metric.lessIsBetter),
-    colorbar: { title: { text: metric.title, side: "right" }, thickness: 12, outlinewidth: 0 },
+    colorbar: { title: { text: plain(metric.title), side: "right" }, thickness: 12, outlinewidth: 0 },
   };
   const labelled = (name, values) => {
     const tickvals = [...values.keys()].filter((index) => index % Math.ceil(values.length / 20) === 0);
@@ -161,7 +165,9 @@ function samplesFigure(problem) {
   };
   const kernels = new Set(rows.map((row) => cell("kernel", row)));
   const own = kernels.size === 1 ? plain(cell("kernel", rows[0])) : "kernel";
-  const traces = [boxes(own, "samples_ms", COLOURS[0]), boxes("cuBLAS", "cublas_samples_ms", PEER_COLOUR)];
+  const peers = data.baselines.map(({ key, title }, index) =>
+    boxes(plain(title), `${key}.samples_ms`, index ? colour(index) : PEER_COLOUR));
+  const traces = [boxes(own, "samples_ms", COLOURS[0]), ...peers];
   const telling = tunedColumns.filter((name) => new Set(rows.map((row) => cell(name, row))).size > 1);
   const label = (row) => (describe(row, telling).length <= 36 && describe(row, telling)) || caseId(row);
   return [traces.filter(({ x }) => x.length), {

@@ -13,13 +13,15 @@ from h5py.h5d import DatasetID
 from h5py.h5g import GroupID
 
 from pipeline.errors import ConfigError, Status
+from pipeline.results.columns import Column, with_both_names
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, slabs
 from pipeline.results.nodes import TEXT, hdf5_types, select, tensor_types, utf8
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
-from pipeline.results.summary import BOOKKEEPING, Cell, Summary, cells_from, swept_names
+from pipeline.results.summary import BOOKKEEPING, Summary, cells_from, swept_names
 
 _DEEPEST_CHECK = 6  # hard links can form a loop
 _CHECK_FIELDS = ("passed", "mismatches", "max_abs_error", "max_rel_error", "error_map")
+_DESCRIPTION = tuple(Column.__annotations__)
 _PLAIN_TYPES = {h5t.STRING: TEXT, h5t.FLOAT: np.dtype(float), h5t.INTEGER: np.dtype(np.int64), h5t.ENUM: np.dtype(bool)}
 
 
@@ -43,21 +45,24 @@ class PublishedFile:
 
     def summary(self) -> Summary:
         with self._reading():
-            cells, measured = {}, set()
+            cells, measured, described = {}, set(), {}
             for name, column in _members(self._summary, DatasetID).items():
                 attrs = _attrs(column)
                 cells[name] = cells_from(_values(column), attrs.get("type", ""))
                 if attrs.get("measured"):
                     measured.add(name)
+                if "title" in attrs:
+                    described[name] = Column(**{key: attrs[key] for key in _DESCRIPTION if key in attrs})
             if {len(column) for column in cells.values()} != {len(set(cells["case"]))}:
                 raise ValueError("its summary does not have one row a case")
             for status in set(cells["status"]):
                 Status(str(status))
-            return Summary(cells, measured)
+            return Summary(cells, measured, described)
 
-    def record(self, row: dict[str, Cell], measured: set[str], brief: bool) -> CaseRecord:
+    def record(self, summary: Summary, case_id: str, brief: bool) -> CaseRecord:
+        row, measured = summary.row(summary.row_of[case_id]), summary.measured
         with self._reading():
-            case = _group(self._cases, link_name(str(row["case"])))
+            case = _group(self._cases, link_name(case_id))
             provenance, timing = _attrs(case), _group(case, "timing")
             values = {name: value for name, value in row.items() if value is not None and name not in BOOKKEEPING}
             outcome = Outcome(
@@ -65,14 +70,15 @@ class PublishedFile:
                 provenance.pop("message"),
                 provenance.pop("warnings", []),
                 {name: value for name, value in values.items() if name in measured},
-                {name: _values(samples) for name, samples in _members(timing, DatasetID).items()},
-                _attrs(timing),
+                with_both_names({name: _values(samples) for name, samples in _members(timing, DatasetID).items()}),
+                with_both_names(_attrs(timing)),
                 _attrs(_group(case, "checksums")),
                 {} if brief else _tensors(_group(case, "tensors")),
                 {} if brief else _checks(_group(case, "verification")),
+                {name: column for name, column in summary.described.items() if name in values},
             )
             return CaseRecord(
-                str(row["case"]),
+                case_id,
                 str(row["slot"]),
                 "" if brief else _values(_dataset(case, "config")),
                 "" if brief else _values(_dataset(case, "request")),

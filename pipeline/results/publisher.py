@@ -67,7 +67,7 @@ class Publisher:
                     slabs = partial(blobs.tensor_slabs, staging.blobs)
                     draft = Draft(staging.draft, self._published, slabs, self._compression)
                     files.callback(draft.close)
-                draft.put(entry.record(source_text))
+                draft.put(entry.record(source_text, {}))
                 self._summary.put(entry.row)
             if draft and not self._abandoned:
                 draft.put_summary(self._summary)

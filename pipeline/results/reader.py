@@ -103,8 +103,8 @@ class Results:
         case = self._whole_id(case)
         if case in self._offsets or not self._published:
             entry = next(journal.entries(self._journal, self._offsets[case]))
-            return entry.record(lambda name: blobs.source_text(self._staging.blobs, name))
-        return self._published.record(self.table.row(self.table.row_of[case]), self.table.measured, brief)
+            return entry.record(lambda name: blobs.source_text(self._staging.blobs, name), self.table.described)
+        return self._published.record(self.table, case, brief)
 
     def tensor_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
         """A tensor of any size, a few MiB at a time, in C order and in its `storage` type."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from pipeline.errors import Status
+from pipeline.results.columns import Column
 
 Value = bool | int | float | str
 
@@ -39,11 +40,12 @@ class Outcome:
     message: str = ""  # the first line is the cause; any others explain it
     warnings: list[str] = field(default_factory=list)
     metrics: dict[str, Value] = field(default_factory=dict)  # summary columns: time_ms, tflops, registers, ...
-    samples: dict[str, list[float]] = field(default_factory=dict)  # "samples_ms", "cublas_samples_ms"
+    samples: dict[str, list[float]] = field(default_factory=dict)  # "samples_ms", "baselines.NAME.samples_ms"
     timing: dict[str, Value] = field(default_factory=dict)  # attrs of the timing group
     checksums: dict[str, str] = field(default_factory=dict)
     tensors: dict[str, StoredTensor] = field(default_factory=dict)
     verification: dict[str, Verification] = field(default_factory=dict)
+    columns: dict[str, Column] = field(default_factory=dict)  # descriptions of the metrics, by name; any may have none
 
 
 @dataclass

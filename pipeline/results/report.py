@@ -3,6 +3,7 @@
 import html
 import json
 import math
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -11,6 +12,7 @@ from plotly.offline import get_plotlyjs
 
 from pipeline.errors import Status
 from pipeline.results import wording
+from pipeline.results.columns import without_old_names
 from pipeline.results.export import json_value
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord
@@ -57,7 +59,16 @@ def page_data(results: Results) -> dict[str, Any]:
         "names": wording.short_names(summary.names),
         "table": [
             {"name": name, "title": title, "cells": wording.column_text(summary, name, everything)}
-            for name, title in zip(table, wording.titles(table), strict=True)
+            for name, title in zip(table, wording.titles(summary, table), strict=True)
+        ],
+        "figures": [vars(column) for column in summary.columns.values() if column.better and column.format != "flag"],
+        "baselines": [
+            {
+                "key": name.removesuffix(".time_ms"),
+                "title": summary.columns[name].title if name in summary.columns else name,
+            }
+            for name in summary.metrics
+            if fnmatchcase(name, "baselines.*.time_ms")
         ],
         "current": current,
         "drawn": drawn,
@@ -107,7 +118,7 @@ def _sampled_rows(summary: Summary, drawn: list[int]) -> list[int]:
 
 
 def _samples(results: Results, row: int) -> dict[str, list[float]]:
-    samples = _record(results, row, brief=True).outcome.samples
+    samples = without_old_names(_record(results, row, brief=True).outcome.samples)
     return {name: [float(f"{ms:.5g}") for ms in series if math.isfinite(ms)] for name, series in samples.items()}
 
 

@@ -1,18 +1,19 @@
 """The table with one row a case."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.results.columns import OLD_ALWAYS_MEASURED, OLD_NAMES, Column, all_columns, with_both_names
 from pipeline.results.record import CaseRecord, Value
 
 Cell = Value | None  # None: not measured, or not one of this case's keys
 
 LEADING = ("case", "status", "message", "device", "kernel")
-ALWAYS_MEASURED = ("time_ms", "time_ms_low", "time_ms_high", "tflops", "gbps", "cublas_time_ms", "max_abs_error")
+ALWAYS_MEASURED = ("time_ms", "time_ms_low", "time_ms_high", "tflops", "gbps", OLD_ALWAYS_MEASURED, "max_abs_error")
 TRAILING = ("warnings", "superseded", "swept", "slot")
 BOOKKEEPING = ("case", "status", "message", *TRAILING)
 
@@ -22,9 +23,10 @@ _EXACT_IN_FLOAT = 2**53
 class Row(NamedTuple):
     known: Mapping[str, Cell]  # the case's id, status and settings
     measured: Mapping[str, Cell]
+    described: Sequence[Column] = ()
 
     @classmethod
-    def of(cls, record: CaseRecord) -> "Row":
+    def of(cls, record: CaseRecord, described: Sequence[Column]) -> "Row":
         outcome = record.outcome
         known = {
             **record.columns,
@@ -35,17 +37,22 @@ class Row(NamedTuple):
             "warnings": "\n".join(outcome.warnings),
             "swept": ",".join(record.swept),
         }
-        return cls(known, outcome.metrics)
+        return cls(known, outcome.metrics, described)
 
 
 @dataclass
 class Summary:
     cells: dict[str, list[Cell]] = field(default_factory=dict)
     measured: set[str] = field(default_factory=set)
+    described: dict[str, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.row_of = {str(case): row for row, case in enumerate(self.cells.get("case", ()))}
         self.measured.update(ALWAYS_MEASURED)
+        for new, old in OLD_NAMES.items():
+            if old in self.measured and any(self[old]):
+                self.cells[new] = self[old].copy()
+                self.measured.add(new)
         for name in (*LEADING, *ALWAYS_MEASURED, *TRAILING):
             self.cells.setdefault(name, [None] * len(self))
         self._current_in_slot = {slot: row for row, slot in enumerate(self["slot"]) if not self["superseded"][row]}
@@ -58,11 +65,13 @@ class Summary:
 
     def put(self, row: Row) -> None:
         """Add a case, or replace its row. Either way it supersedes the other cases in its slot."""
-        values: dict[str, Cell] = {**row.measured, **row.known, "superseded": False}
+        measured = with_both_names(row.measured)
+        self.described.update((column.name, column) for column in row.described)
+        values: dict[str, Cell] = {**measured, **row.known, "superseded": False}
         for name in values:
             if name not in self.cells:
                 self.cells[name] = [None] * len(self)
-        self.measured.update(name for name in row.measured if name not in row.known)
+        self.measured.update(name for name in measured if name not in row.known)
         index = self.row_of.setdefault(str(values["case"]), len(self))
         if (earlier := self._current_in_slot.get(values["slot"])) is not None:
             self.cells["superseded"][earlier] = True
@@ -89,6 +98,11 @@ class Summary:
     @property
     def metrics(self) -> list[str]:
         return [name for name in self.cells if name in self.measured and name not in (*LEADING, *TRAILING)]
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """The description of each measured column that has one."""
+        return {name: column for name, column in all_columns(self.described).items() if name in self.measured}
 
     def kind(self, name: str) -> str:
         """The one type that holds all of a column's values: bool, int, float or str."""

@@ -2,23 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pipeline.errors import Status
+from pipeline.results.columns import Column
 from pipeline.results.selection import short_name, swept_columns, telling_columns
 from pipeline.results.summary import Cell, Summary, as_text, describes_problem, varying
 
 _ID_DIGITS = 8
 _SETTINGS_ALWAYS_SHOWN = 6
-
-_TITLES = {
-    "time_ms": "time",
-    "tflops": "TFLOP/s",
-    "gbps": "GB/s",
-    "cublas_ratio": "vs cuBLAS",
-    "max_abs_error": "max error",
-}
 
 
 def on_host(device: Cell) -> bool:
@@ -38,6 +32,15 @@ def duration(milliseconds: Cell) -> str:
     if not isinstance(milliseconds, int | float):
         return as_text(milliseconds)
     return f"{figure(milliseconds * 1e3)} us" if milliseconds < 1 else f"{figure(float(milliseconds))} ms"
+
+
+_FORMATS: dict[str, Callable[[float], str]] = {
+    "duration": duration,
+    "ratio": "{:.3f}x".format,
+    "share": "{:.1%}".format,
+    "error": partial(figure, digits=3),
+    "count": lambda count: as_text(count) if count % 1 == 0 else figure(count),
+}
 
 
 def assignments(values: Mapping[str, Cell]) -> str:
@@ -100,15 +103,26 @@ def brief_columns(summary: Summary, rows: list[int]) -> Brief:
         ]
         main += telling_columns(summary, rows, differing, main)
         kept = [name for name in differing if name in main]
-    figures = [name for name in _TITLES if any(summary[name][row] is not None for row in rows)]
-    if "cublas_ratio" in figures and "gbps" in figures:
-        figures.remove("gbps")
     shared = [name for name in settings if name not in differing]
-    return Brief(shared, kept, [name for name in differing if name not in kept], figures)
+    return Brief(shared, kept, [name for name in differing if name not in kept], table_figures(summary, rows))
 
 
-def titles(names: list[str]) -> list[str]:
-    return [_TITLES.get(name, short) for name, short in short_names(names).items()]
+def table_figures(summary: Summary, rows: list[int]) -> list[str]:
+    columns = [column for column in summary.columns.values() if column.in_table]
+    cells = {column: map(summary[column.name].__getitem__, rows) for column in columns}
+    return [column.name for column in columns if any(is_worth_saying(column, value) for value in cells[column])]
+
+
+def is_worth_saying(column: Column, value: Cell) -> bool:
+    if column.format == "flag" and column.better:
+        return value is not None and value != (column.better == "higher")
+    return value is not None and value == value and (column.format, value) != ("status", Status.PASSED)
+
+
+def titles(summary: Summary, names: list[str]) -> list[str]:
+    """A column that a user asked for by name goes by that name."""
+    titled = {name: column.title for name, column in summary.columns.items() if column.in_table}
+    return [titled.get(name, short) for name, short in short_names(names).items()]
 
 
 def column_text(summary: Summary, name: str, rows: list[int]) -> list[str]:
@@ -124,10 +138,9 @@ def column_text(summary: Summary, name: str, rows: list[int]) -> list[str]:
     if name == "time_ms":
         devices = summary["device"]
         return [timed(column[row], devices[row]) for row in rows]
-    if name == "cublas_ratio":
-        return [ratio(column[row]) for row in rows]
     if name in summary.measured:
-        return [figure(column[row], 3 if name == "max_abs_error" else 4) for row in rows]
+        described = summary.columns.get(name)
+        return [value_text(described, column[row]) for row in rows]
     return [as_text(column[row]) for row in rows]
 
 
@@ -135,8 +148,10 @@ def timed(milliseconds: Cell, device: Cell) -> str:
     return duration(milliseconds) + (" host" if milliseconds is not None and on_host(device) else "")
 
 
-def ratio(value: Cell) -> str:
-    return f"{value:.3f}x" if isinstance(value, int | float) else as_text(value)
+def value_text(column: Column | None, value: Cell) -> str:
+    if not column or isinstance(value, str | bool | None):
+        return figure(value)
+    return _FORMATS.get(column.format, figure)(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from typing import BinaryIO, Self
 
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results import blobs, journal
+from pipeline.results.columns import Column, by_name
 from pipeline.results.cushion import write_at
 from pipeline.results.publisher import Publisher
 from pipeline.results.reader import open_results
@@ -36,6 +37,7 @@ class Recorder:
         self._staging = journal.Staging.of(self.path)
         self.blob_folder = self._staging.blobs
         self._source_texts: set[str] = set()
+        self._described: dict[str, Column] = {}
         self._length = 0
         self._cleanup = ExitStack()
 
@@ -69,12 +71,15 @@ class Recorder:
             if text not in self._source_texts:
                 blobs.put_source(self.blob_folder, text)
                 self._source_texts.add(text)
-        line = memoryview(journal.encode(record))
+        columns = filter(None, map(record.outcome.columns.get, record.outcome.metrics))
+        described = [column for column in columns if column != self._described.get(column.name)]
+        line = memoryview(journal.encode(record, described))
         try:
             write_at(self._journal.fileno(), line, self._length)
         except OSError as error:
             raise self._cannot_write(error) from error
         self._length += len(line)
+        self._described.update(by_name(*described))
         self.finished[record.case] = record.outcome.status
 
     def absorb(self, path: str | os.PathLike[str]) -> None:

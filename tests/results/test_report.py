@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from pipeline.results.columns import Column, baseline_columns, by_name
 from pipeline.results.record import Verification
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -158,6 +159,25 @@ def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
         browser(f"document.querySelectorAll('th button')[{column}].click()")
         assert browser.texts(f"td:nth-child({column + 1})") == expected
     assert browser.texts(f".best td:nth-child({column + 1})") == ["5.000 ms", "1.000 ms"]
+
+
+def test_a_new_column_and_any_baseline_are_plotted(page, written, case):
+    columns = baseline_columns("eager", "PyTorch") | by_name(Column("energy_j", "joules", "", better="lower"))
+
+    def raced(m):
+        metrics = {"energy_j": m / 2, "baselines.eager.time_ms": 3.0 * m, "baselines.eager.ratio": 3.0 * m}
+        samples = {"samples_ms": [1.0], "baselines.eager.samples_ms": [3.0 * m]}
+        return case(m, metrics=metrics, samples=samples, columns=columns)
+
+    browser = page(written(raced(1), raced(2)))
+    assert [(trace["name"], trace["y"]) for trace in browser.traces("throughput")] == [
+        ("PyTorch", [3, 6]),
+        ("gemm", [1, 1]),
+    ]
+    assert [(trace["name"], trace["x"]) for trace in browser.traces("samples")] == [("gemm", [1]), ("PyTorch", [6])]
+    browser.choose("throughput", 1, "joules")
+    assert [trace["y"] for trace in browser.traces("throughput")] == [[0.5, 1]]
+    assert "vs PyTorch" in browser.texts("th")
 
 
 def test_a_name_stays_text_in_the_page_and_its_plots(page, written, timed):

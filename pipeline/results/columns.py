@@ -1,0 +1,87 @@
+"""What a measured column says of itself, so that tables and pages can show one that they have never heard of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    title: str
+    description: str
+    # A duration is in ms. A flag that has its better value, and a status of passed, go without saying.
+    format: Literal["number", "count", "duration", "ratio", "share", "error", "flag", "status"] = "number"
+    better: Literal["lower", "higher"] | None = None  # a column that has one can be plotted
+    in_table: bool = False
+    line: str = ""  # the label of the line that shows it in one case's detail
+    phrase: str = ""  # its words on that line, with {} for the value; else the value, then the title
+
+
+def by_name(*columns: Column) -> dict[str, Column]:
+    return {column.name: column for column in columns}
+
+
+def baseline_columns(name: str, title: str) -> dict[str, Column]:
+    key, line = f"baselines.{name}", f"vs {title}"
+    return by_name(
+        Column(
+            f"{key}.ratio", line, f"{title}'s time over the kernel's", "ratio", "higher", True, line, "{} its speed"
+        ),
+        Column(f"{key}.time_ms", title, f"{title}'s median time", "duration", line=line, phrase=f"{title} takes {{}}"),
+        Column(f"{key}.status", title, f"How {title} itself fared", "status", None, True, line, "{}"),
+    )
+
+
+# Files older than descriptions have these columns too, so a reader has to know them.
+SPEED = by_name(
+    Column("time_ms", "time", "The median of the samples", "duration", "lower", True),
+    Column("tflops", "TFLOP/s", "The declared flops over the time", "number", "higher", True, "speed"),
+    Column("gbps", "GB/s", "The declared bytes over the time", "number", "higher", True, "speed"),
+    Column("peak_share", "of peak", "The share reached of the card's nearer limit", "share", "higher", line="speed"),
+)
+ERRORS = by_name(
+    Column("max_abs_error", "max error", "The largest error", "error", "lower", True, "error", "{} max abs"),
+    Column(
+        "deterministic",
+        "deterministic",
+        "Runs gave the same bits",
+        "flag",
+        "higher",
+        False,
+        "error",
+        "not deterministic",
+    ),
+)
+RESOURCES = by_name(
+    Column("registers", "registers", "A thread's registers", "count", "lower", line="resources"),
+    Column("spill_bytes", "bytes spilled", "A thread's local memory", "count", "lower", line="resources"),
+    Column("shared_bytes", "bytes shared", "A block's shared memory", "count", "lower", line="resources"),
+    Column("occupancy", "occupancy", "The share of an SM's warps that fit", "share", "higher", line="resources"),
+)
+
+# From when there was one baseline. Whichever name a value is given under, it is written and read under both.
+OLD_NAMES = {
+    "baselines.cublas.time_ms": "cublas_time_ms",
+    "baselines.cublas.ratio": "cublas_ratio",
+    "baselines.cublas.samples_ms": "cublas_samples_ms",
+    "baselines.cublas": "cublas",
+}
+OLD_ALWAYS_MEASURED = OLD_NAMES["baselines.cublas.time_ms"]
+_OLD_BASELINE = baseline_columns("cublas", "cuBLAS")
+_TWINS = OLD_NAMES | {old: new for new, old in OLD_NAMES.items()}
+
+
+def with_both_names(values: Mapping[str, T]) -> dict[str, T]:
+    return {**values, **{twin: values[name] for name, twin in _TWINS.items() if name in values and twin not in values}}
+
+
+def without_old_names(values: Mapping[str, T]) -> dict[str, T]:
+    return {name: value for name, value in with_both_names(values).items() if name not in OLD_NAMES.values()}
+
+
+def all_columns(described: Mapping[str, Column]) -> dict[str, Column]:
+    """The described columns among those that need no describing, in the order in which they are shown."""
+    return {**SPEED, **_OLD_BASELINE, **described, **ERRORS, **RESOURCES, **described}
