@@ -10,13 +10,13 @@ from pipeline.results import wording
 from pipeline.results.columns import all_columns, without_old_names
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, Outcome, Value, Verification
-from pipeline.results.selection import problems, ranked_rows
+from pipeline.results.selection import contests, ranked_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
 
 
 def print_problems_without_best(console: Console, summary: Summary, rows: list[int]) -> None:
-    if count := sum(not ranked_rows(summary, group) for group in problems(summary, rows)):
+    if count := sum(not ranked_rows(summary, group) for group in contests(summary, rows)):
         print_text(
             console, f"No best for {counted(count, 'problem')}: only a passed, timed case can be best.", "yellow"
         )

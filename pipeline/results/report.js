@@ -120,7 +120,7 @@ function showFailures(section) {
 }
 
 function showTable(section) {
-  note(section, "Click a heading to sort. Each problem's best case is in bold.");
+  note(section, "Click a heading to sort. The fastest of rival kernels is in bold.");
   const controls = add(section, "div", { className: "controls" });
   const filter = add(add(controls, "label", { textContent: "filter" }), "input", { type: "search" });
   const table = add(add(section, "div", { className: "scroller" }), "table");

@@ -17,7 +17,7 @@ from pipeline.results.export import json_value
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord
 from pipeline.results.selection import (
-    best_rows,
+    contests,
     current_rows,
     problem_columns,
     problems,
@@ -72,7 +72,9 @@ def page_data(results: Results) -> dict[str, Any]:
         ],
         "current": current,
         "drawn": drawn,
-        "best": best_rows(summary, everything),
+        "best": [
+            row for rivals in contests(summary, current) if rivals[1:] for row in ranked_rows(summary, rivals)[:1]
+        ],
         "onHost": any(wording.on_host(summary["device"][row]) for row in drawn),
         **_axes(summary, current),
         "problems": problems(summary, current),

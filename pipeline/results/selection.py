@@ -6,7 +6,15 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from pipeline.errors import ConfigError, Status, suggestion
-from pipeline.results.summary import Cell, Summary, as_text, describes_problem, swept_names, varying
+from pipeline.results.summary import (
+    Cell,
+    Summary,
+    as_text,
+    describes_problem,
+    is_shared_by_rivals,
+    swept_names,
+    varying,
+)
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -96,6 +104,11 @@ def problems(summary: Summary, rows: Iterable[int]) -> list[list[int]]:
     return list(group_rows(summary, rows, ["device", *problem_columns(summary)]).values())
 
 
+def contests(summary: Summary, rows: Iterable[int]) -> list[list[int]]:
+    """The groups of rows that compete with each other."""
+    return list(group_rows(summary, rows, filter(is_shared_by_rivals, ["device", *summary.settings])).values())
+
+
 def current_rows(summary: Summary) -> list[int]:
     return [row for row, superseded in enumerate(summary["superseded"]) if not superseded]
 
@@ -108,8 +121,8 @@ def ranked_rows(summary: Summary, rows: Iterable[int]) -> list[int]:
 
 
 def best_rows(summary: Summary, rows: Iterable[int]) -> list[int]:
-    """The best row of each problem on each device, with the problems in the order of `rows`."""
-    return [row for group in problems(summary, rows) for row in ranked_rows(summary, group)[:1]]
+    """The best row of each contest, with the contests in the order of `rows`."""
+    return [row for group in contests(summary, rows) for row in ranked_rows(summary, group)[:1]]
 
 
 def _matches(cell: Cell, wanted: str) -> bool:

@@ -138,6 +138,11 @@ def describes_problem(name: str) -> bool:
     return name.startswith("problem.") or (name.startswith("tensors.") and name.endswith((".dtype", ".layout")))
 
 
+def is_shared_by_rivals(name: str) -> bool:
+    """Cases compete only if they differ in nothing but the kernel and the keys under it. A name is only a label."""
+    return name.partition(".")[0] != "kernel" and name != "name"
+
+
 def varying(summary: Summary, names: Iterable[str], rows: Iterable[int]) -> list[str]:
     """Those of the columns that tell some of the rows apart."""
     rows = list(rows)

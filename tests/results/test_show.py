@@ -74,6 +74,24 @@ def test_a_bad_flag_names_its_cause(sweep, command, flags, message):
     assert message in printed
 
 
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("kernel", [2]),
+        ("kernel.block", [2]),
+        ("name", [2]),
+        ("seed", [1, 2]),
+        ("init.choice", [1, 2]),
+        ("timing.mode", [1, 2]),
+    ],
+)
+def test_cases_compete_only_if_they_differ_in_the_kernel_alone(case, written, command, key, expected):
+    path = written(case(block=1, ms=2.0, settings={key: "a"}), case(block=2, ms=1.0, settings={key: "b"}))
+    best = {1: "2.000 ms", 2: "1.000 ms"}
+    printed = command("show", path, "--best")[1]
+    assert [block for block, time in best.items() if time in printed] == expected
+
+
 def test_a_host_time_is_labelled_and_never_outranks_a_gpu(case, written, command):
     path = written(case(block=1, ms=0.5, settings={"device": "host"}), case(block=2, ms=2.0))
     _, printed = command("show", path, "--best")
