@@ -3,10 +3,9 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline.config.paths import map_paths
 from pipeline.config.request import Request, dump
@@ -17,16 +16,15 @@ from pipeline.sweep.observer import Entry
 from pipeline.sweep.planner import as_outcome, plan_point
 from pipeline.sweep.runner import Runner
 
-if TYPE_CHECKING:
-    from pipeline.sweep.local import Launcher
+Retime = Callable[[list[Entry], Path], Iterable[tuple[Entry, CaseRecord]]]  # `retime_leaders`, run by a launcher
 
 
-def name_winners(request: Request, launcher: "Launcher", ledger: Ledger) -> None:
+def name_winners(request: Request, retime: Retime, ledger: Ledger) -> None:
     count = request.base.sweep.leaders
     if not count:
         return
     if _due_for_retiming(ledger.entries.values(), count):
-        for entry, record in launcher.retime(list(ledger.entries.values()), ledger.recorder.blob_folder):
+        for entry, record in retime(list(ledger.entries.values()), ledger.recorder.blob_folder):
             ledger.replace(entry, record)
     for ranking in filter(None, _rankings(ledger.entries.values())):
         ledger.observer.won(ranking[0], _write_winner(request, ranking[0], ledger.recorder.path))

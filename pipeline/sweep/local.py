@@ -1,8 +1,8 @@
-"""What a launcher does, and the one that uses this machine."""
+"""The launcher that uses this machine."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from pipeline.config.request import Request
 from pipeline.results.record import CaseRecord
@@ -18,23 +18,13 @@ if TYPE_CHECKING:
     from pipeline.sweep.search import Search
 
 
-class Launcher(Protocol):
-    def open(self, ledger: Ledger) -> str:
-        """Says where the cases will run, and why there."""
-
-    def run(self, points: Iterable[Point], ledger: Ledger) -> None: ...
-
-    def retime(self, entries: list[Entry], blob_folder: Path) -> Iterable[tuple[Entry, CaseRecord]]: ...
-
-    def stop(self) -> None: ...
-
-
 class LocalLauncher:
     def __init__(self, request: Request, runner: Runner) -> None:
         self._request = request
         self._runner = runner
 
     def open(self, ledger: Ledger) -> str:
+        """Says where the cases will run, and why there."""
         return describe_devices(self._request.base)
 
     def run(self, points: Iterable[Point], ledger: Ledger) -> None:

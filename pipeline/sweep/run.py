@@ -42,7 +42,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
                     launcher.search(search, ledger)
                 else:
                     launcher.run(points_of(dimensions), ledger)
-                name_winners(request, launcher, ledger)
+                name_winners(request, launcher.retime, ledger)
             finally:
                 launcher.stop()
     return ledger.recorder.path
