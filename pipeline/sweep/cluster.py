@@ -147,7 +147,7 @@ def _run_batch(request: Request, points: list[Point], part: Path, earlier: dict[
     # With resume, a job that Slurm starts again goes on where it stopped.
     with Runner() as runner, Recorder(part, resume=True, compression="none") as recorder:
         ledger = Ledger(recorder, report, earlier | read_earlier(recorder), request.base.sweep.stop_on_failure)
-        ledger.release_held()  # only the parent knows whether every case has a config error
+        ledger.write_deferred()  # only the parent knows whether every case has a config error
         with suppress(StopSweep):
             LocalLauncher(request, runner).run(points, ledger)
     return report

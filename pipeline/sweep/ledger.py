@@ -42,7 +42,7 @@ class Ledger:
         self._stop_on_failure = stop_on_failure
         self._admitted: set[str] = set()
         # Nothing is written while every case so far has a config error: if all do, the command is at fault.
-        self._held: list[Callable[[], object]] | None = []
+        self._deferred_writes: list[Callable[[], object]] | None = []
 
     def admit(self, cases: Iterable[Planned | None]) -> Iterator[Planned]:
         """Those that need running."""
@@ -62,10 +62,10 @@ class Ledger:
         self.enter([entry_of(case, result)], lambda: self.recorder.add(case.record(result)))
 
     def enter(self, entries: list[Entry], write: Callable[[], object]) -> None:
-        if self._held is not None and all(entry.config_error for entry in entries):
-            self._held.append(write)
+        if self._deferred_writes is not None and all(entry.config_error for entry in entries):
+            self._deferred_writes.append(write)
         else:
-            self.release_held()
+            self.write_deferred()
             write()
         for entry in entries:
             if entry.slot in self.entries:
@@ -76,9 +76,9 @@ class Ledger:
         if self._stop_on_failure and any(entry.status.failed and not entry.is_resumed for entry in entries):
             raise StopSweep
 
-    def release_held(self) -> None:
-        held, self._held = self._held or [], None
-        for write in held:
+    def write_deferred(self) -> None:
+        writes, self._deferred_writes = self._deferred_writes or [], None
+        for write in writes:
             write()
 
     def replace(self, entry: Entry, record: CaseRecord) -> None:
@@ -90,7 +90,7 @@ class Ledger:
     def refuse_if_no_case_is_valid(self) -> None:
         if not self.entries:
             raise ConfigError(NO_POINT_LEFT)
-        if self._held:
+        if self._deferred_writes:
             raise ConfigError(next(iter(self.entries.values())).config_error)
 
 

@@ -32,7 +32,7 @@ SWITCH_INTERVAL_S = 0.0005  # a compile needs the GIL dozens of times, and would
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _Compiling:
     case: "Planned"
     binaries: "dict[Build, Future[Binary]]"
     helpers: "list[Future[Binary]]"  # the worker finds these in the cache
@@ -45,17 +45,17 @@ class Runner:
     """One loop in the calling thread does all the parent's work but compiling."""
 
     def __init__(self) -> None:
-        self._unassigned: list[WorkerProcess[Planned]] = [WorkerProcess()]
+        self._spare_workers: list[WorkerProcess[Planned]] = [WorkerProcess()]
         self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
         self._compilers = ThreadPoolExecutor(CORES, "compile")
         self._builds: dict[object, Future[Binary]] = {}
         self._sent = self._answered = 0
         # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
-        self._settled: deque[tuple[int, Result]] = deque()
-        self._bell, self._bell_rope = (
+        self._unsent_results: deque[tuple[int, Result]] = deque()
+        self._wakeup_reader, self._wakeup_writer = (
             os.fdopen(end, mode, 0) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True)
         )
-        os.set_blocking(self._bell_rope.fileno(), False)
+        os.set_blocking(self._wakeup_writer.fileno(), False)
 
     def __enter__(self) -> Self:
         self._switch_interval_s = sys.getswitchinterval()
@@ -67,8 +67,8 @@ class Runner:
         self.stop()
         for worker in self._all_workers():
             worker.join()
-        self._bell_rope.close()
-        self._bell.close()
+        self._wakeup_writer.close()
+        self._wakeup_reader.close()
 
     def stop(self) -> None:
         """Does not wait, so that contexts are torn down while the caller publishes."""
@@ -78,43 +78,43 @@ class Runner:
 
     def open(self, facts: "DeviceFacts") -> "WorkerProcess[Planned]":
         if facts not in self._workers:
-            self._workers[facts] = self._unassigned.pop() if self._unassigned else WorkerProcess()
+            self._workers[facts] = self._spare_workers.pop() if self._spare_workers else WorkerProcess()
             self._workers[facts].open(facts)
         return self._workers[facts]
 
     def run(self, cases: "Iterable[Planned]", blob_folder: Path) -> Iterator[Result]:
         """With one device, results come in the order of `cases`."""
         upcoming = iter(cases)
-        ahead: deque[_Waiting] = deque()
+        ahead: deque[_Compiling] = deque()
         has_more = True
         while has_more or ahead or self._busy_workers():
-            if has_more and len(ahead) + len(self._settled) < LOOK_AHEAD:
+            if has_more and len(ahead) + len(self._unsent_results) < LOOK_AHEAD:
                 if case := next(upcoming, None):
                     ahead.append(self._start_compiling(case))
                 has_more = case is not None
-            self._feed(ahead, blob_folder)
-            yield from self._release_settled()
+            self._send_compiled(ahead, blob_folder)
+            yield from self._release_unsent()
             if (busy := self._busy_workers()) or ahead:
-                can_plan = has_more and len(ahead) + len(self._settled) < LOOK_AHEAD
-                sources: list[Any] = [self._bell.fileno(), *(worker.connection for worker in busy)]
-                if self._bell.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
-                    self._bell.read(4096)
+                can_plan = has_more and len(ahead) + len(self._unsent_results) < LOOK_AHEAD
+                sources: list[Any] = [self._wakeup_reader.fileno(), *(worker.connection for worker in busy)]
+                if self._wakeup_reader.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
+                    self._wakeup_reader.read(4096)
             yield from self._collect()
 
     def _all_workers(self) -> "list[WorkerProcess[Planned]]":
-        return [*self._unassigned, *self._workers.values()]
+        return [*self._spare_workers, *self._workers.values()]
 
     def _busy_workers(self) -> "list[WorkerProcess[Planned]]":
         return [worker for worker in self._workers.values() if worker.orders]
 
-    def _load(self, facts: "DeviceFacts") -> int:
+    def _queue_length(self, facts: "DeviceFacts") -> int:
         return len(self._workers[facts].orders) if facts in self._workers else 0
 
-    def _start_compiling(self, case: "Planned") -> _Waiting:
+    def _start_compiling(self, case: "Planned") -> _Compiling:
         if isinstance(case.plan, Outcome | ConfigError):
-            return _Waiting(case, {}, [])
+            return _Compiling(case, {}, [])
         binaries = {build: self._compile(build, case.devices[0], files) for build, files in case.inputs.builds.items()}
-        return _Waiting(case, binaries, [self._compile(build, case.devices[0]) for build in case.plan.helper_builds])
+        return _Compiling(case, binaries, [self._compile(build, case.devices[0]) for build in case.plan.helper_builds])
 
     def _compile(self, build: "Build", facts: "DeviceFacts", files: dict[Path, str] | None = None) -> "Future[Binary]":
         from pipeline.compiler.compile import compile_kernel
@@ -123,39 +123,39 @@ class Runner:
         future = self._builds.pop(key, None)
         if future is None:
             future = self._compilers.submit(compile_kernel, build, facts, files)
-            future.add_done_callback(self._ring)
+            future.add_done_callback(self._wake_loop)
         self._builds[key] = future
         if len(self._builds) > REMEMBERED_BUILDS:
             del self._builds[next(iter(self._builds))]
         return future
 
-    def _ring(self, _: object) -> None:
+    def _wake_loop(self, _: object) -> None:
         with suppress(ValueError, OSError):  # the run may be over
-            self._bell_rope.write(b"!")
+            self._wakeup_writer.write(b"!")
 
-    def _feed(self, ahead: deque[_Waiting], blob_folder: Path) -> None:
+    def _send_compiled(self, ahead: deque[_Compiling], blob_folder: Path) -> None:
         while ahead and ahead[0].is_compiled():
             case = ahead[0].case
-            facts = min(case.devices, key=self._load)
-            if self._load(facts) >= ORDERS_PER_WORKER:
+            facts = min(case.devices, key=self._queue_length)
+            if self._queue_length(facts) >= ORDERS_PER_WORKER:
                 return
             order = _order(ahead.popleft(), blob_folder)
             if isinstance(order, Order):
                 self.open(facts).send(case, order)
                 self._sent += 1
             else:
-                self._settled.append((self._sent, (case, order)))
+                self._unsent_results.append((self._sent, (case, order)))
 
-    def _release_settled(self) -> Iterator[Result]:
-        while self._settled and self._settled[0][0] <= self._answered:
-            yield self._settled.popleft()[1]
+    def _release_unsent(self) -> Iterator[Result]:
+        while self._unsent_results and self._unsent_results[0][0] <= self._answered:
+            yield self._unsent_results.popleft()[1]
 
     def _collect(self) -> Iterator[Result]:
         for facts, worker in list(self._workers.items()):
             while not worker.has_ended and (result := worker.collect()):
                 yield result
                 self._answered += 1
-                yield from self._release_settled()
+                yield from self._release_unsent()
             if worker.has_ended:
                 worker.join()
                 del self._workers[facts]
@@ -163,12 +163,12 @@ class Runner:
                     self.open(facts).send(case, order)
 
 
-def _order(waiting: _Waiting, blob_folder: Path) -> Order | Outcome | ConfigError:
-    case = waiting.case
+def _order(compiling: _Compiling, blob_folder: Path) -> Order | Outcome | ConfigError:
+    case = compiling.case
     if isinstance(case.plan, Outcome | ConfigError):
         return case.plan
     try:
-        binaries = {build: future.result() for build, future in waiting.binaries.items()}
+        binaries = {build: future.result() for build, future in compiling.binaries.items()}
         case.plan.check(binaries)
     except CaseError as error:
         return Outcome(error.with_traceback(None).status, str(error))

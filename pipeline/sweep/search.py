@@ -65,7 +65,7 @@ class Search:
             while True:
                 trial = study.ask(distributions)
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)  # what is really run is added below
-                for indices in self._outwards_from(tuple(trial.params[name] for name in distributions), chance):
+                for indices in self._nearest_first(tuple(trial.params[name] for name in distributions), chance):
                     if indices not in seen:
                         seen.add(indices)
                         if is_allowed(point := self._point(problem, indices)):
@@ -89,7 +89,7 @@ class Search:
             problem |= dimension.point(index)
         return problem
 
-    def _outwards_from(self, start: Indices, chance: random.Random) -> Iterator[Indices]:
+    def _nearest_first(self, start: Indices, chance: random.Random) -> Iterator[Indices]:
         """Optuna proposes points that were run, or that a constraint rules out; a near one is taken in their place."""
         sizes = [dimension.size for dimension in self._variants]
 

@@ -51,7 +51,7 @@ def main() -> NoReturn:
     parent, socket, deadline = map(int, sys.argv[1:])
     _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
-        _leave()
+        _exit_at_once()
     os.set_inheritable(socket, False)  # a compiler started here must not hold it open after a crash
     connection = Connection(socket)
     inbox: SimpleQueue[bytes] = SimpleQueue()
@@ -61,7 +61,7 @@ def main() -> NoReturn:
     except (KernelbedError, OSError) as error:
         with suppress(ConnectionError):
             connection.send(error if isinstance(error, OSError) else KernelbedError(str(error)))
-    _leave()
+    _exit_at_once()
 
 
 def _receive(connection: Connection, inbox: SimpleQueue[bytes]) -> None:
@@ -69,7 +69,7 @@ def _receive(connection: Connection, inbox: SimpleQueue[bytes]) -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             inbox.put(connection.recv_bytes())
-    _leave()
+    _exit_at_once()
 
 
 def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline) -> None:
@@ -109,5 +109,5 @@ def _flush_output() -> None:
     _LIBC.fflush(None)
 
 
-def _leave() -> NoReturn:
+def _exit_at_once() -> NoReturn:
     os._exit(0)  # the system frees a context faster than Python's shutdown, which may hang after a fault

@@ -68,7 +68,7 @@ class WorkerProcess(Generic[Tag]):
         try:
             reply = self.connection.recv()
         except (EOFError, OSError):
-            return self._mourn()
+            return self._report_death()
         if isinstance(reply, Exception):
             raise reply
         if reply.result is None:
@@ -99,7 +99,7 @@ class WorkerProcess(Generic[Tag]):
         )
         return tag, Outcome(Status.TIMEOUT, message)
 
-    def _mourn(self) -> tuple[Tag, Outcome] | None:
+    def _report_death(self) -> tuple[Tag, Outcome] | None:
         self.has_ended = True
         ending = _describe_ending(self._process.wait())
         if not self._is_open:
