@@ -3,14 +3,22 @@
 import hashlib
 import json
 import os
+import random
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.compiler.program import Binary, Parameter, Resources
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, KernelbedError
+
+DEFAULT_LIMIT_MIB = 2048
+IN_USE_S = 3600  # a file used this recently is never removed: some run may be about to load it
+_MARK_INTERVAL_S = 60
+_TRIMS_PER_FILL = 32
+_BLOCK_BYTES = 4096
 
 
 def cache_folder() -> Path:
@@ -26,9 +34,9 @@ def digest(*parts: object) -> str:
 def load(key: str) -> Binary | None:
     """An entry that is missing or damaged is a miss."""
     try:
-        entry = json.loads(_place(f"{key}.json").read_bytes())
+        entry = json.loads(_read(_place(f"{key}.json")))
         code = _place(entry["path"])
-        if _hash(code.read_bytes()) != code.stem:
+        if _hash(_read(code)) != code.stem:
             return None
         parameters = tuple(Parameter(**parameter) for parameter in entry["parameters"])
         resources = Resources(**entry["resources"])
@@ -46,6 +54,22 @@ def store(binary: Binary) -> None:
     _write(f"{binary.key}.json", json.dumps(asdict(binary) | {"path": binary.path.name}).encode())
 
 
+def mark_used(path: Path) -> bool:
+    """Keeps a file from being trimmed. False if it is gone already."""
+    try:
+        if time.time() - path.stat().st_mtime > _MARK_INTERVAL_S:
+            with suppress(OSError):  # a cache that we may only read
+                os.utime(path)
+    except OSError:
+        return False
+    return True
+
+
+def _read(path: Path) -> bytes:
+    mark_used(path)
+    return path.read_bytes()
+
+
 def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
@@ -61,7 +85,32 @@ def _write(name: str, data: bytes) -> Path:
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as part:
             part.write(data)
         Path(part.name).replace(path)
+    # Listing the cache is slow, and writers share no count of what they add. So each byte has a chance to start it.
+    limit = _limit_bytes()
+    if random.random() * limit <= _TRIMS_PER_FILL * (len(data) + _BLOCK_BYTES):
+        _trim(limit)
     return path
+
+
+def _limit_bytes() -> int:
+    text = os.environ.get("KERNELBED_CACHE_MIB") or str(DEFAULT_LIMIT_MIB)
+    if not text.isdecimal():
+        raise KernelbedError(f"KERNELBED_CACHE_MIB: {text} is no size. Give a whole number of MiB, such as 2048.")
+    return int(text) << 20
+
+
+def _trim(limit: int) -> None:
+    """Removes the least recently used files. Others may be doing the same."""
+    files = []
+    for path in cache_folder().glob("kernels/??/*"):
+        with suppress(OSError):
+            status = path.stat()
+            files.append((status.st_mtime, status.st_size + -status.st_size % _BLOCK_BYTES, path))
+    for _, size, path in sorted(files, reverse=True):
+        limit -= size
+        with suppress(OSError):
+            if limit < 0 and time.time() - path.stat().st_mtime > IN_USE_S:
+                path.unlink()
 
 
 @contextmanager
