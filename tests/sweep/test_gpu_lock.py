@@ -10,7 +10,7 @@ from pipeline.sweep.gpu_lock import GpuLock
     [(True, True, False), (True, False, False), (False, True, False), (False, False, True)],
 )
 def test_only_untimed_cases_share_a_gpu(tmp_path, monkeypatch, first_alone, second_alone, overlaps):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("KERNELBED_LOCKS", str(tmp_path))
     entered = threading.Event()
 
     def second():
