@@ -1,5 +1,6 @@
 """A run on the terminal: where it runs, how far it is, failures as they happen, and what came of it."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
 
     from pipeline.config.request import Request, Resolved
     from pipeline.config.schema import Config
+    from pipeline.sweep.deadline import Wait
 
 PLAIN_LINE_INTERVAL_S = 5
+SHORTEST_WAIT_SHOWN_S = 3
 MOST_ROWS = 40  # past this, the closing table has only each problem's best
 MOST_BEST_ROWS = 200
 MOST_CAUSES = 20
@@ -65,6 +68,7 @@ class _Reporter(Observer):
         self._counts: Counter[Status] = Counter()
         self.resumed = 0
         self._causes: set[str] = set()
+        self._waits_shown: dict[str, float] = {}  # the longest, by activity
         self._bar: Progress | None = None
         self._last_line = time.monotonic()
         self._first_result: tuple[float, int] | None = None  # when, and the points done by then
@@ -86,6 +90,13 @@ class _Reporter(Observer):
     def skipped(self, reason: str) -> None:
         self.skips[reason] += 1
         self._advance()
+
+    def waiting(self, wait: "Wait") -> None:
+        seconds = time.monotonic() - wait.since
+        if seconds >= max(SHORTEST_WAIT_SHOWN_S, 4 * self._waits_shown.get(wait.activity, 0)):
+            self._waits_shown[wait.activity] = seconds
+            limit = f"; {wait.key} is {wait.limit_s:g}" if math.isfinite(wait.limit_s) else ""
+            print_text(self._console, f"Waiting for {wait.activity} ({seconds:.0f} s so far{limit})", hanging="  ")
 
     def finished(self, entry: Entry) -> None:
         self.entries[entry.slot] = entry

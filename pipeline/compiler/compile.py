@@ -45,6 +45,11 @@ def compile_kernel(build: Build, facts: DeviceFacts, sources: Mapping[Path, str]
         return memo.outcome
 
 
+def find_compiled(build: Build, facts: DeviceFacts, sources: Mapping[Path, str] | None = None) -> Binary | None:
+    """What `compile_kernel` would return, if the cache has it. Starts no compiler."""
+    return disk.load(_key(sort_options(build), facts, source_files(build) if sources is None else sources))
+
+
 def nvrtc_version() -> str:
     from pipeline.compiler import nvrtc
 
@@ -55,14 +60,19 @@ def _is_in_cache(binary: Binary) -> bool:
     return str(binary.path).startswith(str(disk.cache_folder())) and binary.path.exists()
 
 
-def _load_or_compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str]) -> Binary:
+def _key(build: Build, facts: DeviceFacts, files: Mapping[Path, str]) -> str:
     from pipeline.compiler import host_compiler
 
     host = None if facts.is_gpu else host_compiler.identity()
-    key = disk.digest(build, facts.arch, [(str(path), text) for path, text in files.items()], _tools(), host)
+    return disk.digest(build, facts.arch, [(str(path), text) for path, text in files.items()], _tools(), host)
+
+
+def _load_or_compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str]) -> Binary:
+    key = _key(build, facts, files)
     if binary := disk.load(key):
         return binary
 
+    from pipeline.compiler import host_compiler
     from pipeline.compiler.cubin import compile_cubin
 
     cubin = compile_cubin(build, facts.arch, files)

@@ -18,7 +18,7 @@ from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 
 Mode = Literal["cold", "warm", "sustained", "once"]
-Watch = Callable[[], AbstractContextManager]
+Watch = Callable[..., AbstractContextManager]  # bounds the kernel; given an activity, such as a reference, bounds that
 
 EMPTY_BUILD = Build(KERNELS / "measure" / "timing.cu", "empty")
 EVICT_BUILD = Build(KERNELS / "measure" / "timing.cu", "evict")

@@ -8,6 +8,7 @@ from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.results.summary import describes_problem
 from pipeline.results.writer import Recorder
+from pipeline.sweep.deadline import has_more_time
 from pipeline.sweep.identity import short_hash
 from pipeline.sweep.observer import Entry, Observer
 from pipeline.sweep.planner import Planned, as_outcome
@@ -53,7 +54,8 @@ class Ledger:
                 self.observer.skipped(DUPLICATE)
             else:
                 self._admitted.add(case.slot)
-                if (earlier := self.earlier.get(case.case)) is None:
+                earlier = self.earlier.get(case.case)
+                if earlier is None or has_more_time(earlier.cause, case.resolved.config):
                     yield case
                 else:
                     self.enter([_resumed_entry(case, earlier)], lambda: None)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pipeline.errors import Status
 
 if TYPE_CHECKING:
+    from pipeline.sweep.deadline import Wait
     from pipeline.sweep.space import Point
 
 
@@ -40,6 +41,9 @@ class Observer:
 
     def skipped(self, reason: str) -> None:
         """A point that is no case."""
+
+    def waiting(self, wait: "Wait") -> None:
+        """Told about twice a second, however short the wait has been."""
 
     def finished(self, entry: Entry) -> None: ...
 

@@ -29,7 +29,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
         raise ConfigError("sweep.search: only a verified, timed case can win. Turn timing and verify on.")
     total = search.most_cases if search else count_points(dimensions)
     with ExitStack() as stack:
-        runner = stack.enter_context(_early_runner(base)) if base.sweep.launcher == "local" else None
+        runner = stack.enter_context(_early_runner(base, observer)) if base.sweep.launcher == "local" else None
         from pipeline.sweep.cluster import ClusterLauncher
         from pipeline.sweep.leaders import name_winners
         from pipeline.sweep.local import LocalLauncher
@@ -51,7 +51,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
 def run_cases(cases: Iterable[Resolved], base: Config, observer: Observer | None = None) -> Path:
     """Runs these cases on this machine, with no constraints and no winners."""
     observer = observer or Observer()
-    with _early_runner(base) as runner:
+    with _early_runner(base, observer) as runner:
         from pipeline.sweep.local import run_planned
         from pipeline.sweep.planner import plan_resolved
 
@@ -65,9 +65,9 @@ def run_cases(cases: Iterable[Resolved], base: Config, observer: Observer | None
 
 
 @contextmanager
-def _early_runner(base: Config) -> Iterator[Runner]:
+def _early_runner(base: Config, observer: Observer) -> Iterator[Runner]:
     """Entered before planning and HDF5 are imported, so that the first worker opens its device meanwhile."""
-    with Runner() as runner:
+    with Runner(observer) as runner:
         runner.open(devices_for(base).devices[0])
         yield runner
 

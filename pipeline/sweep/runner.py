@@ -2,9 +2,10 @@
 
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
@@ -13,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pipeline.errors import CaseError, ConfigError
 from pipeline.results.record import Outcome
+from pipeline.sweep.compilers import CORES, Compilers
+from pipeline.sweep.observer import Observer
 from pipeline.sweep.worker import Order
 from pipeline.sweep.worker_process import WorkerProcess
 
@@ -23,12 +26,11 @@ if TYPE_CHECKING:
 
 Result = tuple["Planned", Outcome | ConfigError]
 
-CORES = len(os.sched_getaffinity(0))
 LOOK_AHEAD = 16 + 8 * CORES  # cases planned and not yet sent; the bound keeps memory flat
 ORDERS_PER_WORKER = 4
-REMEMBERED_BUILDS = 1024
 WATCH_INTERVAL_S = 0.05
-SWITCH_INTERVAL_S = 0.0005  # a compile needs the GIL dozens of times, and would wait 5 ms for each while we plan
+NOTICE_INTERVAL_S = 0.5
+SWITCH_INTERVAL_S = 0.0005  # a compile's thread needs the GIL many times, and would wait 5 ms for each while we plan
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,12 @@ class _Compiling:
 class Runner:
     """One loop in the calling thread does all the parent's work but compiling."""
 
-    def __init__(self) -> None:
+    def __init__(self, observer: Observer | None = None) -> None:
+        self._observer = observer or Observer()
+        self._last_notice = 0.0
         self._spare_workers: list[WorkerProcess[Planned]] = [WorkerProcess()]
         self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
-        self._compilers = ThreadPoolExecutor(CORES, "compile")
-        self._builds: dict[object, Future[Binary]] = {}
+        self._compilers = Compilers(self._wake_loop)
         self._sent = self._answered = 0
         # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
         self._unsent_results: deque[tuple[int, Result]] = deque()
@@ -65,6 +68,7 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         sys.setswitchinterval(self._switch_interval_s)
         self.stop()
+        self._compilers.join()
         for worker in self._all_workers():
             worker.join()
         self._wakeup_writer.close()
@@ -72,7 +76,7 @@ class Runner:
 
     def stop(self) -> None:
         """Does not wait, so that contexts are torn down while the caller publishes."""
-        self._compilers.shutdown(wait=False, cancel_futures=True)
+        self._compilers.stop()
         for worker in self._all_workers():
             worker.kill()
 
@@ -100,6 +104,7 @@ class Runner:
                 if self._wakeup_reader.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
                     self._wakeup_reader.read(4096)
             yield from self._collect()
+            self._tell_of_waits()
 
     def _all_workers(self) -> "list[WorkerProcess[Planned]]":
         return [*self._spare_workers, *self._workers.values()]
@@ -113,21 +118,17 @@ class Runner:
     def _start_compiling(self, case: "Planned") -> _Compiling:
         if isinstance(case.plan, Outcome | ConfigError):
             return _Compiling(case, {}, [])
-        binaries = {build: self._compile(build, case.devices[0], files) for build, files in case.inputs.builds.items()}
-        return _Compiling(case, binaries, [self._compile(build, case.devices[0]) for build in case.plan.helper_builds])
+        facts, limit_s = case.devices[0], case.resolved.config.kernel.compile_timeout_s
+        submit = self._compilers.submit
+        binaries = {build: submit(build, facts, files, limit_s) for build, files in case.inputs.builds.items()}
+        return _Compiling(case, binaries, [submit(build, facts) for build in case.plan.helper_builds])
 
-    def _compile(self, build: "Build", facts: "DeviceFacts", files: dict[Path, str] | None = None) -> "Future[Binary]":
-        from pipeline.compiler.compile import compile_kernel
-
-        key = (build, facts, files and tuple(files.items()))
-        future = self._builds.pop(key, None)
-        if future is None:
-            future = self._compilers.submit(compile_kernel, build, facts, files)
-            future.add_done_callback(self._wake_loop)
-        self._builds[key] = future
-        if len(self._builds) > REMEMBERED_BUILDS:
-            del self._builds[next(iter(self._builds))]
-        return future
+    def _tell_of_waits(self) -> None:
+        if (now := time.monotonic()) - self._last_notice >= NOTICE_INTERVAL_S:
+            self._last_notice = now
+            waits = [worker.deadline.current() for worker in self._busy_workers()] or [self._compilers.longest_wait()]
+            for each in filter(None, waits):
+                self._observer.waiting(each)
 
     def _wake_loop(self, _: object) -> None:
         with suppress(ValueError, OSError):  # the run may be over
@@ -175,4 +176,6 @@ def _order(compiling: _Compiling, blob_folder: Path) -> Order | Outcome | Config
     except ConfigError as error:
         return error.with_traceback(None)
     config = case.resolved.config
-    return Order(case.plan, binaries, blob_folder, config.device.timeout_s, config.timing.enabled)
+    return Order(
+        case.plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, config.timing.enabled
+    )

@@ -4,11 +4,11 @@ import ctypes
 import errno
 import os
 import pickle
-import signal
 import sys
 import threading
 import traceback
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results.record import Outcome
-from pipeline.sweep.deadline import Deadline
+from pipeline.sweep.child import connect
+from pipeline.sweep.deadline import KERNEL_LIMIT, REFERENCE_LIMIT, Deadline
 from pipeline.sweep.gpu_lock import GpuLock
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from pipeline.stages.bench import Bench
     from pipeline.stages.plan import Plan
 
-_PR_SET_PDEATHSIG = 1
 _DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 _LIBC = ctypes.CDLL(None)
 
@@ -35,8 +35,10 @@ class Order:
     plan: "Plan"
     binaries: "dict[Build, Binary]"
     blob_folder: Path
-    timeout_s: float
+    kernel_limit_s: float
+    reference_limit_s: float
     is_timed: bool
+    is_retry: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,8 @@ class Reply:
     is_last: bool = False
 
 
-def main() -> NoReturn:
-    parent, socket, deadline = map(int, sys.argv[1:])
-    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        _exit_at_once()
-    os.set_inheritable(socket, False)  # a compiler started here must not hold it open after a crash
-    connection = Connection(socket)
+def main(socket: int, deadline: int) -> NoReturn:
+    connection = connect(socket)
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_receive, args=(connection, inbox), daemon=True).start()
     try:
@@ -76,18 +73,30 @@ def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline
     from pipeline.device.discovery import open_device
     from pipeline.stages.bench import Bench
 
+    def watch(activity: str = "") -> AbstractContextManager[None]:
+        if activity:
+            return deadline.waiting(activity, REFERENCE_LIMIT, order.reference_limit_s)
+        return deadline.waiting("the kernel", KERNEL_LIMIT, order.kernel_limit_s)
+
     facts = pickle.loads(inbox.get())
-    lock = GpuLock(facts.uuid) if facts.uuid else None
-    with lock.held(alone=False) if lock else nullcontext():
-        bench = Bench(open_device(facts), deadline.watch)
+    with _turn_on_gpu(facts.uuid, deadline, alone=False):
+        bench = Bench(open_device(facts), watch)
     connection.send(reply := Reply())
     while not reply.is_last:
         order: Order = pickle.loads(inbox.get())
-        deadline.allowed_s = order.timeout_s
-        with lock.held(alone=order.is_timed) if lock else nullcontext():
+        with _turn_on_gpu(facts.uuid, deadline, alone=order.is_timed):
             reply = _run(bench, order)
         _flush_output()
         connection.send(reply)
+
+
+@contextmanager
+def _turn_on_gpu(uuid: str, deadline: Deadline, alone: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        if uuid:
+            with deadline.waiting("the GPU, which another run of kernelbed holds"):
+                stack.enter_context(GpuLock(uuid).held(alone))
+        yield
 
 
 def _run(bench: "Bench", order: Order) -> Reply:

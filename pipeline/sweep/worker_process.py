@@ -1,33 +1,20 @@
 """The parent's end of one worker."""
 
-import os
-import signal
-import subprocess
-import sys
 from collections import deque
-from contextlib import suppress
-from multiprocessing import Pipe
+from dataclasses import replace
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results.record import Outcome
-from pipeline.sweep.deadline import Deadline
+from pipeline.sweep.child import Child
+from pipeline.sweep.deadline import SHARED_BYTES, Deadline, Wait
 from pipeline.sweep.worker import Order
 
 if TYPE_CHECKING:
     from pipeline.device.protocol import DeviceFacts
 
 Tag = TypeVar("Tag")
-
-_CAUSES = {
-    signal.SIGSEGV: "an illegal address",
-    signal.SIGBUS: "an illegal or misaligned address",
-    signal.SIGILL: "a trap",
-    signal.SIGTRAP: "a trap",
-    signal.SIGABRT: "a trap or a failed assertion",
-    signal.SIGFPE: "an integer division by zero",
-    signal.SIGKILL: "most often a lack of memory",
-}
 
 
 class WorkerProcess(Generic[Tag]):
@@ -37,34 +24,27 @@ class WorkerProcess(Generic[Tag]):
         self.orders: deque[tuple[Tag, Order]] = deque()  # sent and unanswered
         self.has_ended = False
         self._is_open = False
-        self.connection, theirs = Pipe()
-        memory = os.memfd_create("kernelbed-deadline")
-        self._deadline = Deadline(memory)
-        descriptors = (theirs.fileno(), memory)
-        # A fresh interpreter never imports the caller's __main__, and its own session keeps Ctrl-C from it.
-        start = "from pipeline.sweep.worker import main; main()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", start, *map(str, (os.getpid(), *descriptors))],
-            stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
-            start_new_session=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        )
-        theirs.close()
-        os.close(memory)
+        with TemporaryFile(buffering=0) as shared:
+            shared.write(bytes(SHARED_BYTES))
+            self.deadline = Deadline(shared.fileno())
+            self._child = Child("pipeline.sweep.worker", shared.fileno())
+        self.connection = self._child.connection
 
     def open(self, facts: "DeviceFacts") -> None:
-        self._send(facts)
+        self._child.send(facts)
 
     def send(self, tag: Tag, order: Order) -> None:
         self.orders.append((tag, order))
-        self._send(order)
+        self._child.send(order)
 
     def collect(self) -> tuple[Tag, Outcome | ConfigError] | None:
         """The oldest order's result, if it has one. Never waits for a case."""
-        is_late = self._deadline.has_passed  # read first: with no reply waiting, it can only be the oldest order's
+        # Read first: with no reply waiting, they can only concern the oldest order.
+        overdue, has_exited = self.deadline.overdue(), self._child.has_exited
         if not self.connection.poll():
-            return self._time_out() if is_late else None
+            if has_exited:  # a process that it forked holds the connection open
+                return self._report_death()
+            return self._time_out(overdue) if overdue else None
         try:
             reply = self.connection.recv()
         except (EOFError, OSError):
@@ -79,38 +59,26 @@ class WorkerProcess(Generic[Tag]):
 
     def kill(self) -> None:
         self.has_ended = True
-        self._process.kill()
+        self._child.kill()
 
     def join(self) -> None:
-        self.kill()
-        self._process.wait()
-        self.connection.close()
+        self.has_ended = True
+        self._child.join()
 
-    def _send(self, message: object) -> None:
-        with suppress(ConnectionError):  # `collect` will find out how it died
-            self.connection.send(message)
-
-    def _time_out(self) -> tuple[Tag, Outcome]:
+    def _time_out(self, wait: Wait) -> tuple[Tag, Outcome]:
         self.kill()
-        tag, order = self.orders.popleft()
-        message = (
-            f"the kernel was still running after {order.timeout_s:g} s\n"
-            "Look for an endless loop or a barrier that some threads miss, or raise device.timeout_s."
-        )
-        return tag, Outcome(Status.TIMEOUT, message)
+        return self.orders.popleft()[0], Outcome(Status.TIMEOUT, str(wait.timed_out()))
 
     def _report_death(self) -> tuple[Tag, Outcome] | None:
+        """The orders that are left go to the next worker."""
         self.has_ended = True
-        ending = _describe_ending(self._process.wait())
-        if not self._is_open:
-            raise KernelbedError(f"device: the worker process {ending} while opening the device.")
         if not self.orders:
             return None
-        return self.orders.popleft()[0], Outcome(Status.RUNTIME_ERROR, f"the worker process {ending}")
-
-
-def _describe_ending(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    number = signal.Signals(-status)
-    return f"was ended by {number.name} ({_CAUSES.get(number) or signal.strsignal(number)})"
+        tag, order = self.orders.popleft()
+        if self._child.was_killed_from_outside() and not order.is_retry:
+            self.orders.appendleft((tag, replace(order, is_retry=True)))
+            return None
+        ending = f"the worker process {self._child.describe_ending()}"
+        if not self._is_open:
+            raise KernelbedError(f"device: {ending} while opening the device.")
+        return tag, Outcome(Status.RUNTIME_ERROR, f"{ending}{', on the second try' if order.is_retry else ''}")
