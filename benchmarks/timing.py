@@ -10,9 +10,9 @@ from pipeline import open_results
 from pipeline.compiler.compile import compile_kernel
 from pipeline.config.request import load_request
 from pipeline.device.discovery import find_devices, open_device
+from pipeline.operations.plan import plan_case
 from pipeline.resources import KERNELS
 from pipeline.stages.bench import Bench
-from pipeline.stages.plan import plan_case
 
 SPIN_MICROSECONDS = (5, 20, 100, 1000, 5000)
 SPIN = f"""

@@ -43,6 +43,10 @@ class NotSupported(CaseError):
     status = Status.NOT_SUPPORTED
 
 
+class NotInstalled(NotSupported):
+    """For want of a library, which the message says how to get."""
+
+
 class InvalidProblem(CaseError):
     status = Status.INVALID_PROBLEM
 

@@ -72,8 +72,8 @@ def benches():
 def run_on(benches, tmp_path):
     """Runs one case in this process, and returns its Outcome."""
     from pipeline.config.request import load_request
+    from pipeline.operations.plan import plan_case
     from pipeline.stages.bench import Bench
-    from pipeline.stages.plan import plan_case
 
     def run(device, *overrides, file=None):
         plan = plan_case(load_request(file, overrides).base, device.facts)

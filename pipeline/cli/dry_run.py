@@ -6,8 +6,8 @@ from contextlib import suppress
 from pipeline.cli.layout import printable
 from pipeline.config.request import Request
 from pipeline.errors import ConfigError
+from pipeline.operations.plan import Plan
 from pipeline.results.wording import counted
-from pipeline.stages.plan import Plan
 from pipeline.sweep.identity import short_hash
 from pipeline.sweep.ledger import DUPLICATE, NO_POINT_LEFT, PRUNED
 from pipeline.sweep.planner import as_outcome, plan_point, satisfies

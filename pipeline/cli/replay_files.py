@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.config.files import file_digest
 from pipeline.config.paths import map_paths
 from pipeline.config.request import Resolved, request_from_tree
 from pipeline.config.schema import Config
 from pipeline.config.tree import ABSENT, Tree, assign, select
 from pipeline.config.yaml_text import parse
 from pipeline.errors import ConfigError
-from pipeline.operations.custom.files import file_digest
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, StoredTensor
 from pipeline.sweep.identity import SHIPPED, short_hash

@@ -54,8 +54,12 @@ class Allocations(Mapping[str, TensorRef]):
         """The contents are whatever the memory held before."""
         if spec.name in self._names:
             raise ValueError(f"{spec.name} is already allocated: free or forget it first")
+        self._names[spec.name] = self.add_unnamed(spec)
+        return self._names[spec.name]
+
+    def add_unnamed(self, spec: TensorSpec) -> TensorRef:
         block = self._take(spec)
-        ref = self._names[spec.name] = TensorRef(block.address + GUARD_BYTES, spec)
+        ref = TensorRef(block.address + GUARD_BYTES, spec)
         self._live[ref.pointer] = block
         return ref
 

@@ -1,21 +1,25 @@
 """Timing a kernel, alone or interleaved with its peers."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 from time import perf_counter
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.compiler.program import Build
 from pipeline.device.arguments import bind
 from pipeline.device.launch import Launch, Pointer, Resident, Scalar
 from pipeline.device.protocol import Device, Work
+from pipeline.errors import NotSupported
 from pipeline.measure.statistics import is_steady
 from pipeline.resources import KERNELS
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+
+if TYPE_CHECKING:
+    from pipeline.device.cuda.telemetry import Telemetry
 
 Mode = Literal["cold", "warm", "sustained", "once"]
 Watch = Callable[..., AbstractContextManager]  # bounds the kernel; given an activity, such as a reference, bounds that
@@ -53,6 +57,7 @@ class Timer:
     def __init__(self, device: Device, watch: Watch = nullcontext) -> None:
         self._device, self._watch = device, watch
         self._overheads: dict[Mode, float] = {}
+        self._choices: dict[Hashable, int] = {}
 
     def race(self, contenders: Sequence[Contender], sampling: Sampling) -> list[list[float]]:
         """Each contender's samples, in milliseconds, taken in turn launch by launch."""
@@ -81,6 +86,27 @@ class Timer:
         with self._watch():
             times = self._device.time(queue)
         return [[ms for ms, who in zip(times, order, strict=True) if who == index] for index in range(len(contenders))]
+
+    def fastest(self, mode: Mode, key: Hashable, candidates: Sequence[Work]) -> Work:
+        """Heats, then a final: a library's first candidate is often not its best. With `once`, nothing is run."""
+        if mode != "once" and (key, mode) not in self._choices:
+            runners = {}
+            for index, work in enumerate(candidates):
+                with suppress(NotSupported):
+                    work()
+                    runners[index] = Contender(work)
+            for rounds, survivors in ((3, 3), (7, 1)):
+                if len(runners) > survivors:
+                    times = dict(zip(runners, map(median, self.rounds([*runners.values()], rounds, mode)), strict=True))
+                    runners = {each: runners[each] for each in sorted(times, key=times.__getitem__)[:survivors]}
+            self._choices[key, mode] = next(iter(runners), 0)
+        return candidates[self._choices.get((key, mode), 0)]
+
+    @cached_property
+    def telemetry(self) -> "Telemetry":
+        from pipeline.device.cuda.telemetry import Telemetry
+
+        return Telemetry(self._device.facts)
 
     def overhead_ms(self, mode: Mode) -> float:
         """What an empty kernel measures: the fixed cost that is part of every sample."""

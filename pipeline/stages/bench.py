@@ -12,37 +12,39 @@ from pipeline.compiler.program import Binary, Build
 from pipeline.device.protocol import Device
 from pipeline.errors import CaseError, ConfigError, DeviceError, Status
 from pipeline.measure.timing import Watch
+from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome
+from pipeline.stages.cache import WorkerCache
 from pipeline.stages.case import Case
-from pipeline.stages.kept import Kept
-from pipeline.stages.plan import Plan
 
 Stage = Callable[[Case], None]
-_SPEED = ("time_ms", "time_ms_low", "time_ms_high", "time_spread", "tflops", "gbps", "peak_share", "cublas_ratio")
 
 
 class Bench:
     def __init__(self, device: Device, watch: Watch = nullcontext) -> None:
-        self._kept = Kept(device, watch)
+        self._cache = WorkerCache(device, watch)
         self.is_broken = False
 
     def run(self, plan: Plan, binaries: Mapping[Build, Binary], blob_folder: Path) -> Outcome:
         stages = [_stage(index, entry, plan.config.folder) for index, entry in enumerate(plan.config.stages)]
-        case = Case(plan, binaries, self._kept, blob_folder)
+        case = Case(plan, binaries, self._cache, blob_folder)
         try:
-            for stage in stages:
-                stage(case)
+            for entry, stage in zip(plan.config.stages, stages, strict=True):
+                is_ours = entry["_target_"].startswith("pipeline.")
+                with nullcontext() if is_ours else self._cache.watch(f"the stage {entry['_target_']}"):
+                    stage(case)
         except CaseError as error:
             self.is_broken = isinstance(error, DeviceError)
             case.outcome.status, case.outcome.message = error.status, str(error)
         except MemoryError as error:
-            self._kept.is_suspect = True
+            self._cache.is_suspect = True
             case.outcome.status, case.outcome.message = Status.NOT_SUPPORTED, f"the case ran out of memory: {error}"
         finally:
             if not self.is_broken:
-                self._kept.end_case()
+                self._cache.end_case()
         if case.has_failed:  # a wrong kernel has no speed
-            case.outcome.metrics = {name: value for name, value in case.outcome.metrics.items() if name not in _SPEED}
+            for name in case.measured:
+                del case.outcome.metrics[name]
         return case.outcome
 
 

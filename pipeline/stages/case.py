@@ -12,12 +12,13 @@ from pipeline.device.allocations import Allocations
 from pipeline.device.protocol import Device, Work
 from pipeline.errors import Status
 from pipeline.measure.timing import nothing
+from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome, Value
-from pipeline.stages.checks import Pass
-from pipeline.stages.kept import Kept, PassData
-from pipeline.stages.plan import Plan
+from pipeline.stages.cache import PassData, WorkerCache
 from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.transfer import download
+from pipeline.verify.passes import Check, Pass
 from pipeline.verify.reference import Expectation
 
 
@@ -27,19 +28,21 @@ class Case:
 
     plan: Plan
     binaries: Mapping[Build, Binary]
-    kept: Kept
-    blob_folder: Path
+    cache: WorkerCache
+    blob_folder: Path | None  # None: no tensor is stored
     outcome: Outcome = field(default_factory=lambda: Outcome(Status.NOT_VERIFIED))
     tensors: dict[str, TensorRef] = field(default_factory=dict)
     launch: Work = nothing
     current: Pass = field(default_factory=lambda: Pass("given", {}))
     data: PassData = field(init=False)  # of the current pass
-    expectations: list[tuple[str, Expectation]] = field(default_factory=list)  # each with its reference's name
+    expectations: list[tuple[Check, Expectation]] = field(default_factory=list)
     unsupported: dict[str, str] = field(default_factory=dict)  # references that were left out, and why
     variants: dict[str, int] = field(default_factory=dict)  # of the poison, by tensor; 0 if absent
     launches: int = 0  # of the kernel under test, so far
+    checked_launches: int = 0  # as of the last check
     seen: dict[tuple[str, int], str] = field(default_factory=dict)  # outputs' checksums that passed, by poison variant
     checksums: dict[str, str] = field(default_factory=dict)  # as of the last check
+    measured: set[str] = field(default_factory=set)  # by the instruments
 
     @property
     def config(self) -> Config:
@@ -47,15 +50,19 @@ class Case:
 
     @property
     def device(self) -> Device:
-        return self.kept.device
+        return self.cache.device
 
     @property
     def allocations(self) -> Allocations:
-        return self.kept.allocations
+        return self.cache.allocations
 
     @property
     def has_failed(self) -> bool:
         return self.outcome.status.failed
+
+    def allocate(self, spec: TensorSpec) -> TensorRef:
+        """Memory that lives as long as the case."""
+        return self.allocations.add_unnamed(spec)
 
     def read(self, name: str) -> np.ndarray:
         """A tensor's logical values."""

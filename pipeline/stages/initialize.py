@@ -1,24 +1,31 @@
 """Giving the tensors a pass's data, and putting it back between launches."""
 
+from collections.abc import Container
+from contextlib import nullcontext
+
 from pipeline.stages.case import Case
-from pipeline.stages.checks import Pass
 from pipeline.tensor_ops.compare import checksum
 from pipeline.tensor_ops.fill import fill
 from pipeline.tensor_ops.guards import poison
+from pipeline.verify.passes import Pass
 
 
-def initialize(case: Case, this: Pass) -> None:
+def initialize(case: Case, this: Pass, ready: Container[str] = ()) -> None:
+    """The tensors in `ready` hold this data already."""
     tensors = case.plan.all_tensors
     # A kernel's own workspace is left out, so that its variants share the data and the references.
     key = (this.is_exact, *((tensor.spec, this.fills[name]) for name, tensor in case.plan.tensors.items()))
-    case.current, case.data, case.seen, case.variants = this, case.kept.pass_data(key), {}, {}
+    case.current, case.data, case.seen, case.variants = this, case.cache.pass_data(key), {}, {}
     for name, ref in case.tensors.items():
+        if name in ready:
+            continue
         poison(case.device, ref)
         values, data = this.fills[name], case.data
         if name in data.copies:
             case.device.copy(ref.pointer, data.copies[name].pointer, ref.spec.nbytes)
         elif values:
-            fill(case.device, ref, values)
+            with case.cache.watch(f"the init of {name}") if values.path else nullcontext():
+                fill(case.device, ref, values)
             is_costly = values.provider == "host" or values.path is not None or not case.device.facts.is_gpu
             if name in case.plan.tensors and (tensors[name].role != "input" or is_costly):
                 data.copies[name] = data.allocate(ref.spec)

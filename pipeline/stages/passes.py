@@ -1,10 +1,11 @@
 """Stage: run the kernel on each pass's data, and check every launch."""
 
 from pipeline.errors import Status
+from pipeline.measure.resources import resources
 from pipeline.stages.case import Case
-from pipeline.stages.consult import consult_references
-from pipeline.stages.initialize import initialize, reset
-from pipeline.stages.launch import bind_kernel, launch
+from pipeline.stages.expect import compute_expectations
+from pipeline.stages.initialize import initialize, reset, restore
+from pipeline.stages.launch import bind_subject, launch
 from pipeline.stages.verify import verify
 
 
@@ -12,19 +13,27 @@ def run_passes(case: Case) -> None:
     repeats = 1 if case.config.timing.mode == "once" else case.config.verify.repeats
     for this in case.plan.passes:
         initialize(case, this)
-        consult_references(case)
-        case.launch = bind_kernel(case)  # after the data, since a constant may be a tensor's contents
-        # An integer has no NaN: only a second, different poison shows that an element was never written.
-        for left in reversed(range(repeats)):
-            reset(case, variant=left % 2)
-            launch(case)
-            verify(case)
-            if case.has_failed:
-                return
-    _conclude(case)
+        case.launch = bind_subject(case)  # after the data, since a constant may be a tensor's contents
+        case.outcome.metrics |= resources(case.device, case.plan.subject.launches, case.binaries)
+        check_launches(case, repeats)
+        if case.has_failed:
+            return
+    conclude(case)
 
 
-def _conclude(case: Case) -> None:
+def check_launches(case: Case, repeats: int) -> None:
+    restore(case)  # a library tries its candidates as it binds
+    compute_expectations(case)
+    # An integer has no NaN: only a second, different poison shows that an element was never written.
+    for left in reversed(range(repeats)):
+        reset(case, variant=left % 2)
+        launch(case)
+        verify(case)
+        if case.has_failed:
+            return
+
+
+def conclude(case: Case) -> None:
     checked = {expectation.tensor for _, expectation in case.expectations}
     unchecked = [name for name in case.plan.outputs if name not in checked]
     if checked and not unchecked:

@@ -5,5 +5,5 @@ from pipeline.stages.verify import verify
 
 
 def recheck(case: Case) -> None:
-    if case.outcome.samples and not case.has_failed:
+    if case.launches > case.checked_launches and not case.has_failed:
         verify(case, after_timing=True)

@@ -14,7 +14,7 @@ _CHUNK_BYTES = 32 << 20
 
 def store(case: Case) -> None:
     wanted = case.config.output.tensors
-    for name in (*case.plan.tensors, *(partial.tensor for partial in case.plan.kernel.partials)):
+    for name in (*case.plan.tensors, *(each.spec.name for each in case.plan.subject.workspace if each.is_stored)):
         ref = case.tensors[name]
         digest = case.outcome.checksums[name] = case.checksums.get(name) or checksum(case.device, ref)
         is_small = ref.spec.size * ref.spec.dtype.numpy.itemsize <= SMALL_BYTES
@@ -30,7 +30,7 @@ def store(case: Case) -> None:
 
 def store_evidence(case: Case, failed: Verification, name: str, expected: TensorRef | None) -> None:
     """What a failed pass started from, what it should have made, and what it made."""
-    if case.config.output.tensors == "none":
+    if case.config.output.tensors == "none" or not case.blob_folder:
         return
     for each, tensor in case.plan.tensors.items():
         if tensor.role in ("input", "inout") and case.current.fills[each]:
@@ -49,6 +49,7 @@ def _initial(case: Case, name: str) -> StoredTensor:
 
 
 def _write(case: Case, ref: TensorRef, digest: str) -> StoredTensor:
+    assert case.blob_folder
     dtype = ref.spec.dtype
     return write_blob(
         case.blob_folder,

@@ -10,15 +10,17 @@ from pipeline.tensor.poison import is_nan
 from pipeline.tensor_ops.compare import Comparison, checksum, compare
 from pipeline.tensor_ops.guards import trespass
 from pipeline.verify.explain import explain
+from pipeline.verify.passes import Check
 
 
 def verify(case: Case, after_timing: bool = False) -> None:
     when = f"after timing, at launch {case.launches}" if after_timing else f"{case.current.name} pass"
     label = "timed" if after_timing else case.current.name
+    case.checked_launches = case.launches
     for name, tensor in case.plan.all_tensors.items():
         ref = case.tensors[name]
         if harm := trespass(case.device, ref, case.variants.get(name, 0)):
-            case.kept.is_suspect = True
+            case.cache.is_suspect = True
             _fail(case, name, label, f"{name}: a write out of bounds ({when})\n{harm}")
         if tensor.role != "workspace":
             case.checksums[name] = checksum(case.device, ref)
@@ -27,15 +29,16 @@ def verify(case: Case, after_timing: bool = False) -> None:
             _fail(case, name, label, f"{name}: this input was overwritten ({when})\n{remedy}")
 
     unchanged = {name for name in case.plan.outputs if _is_as_before(case, name)}
-    for reference, each in case.expectations:
+    for check, each in case.expectations:
         if (name := each.tensor) in unchanged:
             continue
         poison = case.variants.get(name, 0) if is_poisoned(case, name) else None
         found = compare(case.device, case.tensors[name], each.expected, each.tolerance, each.region, poison)
-        _record(case, name, label, reference, found)
+        _record(case, name, label, check, found)
         if found.mismatches and not case.has_failed:
-            where = f"{when}, {reference} reference"
-            case.fail(explain(case.tensors[name].spec, found, where, poison is not None, case.plan.gemm is not None))
+            where = f"{when}, {check.reference.name} reference"
+            unread = case.plan.operation.unread().values()
+            case.fail(explain(case.tensors[name].spec, found, where, poison is not None, unread))
             store_evidence(case, case.outcome.verification[name].parts[label], name, each.expected)
 
 
@@ -63,12 +66,11 @@ def _fail(case: Case, name: str, label: str, message: str) -> None:
         store_evidence(case, part, name, None)
 
 
-def _record(case: Case, name: str, label: str, reference: str, found: Comparison) -> None:
+def _record(case: Case, name: str, label: str, check: Check, found: Comparison) -> None:
     top = case.outcome.verification.setdefault(name, Verification(True))
     part = top.parts.setdefault(label, Verification(True))
-    leaf = part.parts.setdefault(reference, Verification(True))
-    # cuBLAS is a peer, with errors of its own; the headline errors are against the truth where there is one.
-    is_truth = reference != "cublas" or all(other == "cublas" for other, _ in case.expectations)
+    leaf = part.parts.setdefault(check.reference.name, Verification(True))
+    is_truth = not check.is_peer or all(other.is_peer for other, _ in case.expectations)
     for node in (top, part, leaf):
         node.passed &= not found.mismatches
         node.mismatches = max(node.mismatches, found.mismatches)

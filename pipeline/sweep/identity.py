@@ -11,13 +11,13 @@ from typing import Any
 
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import source_files
+from pipeline.config.files import file_digest
 from pipeline.config.paths import map_paths
 from pipeline.config.tree import ABSENT, assign, select
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
-from pipeline.operations.custom.files import file_digest
+from pipeline.operations.plan import Plan
 from pipeline.resources import KERNELS
-from pipeline.stages.plan import Plan
 
 SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
 HOW_IT_IS_RUN = ("output", "sweep")

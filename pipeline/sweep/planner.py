@@ -14,13 +14,12 @@ from pipeline import __version__
 from pipeline.compiler.compile import nvrtc_version
 from pipeline.config.expressions import evaluate
 from pipeline.config.request import Request, Resolved, dump
-from pipeline.config.schema import Config, KernelConfig
+from pipeline.config.schema import Config
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
-from pipeline.operations.custom.tensors import plan_tensors, scope
+from pipeline.operations.plan import Plan, plan_case, problem_columns
+from pipeline.operations.registry import operation_of, scope
 from pipeline.results.record import CaseRecord, Outcome, Value
-from pipeline.stages.gemm import builtin_problem
-from pipeline.stages.plan import Plan, plan_case, problem_columns
 from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
 from pipeline.sweep.space import Point
@@ -136,9 +135,7 @@ def _columns(point: Point, resolved: Resolved, facts: DeviceFacts, planned: Mapp
 def _problem_columns(config: Config, facts: DeviceFacts) -> dict[str, Value]:
     """With the defaults filled in, so that a variant that cannot be planned has the same problem as its rivals."""
     with suppress(ConfigError, CaseError):
-        if config.kernel.builtin:
-            return problem_columns(*builtin_problem(config, scope(replace(config, kernel=KernelConfig()), facts)))
-        return problem_columns({each.spec.name: each for each in plan_tensors(config, scope(config, facts))}, None)
+        return problem_columns(operation_of(config, facts))
     return {}
 
 

@@ -23,8 +23,8 @@ from pipeline.sweep.gpu_lock import GpuLock
 
 if TYPE_CHECKING:
     from pipeline.compiler.program import Binary, Build
+    from pipeline.operations.plan import Plan
     from pipeline.stages.bench import Bench
-    from pipeline.stages.plan import Plan
 
 _DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 _LIBC = ctypes.CDLL(None)

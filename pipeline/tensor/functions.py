@@ -9,17 +9,18 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from pipeline.errors import ConfigError, suggestion
+from pipeline.errors import CaseError, ConfigError, suggestion
 
 
-def load_function(path: Path, name: str, key: str) -> Callable[..., object]:
+def load_function(path: Path, name: str, key: str) -> Callable[..., Any]:
     """The file is run once for each text that it has had. `key` starts any message."""
     try:
         source = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{key}: cannot read {path}: {error.strerror}.") from None
-    with _users_code(path, key):
+    with users_code(path, key):
         module = _run_module(path, source)
     if not callable(function := getattr(module, name, None)):
         functions = [known for known, value in vars(module).items() if inspect.isfunction(value)]
@@ -45,7 +46,7 @@ def call_function(path: Path, name: str, available: Mapping[str, Callable[[], ob
                 f"{key}: {path.name}:{name} has a parameter {parameter.name!r}, and nothing of that name can be "
                 f"given to it. {suggestion(parameter.name, available)}"
             )
-    with _users_code(path, key):
+    with users_code(path, key):
         return function(*positional, **named)
 
 
@@ -59,11 +60,13 @@ def _run_module(path: Path, source: bytes) -> ModuleType:
 
 
 @contextmanager
-def _users_code(path: Path, key: str) -> Iterator[None]:
+def users_code(path: Path, key: str) -> Iterator[None]:
     """Lets the file import its neighbours, and turns what it raises into a message with the line at fault."""
     sys.path.append(folder := str(path.parent))
     try:
         yield
+    except (CaseError, ConfigError):
+        raise
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else path

@@ -12,7 +12,7 @@ from pipeline.tensor.convert import widen
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.transfer import download
 from pipeline.verify.allowance import DEEP_SUM, FEW_OUTPUTS, Allowance, Arithmetic, least_depth
-from pipeline.verify.check import Check, is_whole
+from pipeline.verify.output import CheckedOutput, is_whole
 from pipeline.verify.reference import Expectation, Inputs
 
 Arrays = Mapping[str, np.ndarray]
@@ -38,7 +38,7 @@ class Formula(Protocol):
 class ComputedReference:
     name: str
     formula: Formula
-    checks: tuple[Check, ...]  # of every output that the formula may give
+    checks: tuple[CheckedOutput, ...]  # of every output that the formula may give
     arithmetic: Arithmetic
     exact_range: tuple[int, int] | None = None  # of the data for an exact pass, where one is worth running
     python_files: tuple[Path, ...] = ()
@@ -60,8 +60,8 @@ class ComputedReference:
             ]
 
     def _defaults(
-        self, tensors: Arrays, results: Mapping[Check, np.ndarray], specs: list[TensorSpec]
-    ) -> dict[Check, Allowance]:
+        self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray], specs: list[TensorSpec]
+    ) -> dict[CheckedOutput, Allowance]:
         sensitivity, reach = self._sensitivity(tensors, results), self._depth(tensors, results)
         allowances = {}
         for check, values in results.items():
@@ -73,12 +73,12 @@ class ComputedReference:
             allowances[check] = allowance
         return allowances
 
-    def _compute(self, tensors: Arrays) -> dict[Check, np.ndarray]:
+    def _compute(self, tensors: Arrays) -> dict[CheckedOutput, np.ndarray]:
         results = self.formula(tensors)
         given = (check for check in self.checks if check.spec.name in results)
         return {check: check.fit(results[check.spec.name], self.formula.key) for check in given}
 
-    def _moves(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> dict[Check, np.ndarray]:
+    def _moves(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> dict[CheckedOutput, np.ndarray]:
         """How far each result moves on other inputs. A formula that refuses them only tells us less."""
         try:
             others = self._compute(tensors)
@@ -86,7 +86,9 @@ class ComputedReference:
             return {}
         return {check: _distance(others[check], values) for check, values in results.items() if check in others}
 
-    def _sensitivity(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> dict[Check, np.ndarray]:
+    def _sensitivity(
+        self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]
+    ) -> dict[CheckedOutput, np.ndarray]:
         """The size of the terms behind each element, which a sum that cancels does not show."""
         largest = {check: np.zeros(values.shape) for check, values in results.items()}
         if not (floats := _floats(tensors)) or not results:
@@ -100,7 +102,7 @@ class ComputedReference:
                 np.maximum(largest[check], move, out=largest[check])
         return {check: np.divide(move, nudge, out=move) for check, move in largest.items()}
 
-    def _depth(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> dict[Check, float]:
+    def _depth(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> dict[CheckedOutput, float]:
         """Terms in an output: the share of outputs that one input element reaches, times the input's size."""
         depth = dict.fromkeys(results, 0.0)
         for name, values in _floats(tensors).items() if results else ():
@@ -109,7 +111,7 @@ class ComputedReference:
                     depth[check] = max(depth[check], values.size * np.count_nonzero(move) / move.size)
         return depth
 
-    def _exact_outputs(self, tensors: Arrays, results: Mapping[Check, np.ndarray]) -> list[Check]:
+    def _exact_outputs(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> list[CheckedOutput]:
         """Those that are whole on these whole inputs, and on others too, as a mean that is whole by luck is not."""
         whole = {
             check: values for check, values in results.items() if check.needs_default and check.holds_whole(values)

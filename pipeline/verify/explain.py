@@ -1,6 +1,7 @@
 """A mismatch in words."""
 
 import cmath
+from collections.abc import Iterable
 
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.compare import Comparison
@@ -8,9 +9,10 @@ from pipeline.tensor_ops.compare import Comparison
 _SHOWN = 5
 
 
-def explain(spec: TensorSpec, found: Comparison, where: str, is_poisoned: bool, is_gemm: bool) -> str:
+def explain(spec: TensorSpec, found: Comparison, where: str, is_poisoned: bool, unread: Iterable[str] = ()) -> str:
+    """`unread` names the inputs that a right kernel never reads."""
     lines = [f"{spec.name}: {found.mismatches} of {found.count} elements are wrong ({where})"]
-    if pattern := _pattern(spec, found, is_gemm):
+    if pattern := _pattern(spec, found, unread):
         lines.append(f"Pattern: {'; '.join(pattern)}.")
     for each in found.first[:_SHOWN]:
         element = f"{spec.name}[{', '.join(map(str, each.coordinate))}]"
@@ -29,13 +31,13 @@ def _number(value: complex, spec: TensorSpec) -> str:
     return str(value) if spec.dtype.precision > 24 or spec.dtype.is_integer else f"{value:.9g}"
 
 
-def _pattern(spec: TensorSpec, found: Comparison, is_gemm: bool) -> list[str]:
+def _pattern(spec: TensorSpec, found: Comparison, unread: Iterable[str]) -> list[str]:
     remarks = []
     if found.unwritten:
         how_many = "" if found.unwritten == found.mismatches else f"{found.unwritten} of them "
         remarks.append(f"{how_many}never written")
     elif _starts_with_nans(found):
-        last = "C when beta is 0" if is_gemm else "the output"
+        last = " or ".join(unread) or "the output"
         remarks.append(f"NaN, as comes of reading padding, a guard band, unwritten workspace, or {last}")
     names = {1: ("element",), 2: ("row", "column")}.get(len(spec.extent)) or tuple(
         f"axis-{axis} position" for axis in range(len(spec.extent))

@@ -21,7 +21,7 @@ from pipeline.tensor_ops.guards import poison, trespass
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.tensor_ops.transfer import download
 from pipeline.verify.allowance import FEW_OUTPUTS, SAMPLE, Allowance, Arithmetic, least_depth
-from pipeline.verify.check import Check
+from pipeline.verify.output import CheckedOutput
 from pipeline.verify.reference import Expectation, Inputs
 
 KEY = "verify.kernel"
@@ -32,7 +32,7 @@ _PIECES = 16  # of a large output, spread over it, that stand for the whole
 @dataclass(frozen=True)
 class KernelReference:
     launches: tuple[Launch, ...]
-    checks: tuple[Check, ...]
+    checks: tuple[CheckedOutput, ...]
     used: tuple[str, ...]  # every tensor that the launches name
     arithmetic: Arithmetic
     exact_range: tuple[int, int] | None = None
@@ -55,7 +55,7 @@ class KernelReference:
             scratch.release_all()
             scratch.trim()
 
-    def _expectation(self, rig: "_Rig", check: Check, expected: TensorRef) -> Expectation | None:
+    def _expectation(self, rig: "_Rig", check: CheckedOutput, expected: TensorRef) -> Expectation | None:
         values = rig.sample(check, expected)
         allowance = Allowance.given(check.tolerance)
         if rig.inputs.is_exact_pass:
@@ -109,7 +109,7 @@ class _Rig:
             works[-1]()
         self.device.synchronize()
 
-    def keep(self, check: Check) -> TensorRef:
+    def keep(self, check: CheckedOutput) -> TensorRef:
         name, copy = check.spec.name, self.copies[check.spec.name]
         if damage := trespass(self.device, copy):
             raise ConfigError(f"{KEY}: the reference kernel writes outside {name}: {damage}. Correct it first.")
@@ -124,7 +124,7 @@ class _Rig:
         self.device.copy(expected.pointer, copy.pointer, check.spec.nbytes)
         return expected
 
-    def sample(self, check: Check, ref: TensorRef) -> np.ndarray:
+    def sample(self, check: CheckedOutput, ref: TensorRef) -> np.ndarray:
         """The region's values, or for a large tensor some of its storage."""
         spec = check.spec
         if spec.size <= _PIECES * SAMPLE or spec.dtype.bits < 8:
@@ -134,7 +134,7 @@ class _Rig:
         pieces = [self.device.download(ref.pointer + start * size, count * size) for start in starts]
         return widen(np.concatenate(pieces).view(spec.dtype.numpy), spec.dtype)
 
-    def depth(self, check: Check, expected: TensorRef) -> float:
+    def depth(self, check: CheckedOutput, expected: TensorRef) -> float:
         """Terms in an output: the share of outputs that one input element reaches, times the input's size."""
         depth = least_depth(self.filled, check.spec.size)
         # Atomics change the last bits of every output from launch to launch; that is no reach.
@@ -148,7 +148,7 @@ class _Rig:
             depth = max(depth, spec.size * reached / check.size)
         return depth
 
-    def spread(self, check: Check, values: np.ndarray) -> np.ndarray:
+    def spread(self, check: CheckedOutput, values: np.ndarray) -> np.ndarray:
         """How far a few outputs move on like inputs, so that a sum that lands near zero keeps its scale."""
         moves = [np.zeros(values.shape)]
         if self.floats:
@@ -159,7 +159,7 @@ class _Rig:
                 moves.append(np.abs(self.sample(check, self.copies[check.spec.name]) - values))
         return np.nan_to_num(moves, posinf=0).max(axis=0)
 
-    def is_whole(self, check: Check, values: np.ndarray) -> bool:
+    def is_whole(self, check: CheckedOutput, values: np.ndarray) -> bool:
         """Whether the results are whole on other inputs too, and so not by luck or through rounding."""
         if not self.floats or not check.holds_whole(values, _FRACTION_BITS):
             return False

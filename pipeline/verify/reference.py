@@ -20,13 +20,13 @@ class Inputs:
     fills: Mapping[str, Fill | None]
     allocate: Callable[[TensorSpec], TensorRef]  # memory that lives as long as the expectations are kept
     is_exact_pass: bool = False
-    kept: dict["Reference", list["Expectation"]] = field(default_factory=dict)
+    known: dict["Reference", list["Expectation"]] = field(default_factory=dict)
 
-    def consult(self, reference: "Reference") -> list["Expectation"]:
+    def expectations_of(self, reference: "Reference") -> list["Expectation"]:
         """Asks each reference once."""
-        if reference not in self.kept:
-            self.kept[reference] = reference.expect(self)
-        return self.kept[reference]
+        if reference not in self.known:
+            self.known[reference] = reference.expect(self)
+        return self.known[reference]
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 
 from pipeline.tensor.files import read_array
 from pipeline.verify.allowance import Allowance, Arithmetic, sample
-from pipeline.verify.check import Check
+from pipeline.verify.output import CheckedOutput
 from pipeline.verify.reference import Expectation, Inputs
 
 
 @dataclass(frozen=True)
 class StoredReference:
-    check: Check
+    check: CheckedOutput
     path: Path
     dataset: str | None
     digest: str  # of the file, so that an edit makes a different reference

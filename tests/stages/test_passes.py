@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.config.request import load_request
 from pipeline.errors import Status
-from pipeline.stages.plan import plan_case
+from pipeline.operations.plan import plan_case
 
 SOURCE = """
 enum { kRight, kSkipsLast, kVaries, kPastTheEnd, kWritesInput, kTiresLate };

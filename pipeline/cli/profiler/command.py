@@ -14,7 +14,7 @@ from pipeline.errors import ConfigError, Status
 if TYPE_CHECKING:
     from pipeline.cli.profiler.report import Row
     from pipeline.config.request import Request, Resolved
-    from pipeline.subjects.kernel import KernelPlan
+    from pipeline.subjects.protocol import Subject
 
 HELP = """\
 usage: kernelbed profiler [--FLAG=VALUE ...] [KEY=VALUE ...]
@@ -95,13 +95,13 @@ def _cases(request: "Request", points: Iterable[dict[str, Any]]) -> list["Resolv
     return cases
 
 
-def _kernel_by_rule(case: "Resolved") -> "KernelPlan | None":
-    from pipeline.stages.plan import Plan
+def _kernel_by_rule(case: "Resolved") -> "Subject | None":
+    from pipeline.operations.plan import Plan
     from pipeline.sweep.planner import plan_resolved
     from pipeline.sweep.space import Point
 
     plan = plan_resolved(case, Point()).plan
-    return plan.kernel if isinstance(plan, Plan) else None
+    return plan.subject if isinstance(plan, Plan) else None
 
 
 def _print_notes(notes: Iterable[str]) -> None:
@@ -112,8 +112,8 @@ def _print_notes(notes: Iterable[str]) -> None:
 def _run(cases: list["Resolved"], is_verbose: bool) -> list[dict[str, Any]]:
     """Each case's summary row, in the order of `cases`."""
     from pipeline.cli.progress import report_cases
+    from pipeline.operations.plan import Plan
     from pipeline.results.reader import open_results
-    from pipeline.stages.plan import Plan
     from pipeline.sweep.planner import plan_resolved
     from pipeline.sweep.run import run_cases
     from pipeline.sweep.space import Point
@@ -124,8 +124,8 @@ def _run(cases: list["Resolved"], is_verbose: bool) -> list[dict[str, Any]]:
         by_slot = {case.row["slot"]: case for case in results}
         for planned in (plan_resolved(case, Point()) for case in cases):
             case = by_slot[planned.slot]
-            kernel = planned.plan.kernel if isinstance(planned.plan, Plan) else None
-            rows.append(case.row | {"math": kernel.math if kernel and kernel.launches else None})
+            kernel = planned.plan.subject if isinstance(planned.plan, Plan) else None
+            rows.append(case.row | {"math": getattr(kernel, "math", None)})
             if not is_verbose and case.message and case.status not in (Status.PASSED, Status.NOT_VERIFIED):
                 print(f"problem {len(rows)}: {case.status}: {case.message.splitlines()[0]}", file=sys.stderr)
     return rows

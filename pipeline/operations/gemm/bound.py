@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
+from pipeline.operations.gemm.kernel import Math
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.subjects.kernel import Math
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.fill import Fill
 

@@ -5,8 +5,9 @@ from types import ModuleType
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.subjects.kernel import KernelPlan, Params
+from pipeline.subjects.protocol import Params
 
 # Each built-in's families, best first on a GPU.
 FAMILIES = {
@@ -24,7 +25,7 @@ def tunables(builtin: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for family in _families(builtin) for name in _module(family).TUNABLES))
 
 
-def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     """Takes the first family that has every given tunable and applies to the problem. A tunable's value never
     changes the family, so a sweep compares one kernel's variants."""
     given = {name: value for name, value in params.items() if value is not None}
@@ -37,7 +38,7 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
     refusals: dict[str, NotSupported | InvalidProblem] = {}
     for family in families:
         try:
-            by_rule: KernelPlan = _module(family).plan(problem, facts, {})
+            by_rule: GemmKernel = _module(family).plan(problem, facts, {})
         except (NotSupported, InvalidProblem) as refusal:
             refusals[family] = refusal
         else:

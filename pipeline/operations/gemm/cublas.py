@@ -2,19 +2,19 @@
 
 import ctypes
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from statistics import median
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from pipeline.device.protocol import Device, DeviceFacts, Work
-from pipeline.errors import DeviceError, NotSupported, how_to_install
-from pipeline.measure.timing import Contender, Mode, Timer
+from pipeline.errors import DeviceError, NotInstalled, NotSupported, how_to_install
 from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.sparse import dense_problem, expand_on_device
+from pipeline.subjects.protocol import Site, Subject
 from pipeline.tensor.dtypes import DTYPES
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
@@ -114,12 +114,8 @@ def absence() -> str | None:
 def _loaded() -> tuple[Any, int]:
     found = _library()
     if isinstance(found, str):
-        raise NotSupported(found)
+        raise NotInstalled(found)
     return found
-
-
-def version() -> int:
-    return _loaded()[0].get_version()
 
 
 def _workspace(device: Device) -> int:
@@ -138,6 +134,26 @@ def _statuses() -> Iterator[None]:
         if error.status in _CANNOT_DO:
             raise NotSupported(f"cuBLAS has no kernel for these types, layouts and alignments: {error}") from None
         raise DeviceError(f"cuBLAS: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cublas(Subject):
+    """It is given a sparse A expanded, outside its work."""
+
+    name: str = "cublas"
+    problem: GemmProblem
+    simt_only: bool = False
+
+    def bind(self, site: Site) -> Work:
+        dense, tensors = dense_problem(self.problem), dict(site.tensors)
+        matmul = _matmul(site.device, dense, self.simt_only)
+        if self.problem.e:
+            tensors[dense.a.name] = site.allocate(dense.a)
+            expand_on_device(site.device, self.problem, tensors)
+        return site.fastest(self, matmul.bind_each(tensors))
+
+    def describe(self) -> str:
+        return f"cuBLASLt {_loaded()[0].get_version()}"
 
 
 class Matmul:
@@ -168,12 +184,14 @@ class Matmul:
             if problem.fast_accumulation:
                 self._set("matmul_desc", self._operation, "FAST_ACCUM", ctypes.c_int8(1))
             self._algorithms = self._candidates(simt_only)
-        self.chosen = 0
 
-    def bind(self, tensors: Mapping[str, TensorRef], algorithm: int | None = None) -> Work:
+    def bind_each(self, tensors: Mapping[str, TensorRef]) -> list[Work]:
+        return [self._bind(tensors, algorithm) for algorithm in range(len(self._algorithms))]
+
+    def _bind(self, tensors: Mapping[str, TensorRef], algorithm: int) -> Work:
         first, second, c, d = (tensors[spec.name].pointer for spec in self._operands)
         alpha = self._scalars.ctypes.data
-        chosen = self._algorithms[self.chosen if algorithm is None else algorithm :].ctypes.data
+        chosen = self._algorithms[algorithm:].ctypes.data
         arguments = (
             *(self._handle, self._operation, alpha, first, self._layouts[0], second, self._layouts[1]),
             *(alpha + self._scalars.itemsize, c, self._layouts[2], d, self._layouts[3]),
@@ -185,22 +203,6 @@ class Matmul:
                 self._lt.matmul(*arguments)
 
         return work
-
-    def choose_fastest(self, tensors: Mapping[str, TensorRef], timer: Timer, mode: Mode) -> None:
-        """Heats, then a final: the heuristic's first candidate is often not its best."""
-        runners = {}
-        for algorithm in range(len(self._algorithms)):
-            work = self.bind(tensors, algorithm)
-            try:
-                work()
-            except NotSupported:
-                continue
-            runners[algorithm] = Contender(work)
-        for rounds, survivors in ((3, 3), (7, 1)):
-            if len(runners) > survivors:
-                times = dict(zip(runners, map(median, timer.rounds([*runners.values()], rounds, mode)), strict=True))
-                runners = {each: runners[each] for each in sorted(times, key=times.__getitem__)[:survivors]}
-        self.chosen = next(iter(runners), 0)
 
     def _owned(self, kind: str, *arguments: int) -> int:
         handle = getattr(self._lt, f"{kind}_create")(*arguments)
@@ -247,3 +249,6 @@ class Matmul:
         if not count.value:
             raise NotSupported("cuBLAS has no kernel for these types, layouts and alignments")
         return results[: count.value]
+
+
+_matmul: Callable[..., Matmul] = lru_cache(maxsize=64)(Matmul)

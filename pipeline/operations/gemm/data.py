@@ -5,8 +5,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from pipeline.operations.gemm.bound import exact_limit
+from pipeline.operations.gemm.kernel import Math
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.subjects.kernel import Math
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.fill import Fill
 

@@ -53,3 +53,13 @@ class GemmProblem:
         """Each operand moved once."""
         moved = (self.a, self.b, self.d, self.e, self.c if self.beta else None)
         return sum(spec.size * spec.dtype.bits for spec in moved if spec) // 8
+
+
+def packed(like: TensorSpec, name: str, dtype: DType | str, extent: tuple[int, int] | None = None) -> TensorSpec:
+    """A matrix with no padding, in the same order if that is column-major."""
+    is_by_column = like.layout.name == "column_major" or (
+        like.strides is not None and like.strides[0] < like.strides[1]
+    )
+    return TensorSpec.create(
+        name, dtype, extent or like.extent, "column_major" if is_by_column else "row_major", batch=like.batch
+    )

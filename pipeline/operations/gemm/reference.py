@@ -8,13 +8,13 @@ import numpy as np
 from pipeline.compiler.program import Build
 from pipeline.device.arguments import run
 from pipeline.device.launch import Argument, Launch, Pointer, Ref, Resident, Scalar, Struct
-from pipeline.device.protocol import Device
 from pipeline.errors import NotSupported
-from pipeline.operations.gemm import cublas
 from pipeline.operations.gemm.bound import Bound, derive
-from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.cublas import Cublas
+from pipeline.operations.gemm.kernel import Math, PartialSum
+from pipeline.operations.gemm.problem import GemmProblem, packed
 from pipeline.resources import KERNELS
-from pipeline.subjects.kernel import Math, PartialSum
+from pipeline.subjects.protocol import Site
 from pipeline.tensor.convert import widen
 from pipeline.tensor.dtypes import DTYPES, DType
 from pipeline.tensor.ref import TensorRef
@@ -43,8 +43,8 @@ class _WideReference:
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.problem, self.problem.d
         bound = derive(problem, self.arithmetic, (inputs.fills[problem.a.name], inputs.fills[problem.b.name]))
-        expected = inputs.allocate(_packed(d, f"{d.name} expected", self.expected_type))
-        slack = inputs.allocate(_packed(d, f"{d.name} slack", "f32"))
+        expected = inputs.allocate(packed(d, f"{d.name} expected", self.expected_type))
+        slack = inputs.allocate(packed(d, f"{d.name} slack", "f32"))
         if d.size:
             self._compute(inputs, bound, expected, slack)
         return [Expectation(d.name, expected, Tolerance(slack=slack))]
@@ -61,6 +61,10 @@ class _WideReference:
             problem.has_whole_scalars and problem.d.dtype.is_integer and (not problem.c or problem.c.dtype.is_integer)
         )
         return "f64" if self.sum_type == "s64" and not is_exact else self.sum_type
+
+    @property
+    def nbytes(self) -> int:
+        return self.problem.d.size * (8 * self.problem.d.dtype.parts + 4)  # 64-bit values, and an allowance for each
 
     @property
     def helper_builds(self) -> tuple[Build, ...]:
@@ -141,16 +145,6 @@ class HostReference(_WideReference):
         upload(inputs.device, slack, np.where(np.isfinite(allowance), np.minimum(allowance, np.finfo("f4").max), 0))
 
 
-def _packed(like: TensorSpec, name: str, dtype: DType | str, extent: tuple[int, int] | None = None) -> TensorSpec:
-    """A matrix with no padding, in the same order if that is column-major."""
-    is_by_column = like.layout.name == "column_major" or (
-        like.strides is not None and like.strides[0] < like.strides[1]
-    )
-    return TensorSpec.create(
-        name, dtype, extent or like.extent, "column_major" if is_by_column else "row_major", batch=like.batch
-    )
-
-
 def _size(values: np.ndarray) -> np.ndarray:
     return np.abs(values.real) + np.abs(values.imag) if np.iscomplexobj(values) else np.abs(values, dtype=float)
 
@@ -176,22 +170,22 @@ class CublasReference:
     name: ClassVar[str] = "cublas"
 
     @property
+    def nbytes(self) -> int:
+        return self.wide.nbytes
+
+    @property
     def helper_builds(self) -> tuple[Build, ...]:
         d = self.wide.problem.d.dtype
         return _width_build(d, DTYPES[self.wide.expected_type]), compare_build(d, d)
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.wide.problem, self.wide.problem.d
-        dense = dense_problem(problem)
-        dense = replace(dense, d=_packed(d, dense.d.name, d.dtype))  # laid out like the allowances
-        matmul = cublas.Matmul(inputs.device, dense, simt_only=self.wide.arithmetic == "simt")
-        (exact,) = inputs.consult(self.wide)
-        tensors = {**inputs.tensors, dense.d.name: inputs.allocate(dense.d)}
-        if problem.e:
-            tensors[dense.a.name] = inputs.allocate(dense.a)
-            expand_on_device(inputs.device, problem, tensors)
-        matmul.bind(tensors)()
-        return [Expectation(d.name, tensors[dense.d.name], _between_peers(inputs, exact, d))]
+        result = packed(d, f"{d.name} by cuBLAS", d.dtype)  # laid out like the allowances
+        tensors = {**inputs.tensors, result.name: inputs.allocate(result)}
+        subject = Cublas(problem=replace(problem, d=result), simt_only=self.wide.arithmetic == "simt")
+        subject.bind(Site(inputs.device, tensors, inputs.allocate))()
+        (exact,) = inputs.expectations_of(self.wide)
+        return [Expectation(d.name, tensors[result.name], _between_peers(inputs, exact, d))]
 
 
 def _width_build(result: DType, expected: DType) -> Build:
@@ -206,21 +200,3 @@ def _between_peers(inputs: Inputs, exact: Expectation, d: TensorSpec) -> Toleran
     build = _width_build(d.dtype, exact.expected.spec.dtype)
     run(inputs.device, Launch(build, Resident(), (256, 1, 1), (*map(Pointer, tensors), Scalar(d.size))), tensors)
     return Tolerance(slack=width)
-
-
-def dense_problem(problem: GemmProblem) -> GemmProblem:
-    """The same product as cuBLAS is given it: into a D of its own, and with a sparse A expanded."""
-    a = problem.a
-    if problem.e:
-        a = _packed(a, f"{a.name} expanded", a.dtype, (problem.m, problem.k))
-    return replace(problem, a=a, d=replace(problem.d, name=f"{problem.d.name} by cuBLAS"), e=None)
-
-
-def expand_on_device(device: Device, problem: GemmProblem, tensors: dict[str, TensorRef]) -> None:
-    """Writes the A of `dense_problem`."""
-    assert problem.e
-    arguments: tuple[Argument, ...] = (
-        *map(Ref, (problem.a.name, problem.e.name, dense_problem(problem).a.name)),
-        *map(Scalar, (problem.a.batch, problem.m, problem.k)),
-    )
-    run(device, Launch(Build(_SOURCE, f"expand<{problem.a.dtype.cuda}>"), Resident(), (256, 1, 1), arguments), tensors)

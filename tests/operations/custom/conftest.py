@@ -7,8 +7,8 @@ import pytest
 from pipeline.compiler.compile import compile_kernel
 from pipeline.config.request import load_request
 from pipeline.device.host.device import host_facts
+from pipeline.operations.plan import plan_case
 from pipeline.stages.bench import Bench
-from pipeline.stages.plan import plan_case
 
 KERNELS = Path(__file__).parent / "kernels"
 

@@ -6,7 +6,7 @@ from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 
 def launches(plan, params=(), **kernel):
     changes = {f"kernel.{key}": value for key, value in {"defines": None, **kernel}.items()}
-    return plan("map.yaml", changes | {f"+kernel.params.{name}": params[name] for name in params}).kernel.launches
+    return plan("map.yaml", changes | {f"+kernel.params.{name}": params[name] for name in params}).subject.launches
 
 
 def several(*entries):
@@ -22,7 +22,7 @@ def test_a_param_in_the_entry_is_a_template_argument_and_the_rest_are_macros(pla
 
 
 def test_a_param_can_choose_the_entry(plan):
-    planned = plan("map.yaml", {"kernel.entry": "variant<how>", "+kernel.params.variant": "tiled"}).kernel
+    planned = plan("map.yaml", {"kernel.entry": "variant<how>", "+kernel.params.variant": "tiled"}).subject
     assert (planned.name, planned.launches[0].build.entry) == ("tiled", "tiled<0>")
 
 

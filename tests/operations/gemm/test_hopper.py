@@ -16,7 +16,7 @@ from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.hopper import plan as hopper
 from pipeline.operations.gemm.hopper.choice import ranked_variants, tunables_of
 from pipeline.operations.gemm.hopper.view import View
-from pipeline.stages.plan import plan_case
+from pipeline.operations.plan import plan_case
 
 H100 = DeviceFacts("cuda", 0, "H100", "sm_90a", (9, 0), 132, 232448, 233472, 50 << 20, 80 << 30, 1.98e9, 3.35e12)
 A100 = DeviceFacts("cuda", 0, "A100", "sm_80", (8, 0), 108, 166912, 167936, 40 << 20, 40 << 30, 1.41e9, 1.55e12)
@@ -37,7 +37,7 @@ def words(shape, layouts="rcr", extra="", **tunables):
 
 def problem_of(overrides):
     plain = [word for word in overrides if word != "kernel=gemm_hopper" and not word.startswith("kernel.params")]
-    return plan_case(load_request(None, plain).base, H100).gemm
+    return plan_case(load_request(None, plain).base, H100).operation.problem
 
 
 def planned(shape, layouts="rcr", extra="", **tunables):
@@ -114,7 +114,7 @@ def test_any_variant_that_the_planner_offers_is_right(verified, seed):
     ["held boxes", "stream_k", "cluster split", "workspace split", "f16 sums", "fp8", "integers", "tf32", "sparse"],
 )
 def test_kernels_compile_without_spilling(name):
-    for launch in plan_case(load_request(None, CASES[name]).base, H100).kernel.launches:
+    for launch in plan_case(load_request(None, CASES[name]).base, H100).subject.launches:
         binary = compile_kernel(launch.build, H100)
         assert binary.resources.spill_bytes == 0
         assert len(binary.parameters) == len(launch.args)

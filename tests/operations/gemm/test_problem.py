@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.config.request import load_request
 from pipeline.errors import ConfigError, InvalidProblem
-from pipeline.stages.plan import plan_case
+from pipeline.operations.plan import plan_case
 
 
 @pytest.fixture
@@ -16,14 +16,14 @@ def plan(host):
     ("inputs", "accumulator"), [("bf16", "f32"), ("e4m3", "f32"), ("f64", "f64"), ("s4", "s32"), ("cf32", "cf32")]
 )
 def test_the_accumulator_follows_the_inputs(plan, inputs, accumulator):
-    assert plan(f"tensors={inputs}").gemm.accumulator.name == accumulator
+    assert plan(f"tensors={inputs}").operation.problem.accumulator.name == accumulator
 
 
 def test_d_follows_c_unless_it_is_set(plan):
     c = ("tensors.C.dtype=f32", "tensors.C.layout=column_major", "tensors.C.stride=600")
-    d = plan(*c).gemm.d
+    d = plan(*c).operation.problem.d
     assert (d.dtype.name, d.strides) == ("f32", (1, 600))
-    d = plan(*c, "tensors.D.layout=row_major", "tensors.D.dtype=f16").gemm.d
+    d = plan(*c, "tensors.D.layout=row_major", "tensors.D.dtype=f16").operation.problem.d
     assert (d.dtype.name, d.strides) == ("f16", (512, 1))
 
 

@@ -6,10 +6,10 @@ import pytest
 from pipeline.device.allocations import Allocations
 from pipeline.errors import Status
 from pipeline.operations.gemm.cublas import absence, obstacle
+from pipeline.operations.gemm.kernel import PartialSum
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.reference import DeviceReference, HostReference
-from pipeline.stages.kept import PassData
-from pipeline.subjects.kernel import PartialSum
+from pipeline.stages.cache import PassData
 from pipeline.tensor.convert import widen
 from pipeline.tensor.dtypes import dtype
 from pipeline.tensor.fill import Fill
@@ -119,7 +119,7 @@ def test_a_gemm_is_checked_and_timed_beside_cublas(run_on, gpu):
     outcome = run_on(gpu, "problem.beta=1")
     assert outcome.status == Status.PASSED
     assert set(outcome.verification["D"].parts["exact"].parts) == {"device", "cublas"}
-    assert len(outcome.samples["cublas_samples_ms"]) == len(outcome.samples["samples_ms"])
+    assert len(outcome.samples["baselines.cublas.samples_ms"]) == len(outcome.samples["samples_ms"])
     assert {"sm_clock_mhz", "power_w"} <= outcome.timing.keys()
 
 

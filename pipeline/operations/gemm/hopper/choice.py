@@ -25,7 +25,7 @@ from pipeline.operations.gemm.hopper.variant import (
     round_up,
 )
 from pipeline.operations.gemm.hopper.view import View
-from pipeline.subjects.kernel import Params
+from pipeline.subjects.protocol import Params
 
 TUNABLES = (
     *("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n"),

@@ -10,9 +10,10 @@ from pipeline.operations.gemm.hopper.choice import TUNABLES, choose_variant, tun
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix, Operand, View
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS
-from pipeline.subjects.kernel import KernelPlan, Params, TensorPlan
+from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.spec import TensorSpec
 
@@ -24,7 +25,7 @@ _METADATA_BOX_WORDS = 8
 Macros = dict[str, int | str]
 
 
-def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
         raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma. Use kernel=gemm.")
     variant = choose_variant(View.of(problem), facts, params)
@@ -51,7 +52,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
 
     exchange = _exchange_workspace(variant)
     launches.append(_gemm_launch(problem, variant, maps, exchange))
-    return KernelPlan(
+    return GemmKernel(
         name="gemm_hopper",
         launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
         params=tunables_of(variant),

@@ -7,7 +7,7 @@ from pipeline.device.launch import Launch, Pointer, TensorMap
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant, ceil_div, round_up
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix
 from pipeline.resources import KERNELS
-from pipeline.subjects.kernel import TensorPlan
+from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.spec import TensorSpec
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "repack.cu"

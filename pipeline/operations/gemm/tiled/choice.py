@@ -7,7 +7,7 @@ from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.cores import Core, Shape, TensorCore, mma_shapes
 from pipeline.operations.gemm.tiled.plan import tile_count
-from pipeline.subjects.kernel import Params
+from pipeline.subjects.protocol import Params
 
 TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128, 32), (16, 128), (32, 32))
 SUM_BYTES_PER_WARP = 32 * 128 * 4  # 128 registers a thread leave room for two sets of fragments

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import InvalidProblem, NotSupported
+from pipeline.operations.gemm.kernel import Math
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.operands import Major, Matrix, template
-from pipeline.subjects.kernel import Math
 
 VECTOR_BYTES = 16
 KINDS = ("unsigned", "signed", "float", "complex")  # each can hold those before it

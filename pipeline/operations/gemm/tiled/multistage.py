@@ -2,11 +2,12 @@
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import choice
 from pipeline.operations.gemm.tiled.cores import Shape
 from pipeline.operations.gemm.tiled.plan import Tiling, operands_of
-from pipeline.subjects.kernel import KernelPlan, Params
+from pipeline.subjects.protocol import Params
 
 TUNABLES = (
     "tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "instruction_m", "instruction_k",
@@ -19,7 +20,7 @@ SHALLOW_PIPELINES = ((4, 4), (4, 3), (4, 2))
 RESERVED_SHARED_BYTES = 1024  # for each block, by the driver
 
 
-def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if problem.e:
         raise NotSupported("gemm_multistage takes a dense A. Use kernel=gemm_sparse.")
     return choose_tiling(problem, facts, params).plan("gemm_multistage", TUNABLES, facts)

@@ -8,11 +8,12 @@ from pipeline.compiler.program import Build
 from pipeline.device.launch import MAX_GRID, Argument, Launch, Pointer, PointerArray, Scalar, Struct
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import InvalidProblem, NotSupported
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.cores import Core, Shape
 from pipeline.operations.gemm.tiled.operands import Matrix, epilogue, template
 from pipeline.resources import KERNELS
-from pipeline.subjects.kernel import KernelPlan, Params, TensorPlan
+from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.spec import TensorSpec
 
 SOURCES = KERNELS / "gemm" / "tiled"
@@ -99,7 +100,7 @@ class Tiling:
                 f"block may have {facts.shared_bytes_per_block}. Use a smaller tile."
             )
 
-    def plan(self, name: str, tunables: Sequence[str], facts: DeviceFacts) -> KernelPlan:
+    def plan(self, name: str, tunables: Sequence[str], facts: DeviceFacts) -> GemmKernel:
         """For a tiling in which every warp takes all of its tile's k."""
         self.check(facts)
         problem, params = self.core.problem, self.params(tunables)
@@ -107,10 +108,10 @@ class Tiling:
             loop, operands = self._mainloop()
             output, output_argument = epilogue(problem, self.core.output_run if self.vectorize else None)
             launch = self._launch(Build(SOURCES / "gemm.cu", template("gemm", loop, output)), operands, output_argument)
-            return KernelPlan(name, (launch,), params, math=self.core.math)
+            return GemmKernel(name, (launch,), params, math=self.core.math)
         spec = TensorSpec.create("workspace_partials", problem.accumulator, (self.splits, problem.d.size))
         launches = self.launches_through([Pointer(spec.name, split * problem.d.size) for split in range(self.splits)])
-        return KernelPlan(name, launches, params, (TensorPlan(spec, "workspace"),), self.core.math)
+        return GemmKernel(name, launches, params, (TensorPlan(spec, "workspace"),), self.core.math)
 
     def launches_through(self, partials: Sequence[Pointer]) -> tuple[Launch, Launch]:
         """One that writes a partial sum for each share of k, and one that adds them."""

@@ -1,16 +1,17 @@
 """gemm_simt: every type and layout, on every device, with no tensor cores."""
 
 from pipeline.device.protocol import DeviceFacts
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import choice
 from pipeline.operations.gemm.tiled.cores import Shape, SimtCore, simt_shapes
 from pipeline.operations.gemm.tiled.plan import Tiling
-from pipeline.subjects.kernel import KernelPlan, Params
+from pipeline.subjects.protocol import Params
 
 TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k", "vectorize")
 
 
-def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     core = SimtCore(problem, simt_shapes(problem)[0])
     small = choice.is_small(problem)
     if small:

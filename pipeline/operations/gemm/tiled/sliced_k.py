@@ -3,11 +3,12 @@
 from pipeline.device.launch import Pointer
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
+from pipeline.operations.gemm.kernel import GemmKernel, PartialSum
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import choice
 from pipeline.operations.gemm.tiled.cores import Core, Shape, SimtCore, mma_shapes, simt_shapes
 from pipeline.operations.gemm.tiled.plan import Tiling
-from pipeline.subjects.kernel import KernelPlan, Params, PartialSum, TensorPlan
+from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.spec import TensorSpec
 
 TUNABLES = (
@@ -19,7 +20,7 @@ OP_CLASSES = ("simt", "tensor_op")
 DEFAULT_SLICES = 2
 
 
-def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if problem.e:
         raise NotSupported("gemm_sliced_k takes a dense A. Use kernel=gemm_sparse.")
     core = _choose_core(problem, facts, params)
@@ -36,11 +37,11 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan
 
     names = [f"workspace_partial_{index}" for index in range(tiling.slices)]
     specs = (TensorSpec.create(name, problem.accumulator, problem.d.extent, batch=problem.batch) for name in names)
-    return KernelPlan(
+    return GemmKernel(
         "gemm_sliced_k",
         tiling.launches_through([Pointer(name) for name in names]),
         tiling.params(TUNABLES),
-        workspace=tuple(TensorPlan(spec, "workspace") for spec in specs),
+        workspace=tuple(TensorPlan(spec, "workspace", is_stored=True) for spec in specs),
         math=core.math,
         partials=tuple(PartialSum(name, tile_k, index * warp_k, warp_k) for index, name in enumerate(names)),
     )

@@ -2,14 +2,15 @@
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
+from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import multistage
-from pipeline.subjects.kernel import KernelPlan, Params
+from pipeline.subjects.protocol import Params
 
 TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k", "vectorize")
 
 
-def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> KernelPlan:
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not problem.e:
         raise NotSupported("The sparse kernel needs the metadata tensor E. For a dense A, use kernel=gemm.")
     return multistage.choose_tiling(problem, facts, params).plan("gemm_sparse_mma", TUNABLES, facts)

@@ -18,7 +18,7 @@ Region = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckedOutput:
     spec: TensorSpec
     region: Region | None = None
     tolerance: Tolerance | None = None  # the user's own

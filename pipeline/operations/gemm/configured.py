@@ -5,16 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.config.expressions import number, whole_number
+from pipeline.config.names import Names
 from pipeline.config.schema import Config, Distribution, TensorConfig
-from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
-from pipeline.operations.custom.tensors import Names, plan_tensors
-from pipeline.operations.gemm.bound import default_arithmetic
-from pipeline.operations.gemm.choose import plan_builtin
-from pipeline.operations.gemm.cublas import obstacle
-from pipeline.operations.gemm.keys import Operands as GemmOperands
+from pipeline.operations.gemm.keys import Operands
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.subjects.kernel import KernelPlan, TensorPlan
+from pipeline.operations.tensors import plan_tensors
+from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.dtypes import DType, dtype
 from pipeline.tensor.spec import TensorSpec
 
@@ -49,27 +46,11 @@ def builtin_problem(config: Config, names: Names) -> tuple[dict[str, TensorPlan]
         e = given["E"]
         metadata = e.init or Distribution(kind="sparse_meta")
         shaped["E"] = replace(e, extent=[m, k // _COLUMNS_A_METADATA_WORD], dtype=e.dtype or "u16", init=metadata)
-    planned = plan_tensors(
-        replace(config, tensors={name: replace(t, batch=batch) for name, t in shaped.items()}), names
-    )
-    tensors = {tensor.spec.name: tensor for tensor in planned}
+    tensors = plan_tensors({name: replace(each, batch=batch) for name, each in shaped.items()}, config, names)
     return tensors, _problem({name.lower(): tensor.spec for name, tensor in tensors.items()}, names)
 
 
-def builtin_kernel(config: Config, problem: GemmProblem, facts: DeviceFacts) -> KernelPlan:
-    builtin, params = config.kernel.builtin, config.kernel.params
-    if builtin != "cublas":
-        kernel = plan_builtin(str(builtin), problem, facts, params)
-    elif params:
-        raise ConfigError(f"kernel.params.{next(iter(params))}: cublas has no tunables. Leave this out.")
-    elif reason := obstacle(problem, facts):
-        raise NotSupported(reason)
-    else:
-        kernel = KernelPlan("cublas", launches=(), math=default_arithmetic(problem))
-    return replace(kernel, name=config.kernel.name or kernel.name)
-
-
-def users_problem(operands: GemmOperands, tensors: Mapping[str, TensorPlan], names: Names) -> GemmProblem:
+def users_problem(operands: Operands, tensors: Mapping[str, TensorPlan], names: Names) -> GemmProblem:
     specs = {}
     for key in "abcde":
         if (name := getattr(operands, key)) is None:

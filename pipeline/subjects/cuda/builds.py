@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.compiler.program import Build
+from pipeline.config.files import locate, resolve
+from pipeline.config.names import Names, value_or_text
 from pipeline.config.schema import Config, KernelConfig, LaunchConfig
 from pipeline.errors import ConfigError, suggestion
-from pipeline.operations.custom.files import locate, resolve
-from pipeline.operations.custom.tensors import Names, value_or_text
 
 _IDENTIFIER = re.compile(r"(?<![\w:.])[A-Za-z_]\w*(?!\w|\s*::)")
 

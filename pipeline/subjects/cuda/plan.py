@@ -7,13 +7,13 @@ from dataclasses import fields, replace
 
 from pipeline.compiler.program import Build
 from pipeline.config.expressions import evaluate, number, whole_number, whole_numbers
+from pipeline.config.names import Names
 from pipeline.config.schema import Config, Dims, KernelConfig, LaunchConfig
 from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Argument, Dim3, Launch, Resident
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
-from pipeline.operations.custom.arguments import ArgumentPlanner
-from pipeline.operations.custom.builds import entry_of, plan_build
-from pipeline.operations.custom.tensors import Names
-from pipeline.subjects.kernel import KernelPlan
+from pipeline.subjects.cuda.arguments import ArgumentPlanner
+from pipeline.subjects.cuda.builds import entry_of, plan_build
+from pipeline.subjects.cuda.launches import Launches
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.foreach import for_each_launch
 
@@ -24,7 +24,7 @@ _UNSET = LaunchConfig()
 
 def plan_kernel(
     kernel: KernelConfig, config: Config, names: Names, specs: Mapping[str, TensorSpec], key: str = "kernel"
-) -> KernelPlan:
+) -> Launches:
     keyed: list[tuple[LaunchConfig, str]] = [(kernel, key)]
     if kernel.launches:
         keyed = [(launch, f"{key}.launches[{index}]") for index, launch in enumerate(kernel.launches)]
@@ -53,7 +53,7 @@ def plan_kernel(
 
     entries = dict.fromkeys(entry_of(launch).partition("<")[0].strip() for launch, _ in keyed)
     name = kernel.name or "+".join(str(names[entry]) if entry in kernel.params else entry for entry in entries)
-    return KernelPlan(name, tuple(launches), {param: names[param] for param in kernel.params})
+    return Launches(name, tuple(launches), {param: names[param] for param in kernel.params})
 
 
 def _shape(

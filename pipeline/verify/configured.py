@@ -8,20 +8,21 @@ from pathlib import Path
 
 from pipeline.config.array_expressions import array_names_in, is_builtin_value
 from pipeline.config.expressions import rejoin, whole_number
+from pipeline.config.files import digest, locate, locate_function
+from pipeline.config.names import Names, extend
+from pipeline.config.operations import known_operations
 from pipeline.config.schema import Config, KernelConfig
 from pipeline.device.launch import Argument, PointerArray, Scalar, Struct
 from pipeline.errors import ConfigError, suggestion
-from pipeline.operations.custom.files import digest, locate, locate_function
-from pipeline.operations.custom.formulas import Expression, Function
-from pipeline.operations.custom.kernel import plan_kernel
-from pipeline.operations.custom.tensors import Names, extend
-from pipeline.subjects.kernel import TensorPlan
+from pipeline.subjects.cuda.plan import plan_kernel
+from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.verify.allowance import DEEP_SUM, Arithmetic, least_depth
-from pipeline.verify.check import Check, Region
 from pipeline.verify.computed import ComputedReference
+from pipeline.verify.formulas import Expression, Function
 from pipeline.verify.kernel import KernelReference
+from pipeline.verify.output import CheckedOutput, Region
 from pipeline.verify.reference import Reference
 from pipeline.verify.stored import StoredReference
 
@@ -40,6 +41,11 @@ def plan_references(config: Config, names: Names, tensors: Mapping[str, TensorPl
     if verify.kernel:
         references.append(planner.kernel(verify.kernel))
     return tuple(references)
+
+
+def given_tolerance(name: str, config: Config) -> Tolerance | None:
+    given = config.verify.tolerance.get(name)
+    return Tolerance(given.atol, given.rtol) if given else None
 
 
 def region(name: str, config: Config, spec: TensorSpec, names: Names) -> Region | None:
@@ -130,7 +136,8 @@ class _Planner:
     def kernel(self, kernel: KernelConfig) -> KernelReference:
         key, tested = "verify.kernel", self.config.kernel
         if kernel.builtin:
-            raise ConfigError(f"{key}.builtin: a reference kernel is one of your own. For a GEMM, use verify.gemm.")
+            claim = next(name for name, keys in known_operations().items() if kernel.builtin in keys.builtins)
+            raise ConfigError(f"{key}.builtin: a reference kernel is one of your own. Use verify.{claim}.")
         names = extend(self.names, kernel.params, f"{key}.params")
         if kernel.source in (None, tested.source):  # the file needs the same settings to compile
             kernel = replace(
@@ -161,12 +168,11 @@ class _Planner:
                 f"Set tensors.{name}.role to output, or to inout if the kernel reads it too."
             )
 
-    def _check(self, name: str) -> Check:
-        spec, given = self.tensors[name].spec, self.config.verify.tolerance.get(name)
-        tolerance = Tolerance(given.atol, given.rtol) if given else None
-        return Check(spec, region(name, self.config, spec, self.names), tolerance)
+    def _check(self, name: str) -> CheckedOutput:
+        spec = self.tensors[name].spec
+        return CheckedOutput(spec, region(name, self.config, spec, self.names), given_tolerance(name, self.config))
 
-    def _exact_range(self, checks: Sequence[Check], may_scan: bool) -> tuple[int, int] | None:
+    def _exact_range(self, checks: Sequence[CheckedOutput], may_scan: bool) -> tuple[int, int] | None:
         """Whole numbers to check on too, if an output sums so many terms that its tolerance could hide a lost one."""
         for check in checks:
             depth = least_depth(self.inputs, check.spec.size)

@@ -1,21 +1,19 @@
-"""The names that expressions see, and a config's tensors with their initial values."""
+"""A config's tensors, with their initial values."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, cast
 
-from pipeline.config.expressions import evaluate, names_in, number, whole_number, whole_numbers
+from pipeline.config.expressions import number, whole_number, whole_numbers
+from pipeline.config.files import digest, locate, locate_function
+from pipeline.config.names import Names
 from pipeline.config.schema import Config, Distribution, TensorConfig
-from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
-from pipeline.operations.custom.files import digest, locate, locate_function
-from pipeline.subjects.kernel import TensorPlan
+from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.fill import Fill, FillKind
 from pipeline.tensor.recipe import check_fill
 from pipeline.tensor.spec import TensorSpec
-
-Names = Mapping[str, Any]
 
 _KEYS_OF_KIND = {
     "uniform": ("min", "max", "density", "scale"),
@@ -30,42 +28,6 @@ _KEYS_OF_KIND = {
 }
 _NUMBER_KEYS = ("min", "max", "mean", "stddev", "start", "delta", "value", "density")
 _DEFAULTS = {field.name: field.default for field in fields(Distribution) if field.name != "kind"}
-
-
-def scope(config: Config, facts: DeviceFacts) -> dict[str, Any]:
-    if shared := config.problem.keys() & config.kernel.params.keys():
-        name = min(shared)
-        raise ConfigError(f"kernel.params.{name}: problem.{name} has the same name. Rename one of them.")
-    names = {
-        "sm_count": facts.sm_count,
-        "capability": 10 * facts.capability[0] + facts.capability[1],
-        "warp_size": 32,
-        "max_threads_per_block": facts.max_threads_per_block,
-        "shared_bytes_per_block": facts.shared_bytes_per_block,
-        "shared_bytes_per_sm": facts.shared_bytes_per_sm,
-        "l2_bytes": facts.l2_bytes,
-    }
-    return extend(extend(names, config.problem, "problem"), config.kernel.params, "kernel.params")
-
-
-def extend(names: Names, values: Names, key: str) -> dict[str, Any]:
-    """Adds the values in order, so that each may be an expression over those before it."""
-    extended = dict(names)
-    for name, value in values.items():
-        extended[name] = value_or_text(value, extended, f"{key}.{name}")
-    return extended
-
-
-def value_or_text(value: Any, names: Names, key: str) -> Any:
-    """`2 * BM` is a number; `__half`, which is no expression over these names, stays text."""
-    if not isinstance(value, str):
-        return value
-    try:
-        result = evaluate(value, names, key) if names_in(value, key) <= names.keys() else value
-    except ConfigError:
-        return value
-    is_choice = isinstance(result, str) and bool(names_in(value, key))  # a bare "text" keeps its quotes, for C++
-    return result if isinstance(result, int | float | complex) or is_choice else value
 
 
 def tensor_spec(name: str, tensor: TensorConfig, names: Names) -> TensorSpec:
@@ -123,8 +85,8 @@ def _infer_kind(given: list[str], dtype: DType) -> str:
     return next((kind for kind in (usual, *_KEYS_OF_KIND) if set(given) <= set(_KEYS_OF_KIND[kind])), usual)
 
 
-def plan_tensors(config: Config, names: Names) -> tuple[TensorPlan, ...]:
-    return tuple(_plan_tensor(name, tensor, config, names) for name, tensor in config.tensors.items())
+def plan_tensors(tensors: Mapping[str, TensorConfig], config: Config, names: Names) -> dict[str, TensorPlan]:
+    return {name: _plan_tensor(name, tensor, config, names) for name, tensor in tensors.items()}
 
 
 def _plan_tensor(name: str, tensor: TensorConfig, config: Config, names: Names) -> TensorPlan:

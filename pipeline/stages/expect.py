@@ -1,18 +1,17 @@
 """Asking a pass's references what the outputs must be."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 from pipeline.errors import NotSupported
 from pipeline.stages.case import Case
-from pipeline.stages.checks import Check
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.compare import compare
+from pipeline.verify.passes import Check
 from pipeline.verify.reference import Expectation, Inputs
 
 
-def consult_references(case: Case) -> None:
+def compute_expectations(case: Case) -> None:
     """Must run while the tensors still hold their initial values."""
     this, data = case.current, case.data
     inputs = Inputs(case.device, case.tensors, this.fills, data.allocate, this.is_exact, data.expectations)
@@ -20,25 +19,29 @@ def consult_references(case: Case) -> None:
     for check in this.checks:
         name = check.reference.name
         try:
-            # A reference that is a user's kernel can hang like any other.
-            with case.kept.watch() if getattr(check.reference, "builds", ()) else nullcontext():
-                expectations = inputs.consult(check.reference)
+            # A reference that is a user's kernel has a kernel's time limit.
+            with case.cache.watch("" if getattr(check.reference, "builds", ()) else _activity(check)):
+                expectations = inputs.expectations_of(check.reference)
         except NotSupported as reason:
             case.unsupported[name] = str(reason)
-            if not check.is_second_opinion:
+            if not check.is_optional:
                 case.warn(f"The {name} reference is not_supported here, and was left out: {reason}")
             continue
         for own in expectations:
             expectation = replace(own, tolerance=check.tolerance or own.tolerance, region=check.region or own.region)
-            case.expectations.append((name, expectation))
+            case.expectations.append((check, expectation))
             for warning in expectation.warnings:
                 case.warn(warning)
-            if case.plan.gemm and expectation.tensor == case.plan.gemm.d.name and not check.is_second_opinion:
+            if check.may_be_vacuous:
                 _warn_if_vacuous(case, check, expectation)
 
 
+def _activity(check: Check) -> str:
+    files = getattr(check.reference, "python_files", ())
+    return f"the reference in {files[0].name}" if files else f"the {check.reference.name} reference"
+
+
 def _warn_if_vacuous(case: Case, check: Check, expectation: Expectation) -> None:
-    """A GEMM's bound is as wide as its arithmetic needs, which a narrow accumulator can make very wide."""
     if check not in case.data.zeros_pass:
         case.data.zeros_pass[check] = _would_zeros_pass(case, expectation)
     if case.data.zeros_pass[check]:

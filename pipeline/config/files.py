@@ -1,5 +1,6 @@
 """The files that a config names."""
 
+import ast
 import hashlib
 import os
 from functools import lru_cache
@@ -44,3 +45,31 @@ def file_digest(path: Path) -> str:
 def _digest(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def with_imports(path: Path) -> list[Path]:
+    """A Python file, and the modules that it imports from its own folder, at any depth. Runs none of them."""
+    files = [path]
+    for file in files:
+        for level, parts in _imports(file, file.stat().st_ctime_ns):
+            package = file.joinpath(*[".."] * level) if level else path.parent
+            for depth in range(1, len(parts) + 1):
+                stem = Path(os.path.normpath(package.joinpath(*parts[:depth])))
+                found = next(filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))), None)
+                files += [found] if found and found not in files else []
+    return files
+
+
+@lru_cache(maxsize=1024)
+def _imports(path: Path, _version: int) -> list[tuple[int, list[str]]]:
+    """For each name that it imports: the leading dots, and the dotted parts."""
+    try:
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+    except (SyntaxError, ValueError):  # reported with its line when the file is run
+        return []
+    return [
+        (getattr(node, "level", 0), f"{getattr(node, 'module', '') or ''}.{alias.name}".strip(".").split("."))
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    ]

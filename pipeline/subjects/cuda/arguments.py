@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.config.expressions import Address, evaluate, rejoin, whole_number, whole_numbers
+from pipeline.config.names import Names
 from pipeline.device.launch import Argument, Contents, Pointer, PointerArray, Ref, Scalar, Struct, TensorMap
 from pipeline.errors import ConfigError, suggestion
-from pipeline.operations.custom.tensors import Names
 from pipeline.tensor.dtypes import DTYPES, dtype
 from pipeline.tensor.spec import TensorSpec
 

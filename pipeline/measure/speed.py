@@ -1,0 +1,71 @@
+"""The instrument that times a subject, in turn with its baselines."""
+
+from dataclasses import asdict
+
+from pipeline.config.schema import TimingConfig
+from pipeline.device.protocol import DeviceFacts, launches_block
+from pipeline.measure.instrument import Trial
+from pipeline.measure.peaks import Workload, peak_flops
+from pipeline.measure.statistics import estimate, is_steady
+from pipeline.measure.timing import Sampling
+from pipeline.results.columns import SPEED
+from pipeline.results.record import Value
+
+
+class Speed:
+    columns = tuple(SPEED.values())
+
+    def measure(self, trial: Trial) -> dict[str, Value]:
+        timing, outcome = trial.config.timing, trial.outcome
+        if not timing.enabled or timing.mode == "once":
+            return {}
+        samples, *peers = trial.timer.race([trial.subject, *trial.baselines.values()], _sampling(timing))
+        found = estimate(samples)
+        outcome.samples["samples_ms"] = samples
+        outcome.timing |= {"mode": timing.mode, "steady": is_steady(samples, timing.precision), "clock": "host"}
+        metrics: dict[str, Value] = {"time_ms": found.median, "time_ms_low": found.low, "time_ms_high": found.high}
+        metrics["time_spread"] = found.spread
+        for name, theirs in zip(trial.baselines, peers, strict=True):
+            outcome.samples[f"baselines.{name}.samples_ms"] = theirs
+            their_ms = metrics[f"baselines.{name}.time_ms"] = estimate(theirs).median
+            metrics[f"baselines.{name}.ratio"] = their_ms / found.median
+        if trial.device.facts.is_gpu:
+            metrics |= _conditions(trial) | throughput(trial.workload, trial.device.facts, found.median / 1e3)
+        return metrics
+
+
+def throughput(workload: Workload, facts: DeviceFacts, seconds: float) -> dict[str, Value]:
+    metrics: dict[str, Value] = {}
+    shares = {}
+    if workload.flops:
+        metrics |= {"flops": workload.flops, "tflops": workload.flops / seconds / 1e12}
+        if peak := peak_flops(facts, workload):
+            metrics["peak_tflops"], shares["arithmetic"] = peak / 1e12, workload.flops / seconds / peak
+    if workload.bytes:
+        metrics |= {"bytes": workload.bytes, "gbps": workload.bytes / seconds / 1e9}
+        if peak := facts.bandwidth:
+            metrics["peak_gbps"], shares["bandwidth"] = peak / 1e9, workload.bytes / seconds / peak
+    if workload.flops and "arithmetic" not in shares:  # that limit may be the nearer one
+        return metrics | {f"{limit}_share": share for limit, share in shares.items()}
+    if shares:
+        metrics |= {"peak_share": max(shares.values()), "peak_limit": max(shares, key=shares.__getitem__)}
+    return metrics
+
+
+def _sampling(timing: TimingConfig) -> Sampling:
+    most = timing.samples or timing.max_samples
+    least = timing.samples or min(timing.min_samples, most)
+    return Sampling(timing.mode, timing.warmup, least, most, timing.precision, timing.budget_s, timing.sustain_s)
+
+
+def _conditions(trial: Trial) -> dict[str, Value]:
+    outcome, metrics = trial.outcome, dict[str, Value]()
+    if reading := trial.timer.telemetry.read():
+        outcome.timing |= asdict(reading)
+        metrics["throttled"] = bool(reading.throttle_reasons)
+        if reading.throttle_reasons:
+            outcome.warnings.append(f"The GPU was throttled while it was timed ({reading.throttle_reasons}).")
+    if launches_block():
+        outcome.warnings.append("CUDA_LAUNCH_BLOCKING is set, so the times include the cost of launching.")
+    outcome.timing["clock"] = "gpu events"
+    return metrics | {"time_overhead_ms": trial.timer.overhead_ms(trial.config.timing.mode)}

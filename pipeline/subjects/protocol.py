@@ -1,0 +1,54 @@
+"""A subject is what computes an operation: it binds to tensors, and gives work to put on the stream."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pipeline.compiler.program import Binary, Build
+from pipeline.device.launch import Launch
+from pipeline.device.protocol import Device, Work
+from pipeline.tensor.fill import Fill
+from pipeline.tensor.ref import TensorRef
+from pipeline.tensor.spec import TensorSpec
+
+Role = Literal["input", "output", "inout", "workspace"]
+Params = Mapping[str, int | float | str | bool | None]
+
+
+@dataclass(frozen=True)
+class TensorPlan:
+    spec: TensorSpec
+    role: Role
+    fill: Fill | None = None  # None: it starts poisoned
+    persistent: bool = False  # a filled workspace that the kernel resets itself, so it is not restored between launches
+    is_stored: bool = False  # a subject's workspace that the results file keeps, as it does the config's tensors
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a subject is to run."""
+
+    device: Device
+    tensors: Mapping[str, TensorRef]
+    allocate: Callable[[TensorSpec], TensorRef]  # memory that lives as long as the work is used
+    binaries: Mapping[Build, Binary] = field(default_factory=dict)
+    # The best of a library's candidates. The choice is remembered under the key.
+    fastest: Callable[[Hashable, Sequence[Work]], Work] = lambda key, candidates: candidates[0]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Planned as plain data, in the parent. Only `bind` touches a device."""
+
+    name: str
+    launches: tuple[Launch, ...] = ()  # those that the bed compiles for it
+    params: Params = field(default_factory=dict, hash=False)  # every tunable's value, chosen or given
+    workspace: tuple[TensorPlan, ...] = ()
+
+    def bind(self, site: Site) -> Work:
+        """A call that queues one run. Raises NotSupported, with the reason, if it cannot run here."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """What ran, for the record: a library gives its version."""
+        return self.name
