@@ -59,7 +59,7 @@ class Geometry:
 
 @dataclass(frozen=True)
 class TensorMapSpec:
-    """The arguments of cuTensorMapEncodeTiled."""
+    """The arguments of cuTensorMapEncodeTiled, or with `corners` of cuTensorMapEncodeIm2col."""
 
     pointer: int
     dtype: str
@@ -68,6 +68,9 @@ class TensorMapSpec:
     box: tuple[int, ...]
     swizzle: int
     l2_promotion: int
+    steps: tuple[int, ...] = ()  # between the elements that a box takes along each axis; by default 1
+    nan_fill: bool = False
+    corners: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # lower and upper; `box` is then (channels, pixels)
 
 
 class Kernel(Protocol):

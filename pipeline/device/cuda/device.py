@@ -173,9 +173,7 @@ class CudaDevice:
         return kernel
 
     def tensor_map(self, spec: TensorMapSpec) -> bytes:
-        if not self.facts.has_tma:
-            raise NotSupported("tensor maps need compute capability 9.0 or later")
-        return encode_tensor_map(spec)
+        return encode_tensor_map(spec, self.facts)
 
     def synchronize(self) -> None:
         check(cu.cuStreamSynchronize(STREAM))
