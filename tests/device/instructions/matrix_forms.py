@@ -170,7 +170,8 @@ def _wgmmas(sparse):
         *expand("{s32,satfinite.s32}." + _BYTES),
     ):
         bits = bits_of(types.split(".")[-1])
-        opcode = f"wgmma.mma_async{sparse}.sync.aligned.m64n{80 if bits == 16 else 24}k{(512 if sparse else 256) // bits}.{types}"
+        n, k = 80 if bits == 16 else 24, (512 if sparse else 256) // bits
+        opcode = f"wgmma.mma_async{sparse}.sync.aligned.m64n{n}k{k}.{types}"
         selectors = range(2 if sparse and bits > 8 else 1)
         for from_registers, selector in product((False, True), selectors):
             for transposes in product((0, 1)[: 1 if from_registers else 2], (0, 1)) if bits == 16 else [(0, 0)]:
@@ -210,8 +211,6 @@ def _wgmma(
     """
     halves = (("a", a, _A_BYTES), ("b", b, _B_BYTES))
     memory = np.hstack([elements(kind, name, size * 8 // bits_of(kind)).view(np.uint8) for name, kind, size in halves])
-    name = (
-        f"{opcode} {listed.replace(vector('a', 4), 'a')};"
+    name = f"{opcode} {listed.replace(vector('a', 4), 'a')};"
     name += f" p={accumulates:d} swizzle={swizzle} start={start} base={base}"
-    )
     return on_registers(name, code, inputs, dict.fromkeys(sums, "b32"), shared=memory)
