@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # cuBLAS is a 400 MB download that only a machine with a GPU can use.
-CUBLAS := $(if $(shell command -v nvidia-smi),cublas)
+# A driver before 580, or a card before Turing, needs the CUDA 12 wheels.
+CUBLAS := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F, '/^[0-9]/ { print ($$1 + 0 < 580 || $$2 + 0 < 7.5 ? "cu12-cublas" : "cublas"); exit }')
 COMMA := ,
 
 .PHONY: run test

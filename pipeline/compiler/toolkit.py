@@ -1,14 +1,21 @@
 """Where NVRTC and NVIDIA's headers are, and which releases they are."""
 
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
-from cuda import pathfinder
+from cuda import bindings, pathfinder
 
 from pipeline.errors import KernelbedError, how_to_install
 
-_INSTALL = 'pip install "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*"'
+IS_CUDA_12 = bindings.__version__.startswith("12.")
+CUBLAS_EXTRA = "cu12-cublas" if IS_CUDA_12 else "cublas"
+# Where both releases are installed, 13's NVRTC and headers are the ones that are found.
+HOW_TO_GET_CUDA_12 = f"Use the CUDA 12.9 wheels, in a new virtual environment. {how_to_install('cu12-cublas')}."
+_RELEASE = "12.9" if IS_CUDA_12 else "13.0"
+_INSTALL = f'pip install "cuda-toolkit[nvrtc,cudart,cccl,{"nvcc" if IS_CUDA_12 else "crt"}]=={_RELEASE}.*"'
 
 
 @cache
@@ -17,6 +24,21 @@ def nvrtc_library() -> Path:
         return Path(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path or "")
     except pathfinder.DynamicLibNotFoundError:
         raise KernelbedError(f"NVRTC, the CUDA compiler, was not found. Run: {_INSTALL}") from None
+
+
+def installed_major() -> int:
+    """The CUDA that a driver must have: the later of the bindings' and NVRTC's."""
+    return max(int(bindings.__version__.partition(".")[0]), _nvrtc().nvrtcVersion()[1])
+
+
+def architectures() -> list[int]:
+    """Those that NVRTC compiles for, such as 90."""
+    return _nvrtc().nvrtcGetSupportedArchs()[1]
+
+
+def _nvrtc() -> ModuleType:
+    nvrtc_library()
+    return import_module("cuda.bindings.nvrtc")
 
 
 @cache
@@ -50,7 +72,7 @@ def how_to_get(header: str) -> str:
     if header.startswith(("cute/", "cutlass/")):
         return f"CuTe and CUTLASS are an extra. {how_to_install('cutlass')}"
     if header.startswith("curand"):
-        return 'Run: pip install "cuda-toolkit[curand]==13.0.*"'
+        return f'Run: pip install "cuda-toolkit[curand]=={_RELEASE}.*"'
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
         return f"If it is one of CUDA's own headers, run: {_INSTALL}"
     return "Add its folder to kernel.include_dirs. If only host code needs it, an empty file of that name will do."

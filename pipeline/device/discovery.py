@@ -27,9 +27,11 @@ def find_devices(kind: str = "auto", ids: Sequence[int] | None = None, host_arch
     if kind != "host":
         survey = driver.survey()
         if survey.gpus:
-            return Found(
-                _select(survey.gpus, ids), "a GPU is present" if kind == "auto" else "device=cuda was asked for"
-            )
+            usable = tuple(gpu for gpu in survey.gpus if not driver.obstacle(gpu))
+            chosen = _first_model(usable or survey.gpus) if ids is None else _select(survey.gpus, ids)
+            if obstacle := driver.obstacle(chosen[0]):
+                raise KernelbedError(f"device: {obstacle}")
+            return Found(chosen, "a GPU is present" if kind == "auto" else "device=cuda was asked for")
         if kind == "cuda":
             raise KernelbedError(f"device=cuda: {survey.absence}. Use device=host to run on the CPU.")
         reason = survey.absence
@@ -39,9 +41,11 @@ def find_devices(kind: str = "auto", ids: Sequence[int] | None = None, host_arch
     return Found((host_facts(host_arch),), reason)
 
 
-def _select(gpus: tuple[DeviceFacts, ...], ids: Sequence[int] | None) -> tuple[DeviceFacts, ...]:
-    if ids is None:
-        return tuple(gpu for gpu in gpus if gpu.name == gpus[0].name)
+def _first_model(gpus: tuple[DeviceFacts, ...]) -> tuple[DeviceFacts, ...]:
+    return tuple(gpu for gpu in gpus if gpu.name == gpus[0].name)
+
+
+def _select(gpus: tuple[DeviceFacts, ...], ids: Sequence[int]) -> tuple[DeviceFacts, ...]:
     if not ids or len(set(ids)) < len(ids) or not all(0 <= ordinal < len(gpus) for ordinal in ids):
         raise KernelbedError(
             f"device.ids: {list(ids)} is not a list of different GPUs. Use ids from 0 to {len(gpus) - 1}."

@@ -2,16 +2,18 @@
 
 import ctypes
 import math
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 from cuda.bindings import driver as cu
 
 from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Binary, Build
-from pipeline.device.cuda.driver import check
+from pipeline.device.cuda.driver import attribute, check
 from pipeline.device.cuda.tma import encode_tensor_map
 from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Dim3
 from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work, launches_block
@@ -23,6 +25,7 @@ _KERNELS_KEPT = 256
 _SAMPLES_PER_GATE = 8
 _GATE_PATIENCE_NS = 100_000_000
 _PORTABLE_CLUSTER = 8
+_MEMINFO = Path("/proc/meminfo")
 
 _Function = cu.CUfunction_attribute
 _Launch = cu.CUlaunchAttributeID
@@ -74,8 +77,8 @@ class CudaKernel:
 
         return launch
 
-    def _attribute(self, attribute: cu.CUfunction_attribute) -> int:
-        return check(cu.cuFuncGetAttribute(attribute, self._function))
+    def _attribute(self, which: cu.CUfunction_attribute) -> int:
+        return check(cu.cuFuncGetAttribute(which, self._function))
 
     def _check_threads(self, threads: int) -> None:
         if threads > self._max_threads:
@@ -132,7 +135,9 @@ class CudaDevice:
     def __init__(self, facts: DeviceFacts) -> None:
         self.facts = facts
         check(cu.cuInit(0))
-        check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(check(cu.cuDeviceGet(facts.ordinal))))))
+        device = check(cu.cuDeviceGet(facts.ordinal))
+        check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(device))))
+        self._shares_memory = attribute(device, "INTEGRATED")
         self._kernels: dict[str, CudaKernel] = {}
         self._events: list[tuple[cu.CUevent, cu.CUevent]] = []
         self._tickets = count(1)
@@ -145,6 +150,9 @@ class CudaDevice:
         check(cu.cuMemFree(pointer))
 
     def free_bytes(self) -> int:
+        # Of memory that is the CPU's too, the driver leaves out the file cache, which the system would give up.
+        if self._shares_memory and (available := re.search(r"MemAvailable: *(\d+) kB", _MEMINFO.read_text())):
+            return int(available[1]) << 10
         return check(cu.cuMemGetInfo())[0]
 
     def upload(self, pointer: int, data: np.ndarray) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.compiler.toolkit import CUBLAS_EXTRA
 from pipeline.device.protocol import Device, DeviceFacts, Work
 from pipeline.errors import DeviceError, NotInstalled, NotSupported, how_to_install
 from pipeline.operations.gemm.problem import GemmProblem
@@ -102,7 +103,7 @@ def _library() -> tuple[Any, int] | str:
 
         return cublasLt, cublasLt.create()
     except (ImportError, RuntimeError) as error:
-        return f"cuBLAS is not installed ({type(error).__name__}). {how_to_install('cublas')}"
+        return f"cuBLAS is not installed ({type(error).__name__}). {how_to_install(CUBLAS_EXTRA)}"
 
 
 def absence() -> str | None:
