@@ -1,7 +1,5 @@
 """The instrument that times a subject, in turn with its baselines."""
 
-from dataclasses import asdict
-
 from pipeline.config.schema import TimingConfig
 from pipeline.device.protocol import DeviceFacts, launches_block
 from pipeline.measure.instrument import Trial
@@ -60,11 +58,12 @@ def _sampling(timing: TimingConfig) -> Sampling:
 
 def _conditions(trial: Trial) -> dict[str, Value]:
     outcome, metrics = trial.outcome, dict[str, Value]()
-    if reading := trial.timer.telemetry.read():
-        outcome.timing |= asdict(reading)
-        metrics["throttled"] = bool(reading.throttle_reasons)
-        if reading.throttle_reasons:
-            outcome.warnings.append(f"The GPU was throttled while it was timed ({reading.throttle_reasons}).")
+    readings = trial.timer.telemetry.read()
+    outcome.timing |= readings
+    if (reasons := readings.get("throttle_reasons")) is not None:
+        metrics["throttled"] = bool(reasons)
+    if reasons:
+        outcome.warnings.append(f"The GPU was throttled while it was timed ({reasons}).")
     if launches_block():
         outcome.warnings.append("CUDA_LAUNCH_BLOCKING is set, so the times include the cost of launching.")
     outcome.timing["clock"] = "gpu events"

@@ -1,6 +1,7 @@
 """Clocks, power and throttling, through NVML. It only reads."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 
 import pynvml
@@ -18,24 +19,33 @@ _SLOWDOWNS = {
 }
 
 
-@dataclass(frozen=True)
-class Reading:
-    sm_clock_mhz: int
-    memory_clock_mhz: int
-    power_w: float
-    throttle_reasons: str
+def _throttle_reasons(card: object) -> str:
+    try:
+        reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(card)
+    except pynvml.NVMLError_FunctionNotFound:  # the name that early CUDA 12 drivers have
+        reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(card)
+    return ", ".join(name for bit, name in _SLOWDOWNS.items() if reasons & bit)
+
+
+_GAUGES: dict[str, Callable[[object], float | str]] = {
+    "sm_clock_mhz": lambda card: pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
+    "memory_clock_mhz": lambda card: pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
+    "power_w": lambda card: pynvml.nvmlDeviceGetPowerUsage(card) / 1000,
+    "throttle_reasons": _throttle_reasons,
+}
 
 
 class Telemetry:
     def __init__(self, facts: DeviceFacts) -> None:
         self._facts = facts
 
-    def read(self) -> Reading | None:
-        """None where the card or the container offers no reading."""
-        try:
-            return self._read()
-        except pynvml.NVMLError:
-            return None
+    def read(self) -> dict[str, float | str]:
+        """Whichever readings the card and the container offer."""
+        readings = {}
+        for name, gauge in _GAUGES.items():
+            with suppress(pynvml.NVMLError):
+                readings[name] = gauge(self._handle)
+        return readings
 
     @cached_property
     def _handle(self) -> object:
@@ -43,12 +53,3 @@ class Telemetry:
         # NVML numbers the cards its own way, and ignores CUDA_VISIBLE_DEVICES.
         bus_id = check(cu.cuDeviceGetPCIBusId(32, check(cu.cuDeviceGet(self._facts.ordinal)))).split(b"\0")[0]
         return pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
-
-    def _read(self) -> Reading:
-        reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(self._handle)
-        return Reading(
-            sm_clock_mhz=pynvml.nvmlDeviceGetClockInfo(self._handle, pynvml.NVML_CLOCK_SM),
-            memory_clock_mhz=pynvml.nvmlDeviceGetClockInfo(self._handle, pynvml.NVML_CLOCK_MEM),
-            power_w=pynvml.nvmlDeviceGetPowerUsage(self._handle) / 1000,
-            throttle_reasons=", ".join(name for bit, name in _SLOWDOWNS.items() if reasons & bit),
-        )
