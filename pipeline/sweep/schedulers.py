@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pipeline.config.schema import Config
-from pipeline.errors import ConfigError, KernelbedError
+from pipeline.errors import ConfigError, KernelbedError, how_to_install
 from pipeline.sweep.extras import import_extra
 
 Job = Any
@@ -40,11 +40,16 @@ class Submitit:
             self._executor.update_parameters(**options)
         except (ValueError, NameError, RuntimeError, AssertionError) as error:
             raise ConfigError(f"sweep.submitit: {error}") from None
+        # The local executor numbers its jobs' GPUs from 0, whichever ones we were given.
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES") if self._executor.cluster == "local" else None
+        self._gpus = visible and ",".join(visible.split(",")[: options["gpus_per_node"]])
         self.name = f"submitit's {self._executor.cluster} executor"
 
     def submit(self, function: Callable[[], Any]) -> Job:
+        steps = self._submitit.helpers.FunctionSequence()  # a Checkpointable, so Slurm requeues it at its time limit
+        steps.add(_call_on_gpus, self._gpus, function)
         try:
-            return self._executor.submit(function)
+            return self._executor.submit(steps)
         except self._submitit.core.utils.FailedJobError as error:
             raise ConfigError(f"sweep.submitit: the job was refused. {error}") from None
 
@@ -55,12 +60,18 @@ class Submitit:
 
     def result(self, job: Job) -> Any:
         try:
-            return job.result()
+            return job.result()[0]
         except self._submitit.core.utils.UncompletedJobError:
             raise KernelbedError(f"job {job.job_id} did not finish; its log is {job.paths.stderr}") from None
 
     def cancel(self, job: Job) -> None:
         job.cancel(check=False)
+
+
+def _call_on_gpus(gpus: str | None, function: Callable[[], Any]) -> Any:
+    if gpus is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus
+    return function()
 
 
 class Ray:
@@ -97,11 +108,17 @@ class Ray:
 
 
 def _keep_to_this_machine(cleanup: ExitStack) -> None:
-    """A Ray of our own listens on loopback and calls nobody. Should Ray rename one of these, patch raises."""
+    """A Ray of our own listens on loopback and calls nobody. It is not started if either cannot be arranged."""
     from unittest.mock import patch
 
     environment = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     cleanup.enter_context(patch.dict(os.environ, environment))
-    cleanup.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-    # Even with the dashboard and usage reports off, this server asks three clouds' metadata addresses where it runs.
-    cleanup.enter_context(patch("ray._private.node.Node.start_api_server"))
+    try:
+        cleanup.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        # With the dashboard and usage reports off, this server still asks clouds' metadata addresses.
+        cleanup.enter_context(patch("ray._private.node.Node.start_api_server"))
+    except (AttributeError, ImportError):
+        raise ConfigError(
+            f"sweep.launcher: this version of Ray cannot be kept to this machine. {how_to_install('ray')}, "
+            "or set sweep.ray.address to a Ray that is running."
+        ) from None

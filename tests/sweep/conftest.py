@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from dataclasses import dataclass
@@ -37,6 +38,14 @@ class Bed:
         for file in HERE.glob("scale.*"):
             shutil.copy(file, folder)
         self.experiment = folder / "scale.yaml"
+
+    def stage(self, name, **options):
+        """The override that puts a function of unruly.py before the usual stages."""
+        stages = [{"_target_": f"unruly.{name}", **options}, *self.request().base.stages]
+        return "stages=" + json.dumps(stages, separators=(",", ":")).replace('"', "")
+
+    def log(self):
+        return Path("log").read_text().split()
 
     def column(self, name):
         with h5py.File(self.path) as file:
