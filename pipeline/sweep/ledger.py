@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pipeline.errors import ConfigError, Status
 from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, Outcome, Value
-from pipeline.results.summary import describes_problem
+from pipeline.results.summary import is_shared_by_rivals
 from pipeline.results.writer import Recorder
 from pipeline.sweep.deadline import has_more_time
 from pipeline.sweep.identity import short_hash
@@ -146,4 +146,4 @@ def _time(cell: Value | None) -> float | None:
 
 
 def _problem_of(case: Planned) -> str:
-    return short_hash({key: value for key, value in case.columns.items() if key == "device" or describes_problem(key)})
+    return short_hash({key: value for key, value in case.columns.items() if is_shared_by_rivals(key)})

@@ -10,6 +10,7 @@ from itertools import chain, islice, product
 from pipeline.config.request import Axis
 from pipeline.config.sweep_schema import SearchConfig
 from pipeline.errors import ConfigError
+from pipeline.results.summary import is_shared_by_rivals
 from pipeline.sweep.extras import import_extra
 from pipeline.sweep.space import Dimension, Point, count_points, points_of
 
@@ -28,8 +29,8 @@ class Search:
 
     def __init__(self, budget: SearchConfig, dimensions: Sequence[Dimension]) -> None:
         self._budget = budget
-        self._problems = [dimension for dimension in dimensions if dimension.decides_the_data]
-        self._variants = [_in_steps(dimension) for dimension in dimensions if not dimension.decides_the_data]
+        self._problems = [dimension for dimension in dimensions if not _holds_rivals(dimension)]
+        self._variants = [_in_steps(dimension) for dimension in dimensions if _holds_rivals(dimension)]
         if not self._variants:
             raise ConfigError("sweep.search: there is nothing to search. Add -m, and sweep keys under kernel.")
         self._problem_count = count_points(self._problems)
@@ -104,6 +105,10 @@ class Search:
         if self._size <= POINTS_TRIED_LAST:
             return chain(near(), product(*map(range, sizes)))
         return chain(near(), (tuple(map(chance.randrange, sizes)) for _ in range(POINTS_TRIED_LAST)))
+
+
+def _holds_rivals(dimension: Dimension) -> bool:
+    return not dimension.is_problem_list and not any(is_shared_by_rivals(axis.key) for axis in dimension.axes)
 
 
 def _in_steps(dimension: Dimension) -> Dimension:

@@ -1,3 +1,5 @@
+import pytest
+
 from pipeline.errors import Status
 from pipeline.results.record import Outcome
 from pipeline.sweep.leaders import retime_leaders
@@ -35,3 +37,12 @@ def test_leaders_run_again_until_the_least_time_is_from_a_second_run(bed, tmp_pa
         (flaky, 2, False),
         (steady, 3, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "winners"),
+    [(["seed=1,2"], 0), (["timing.warmup=0,1"], 0), (["seed=1,2", "kernel.params.BLOCK=32,64"], 2)],
+)
+def test_cases_compete_only_when_they_differ_in_the_kernel(bed, capsys, words, winners):
+    assert bed.sweep(*words, "timing.enabled=true", "timing.samples=3") == 0
+    assert capsys.readouterr().out.count("Winner") == winners
