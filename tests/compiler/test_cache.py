@@ -1,6 +1,8 @@
+import os
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +11,10 @@ import pytest
 
 from pipeline.compiler import compile as compiler
 from pipeline.compiler import nvrtc
-from pipeline.compiler.cache import cache_folder
+from pipeline.compiler.cache import cache_folder, store_code
 from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Build
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, KernelbedError
 
 IN_ANOTHER_PROCESS = """
 import sys
@@ -105,3 +107,35 @@ def test_the_folder_follows_the_xdg_convention(monkeypatch):
     assert cache_folder() == Path("/somewhere/kernelbed")
     monkeypatch.setenv("XDG_CACHE_HOME", "")
     assert cache_folder() == Path.home() / ".cache/kernelbed"
+
+
+def age(paths, hours):
+    for path in paths:
+        os.utime(path, (time.time() - 3600 * hours,) * 2)
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(build, hopper, cache, monkeypatch):
+    kernel = compile_kernel(build, hopper).path
+    age(cache.glob("*/*/*"), hours=100)
+    files = [store_code(bytes([number]) * 300_000, ".cubin") for number in range(5)]
+    for number, file in enumerate(files):
+        age([file], hours=10 - number)
+    from_disk(build, hopper)
+    monkeypatch.setenv("KERNELBED_CACHE_MIB", "1")
+    files.append(store_code(b"n" * 300_000, ".cubin"))
+    assert [file.exists() for file in (kernel, *files)] == [True, False, False, False, True, True, True]
+
+
+def test_a_full_cache_keeps_what_another_run_may_be_about_to_load(monkeypatch):
+    monkeypatch.setenv("KERNELBED_CACHE_MIB", "0")
+    stale, recent = store_code(b"stale", ".cubin"), store_code(b"recent", ".cubin")
+    age([stale], hours=1.1)
+    age([recent], hours=0.9)
+    store_code(b"new", ".cubin")
+    assert (stale.exists(), recent.exists()) == (False, True)
+
+
+def test_a_limit_that_is_no_number_is_refused(monkeypatch):
+    monkeypatch.setenv("KERNELBED_CACHE_MIB", "2G")
+    with pytest.raises(KernelbedError, match="KERNELBED_CACHE_MIB: 2G"):
+        store_code(b"", ".cubin")
