@@ -32,8 +32,8 @@ class Scheduler(Protocol):
 class Submitit:
     def __init__(self, base: Config, logs: Path) -> None:
         self._submitit = import_extra("submitit", "slurm", "sweep.launcher")
-        options = {"name": "kernelbed", "timeout_min": 60, "gpus_per_node": int(base.device.kind != "host")}
-        options |= base.sweep.submitit
+        defaults = {"name": "kernelbed", "timeout_min": 60, "gpus_per_node": int(base.device.kind != "host")}
+        options: dict[str, Any] = defaults | base.sweep.submitit
         try:
             folder = str(logs).replace("%", "_")  # submitit reads % as a pattern
             self._executor = self._submitit.AutoExecutor(folder, cluster=options.pop("cluster", None))

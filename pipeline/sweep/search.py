@@ -10,7 +10,6 @@ from itertools import chain, islice, product
 from pipeline.config.request import Axis
 from pipeline.config.sweep_schema import SearchConfig
 from pipeline.errors import ConfigError
-from pipeline.results.summary import is_shared_by_rivals
 from pipeline.sweep.extras import import_extra
 from pipeline.sweep.space import Dimension, Point, count_points, points_of
 
@@ -108,6 +107,8 @@ class Search:
 
 
 def _holds_rivals(dimension: Dimension) -> bool:
+    from pipeline.results.summary import is_shared_by_rivals  # NumPy can wait until the first worker has started
+
     return not dimension.is_problem_list and not any(is_shared_by_rivals(axis.key) for axis in dimension.axes)
 
 

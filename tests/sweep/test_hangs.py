@@ -82,6 +82,20 @@ def test_a_slow_compile_is_named_and_ends_with_the_run(bed, start, ending):
         assert "Traceback" not in process.stdout.read()
 
 
+def test_a_reference_that_hangs_is_named_and_times_out_alone(bed, start):
+    with start("problem.a=1,2,3", "verify.function=unruly.py:slow_reference", "verify.timeout_s=5") as process:
+        notice = read_until(process, "Waiting for the reference")
+        process.communicate(timeout=90)
+    assert "unruly.py" in notice
+    assert bed.column("status") == ["passed", "timeout", "passed"]
+    assert "the reference in unruly.py was still running after 5 s (verify.timeout_s)" in bed.column("message")[1]
+
+
+def test_a_stage_that_hangs_is_bound_by_the_limit_for_python_and_not_the_kernels(bed):
+    assert bed.sweep("problem.a=2", bed.stage("sleep"), "verify.timeout_s=0.5", "device.timeout_s=0.1") == 1
+    assert "the stage unruly.sleep was still running after 0.5 s" in bed.column("message")[0]
+
+
 def test_a_program_that_a_worker_started_ends_with_the_run(bed, start):
     with start(bed.stage("hang_in_a_program")) as process:
         while not Path("log").exists():

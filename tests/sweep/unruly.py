@@ -1,4 +1,4 @@
-"""Stages that misbehave. Each leaves a line in a log, by which a test knows that it ran."""
+"""Stages and references that misbehave. Some leave a line in a log, by which a test knows that it ran."""
 
 import os
 import signal
@@ -17,6 +17,15 @@ def hang_in_a_program(case):
     program = subprocess.Popen(["sleep", "100"])
     log(program.pid)
     program.wait()
+
+
+def sleep(case):
+    time.sleep(100 * (case.config.problem["a"] == 2))
+
+
+def slow_reference(a, x):
+    time.sleep(100 * (a == 2))
+    return a * x
 
 
 def die(case, times):
