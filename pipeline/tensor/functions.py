@@ -23,7 +23,9 @@ def load_function(path: Path, name: str, key: str) -> Callable[..., Any]:
     with users_code(path, key):
         module = _run_module(path, source)
     if not callable(function := getattr(module, name, None)):
-        functions = [known for known, value in vars(module).items() if inspect.isfunction(value)]
+        functions = [
+            known for known, value in vars(module).items() if inspect.isfunction(value) or inspect.isclass(value)
+        ]
         raise ConfigError(f"{key}: {path} has no function {name!r}. {suggestion(name, functions)}")
     return function
 
