@@ -30,14 +30,13 @@ struct ClusterExchange {
   __device__ const Fragment* slice(int index) const {
     return in_block(mine(), index * kSharers + blockIdx.x % kSharers);
   }
-  __device__ void leave() const {  // this block's shared memory must outlive the others' reads
-    cluster_arrive();
-    cluster_wait();
-  }
+  // This block's shared memory must outlive the others' reads, and only a release orders those before the arrival.
+  __device__ void finish_reading() const { cluster_arrive_and_publish(); }
+  __device__ void leave() const { cluster_wait(); }
   __device__ static Fragment* mine() { return reinterpret_cast<Fragment*>(shared_memory + kStagesOffset); }
 };
 
-// The slices meet in global memory, which needs every block of the grid on the device at once.
+// The slices meet in global memory, so the launch is cooperative: every block is on the device at once.
 struct WorkspaceExchange {
   Fragment* partials;
   unsigned* counter;  // counts each slice twice, as it arrives and as it leaves, and so ends at zero
@@ -60,6 +59,7 @@ struct WorkspaceExchange {
     sync_consumers();
   }
   __device__ const Fragment* slice(int index) const { return partials + index * kPartialSize; }
+  __device__ void finish_reading() const {}
   __device__ void leave() const {}
 };
 
@@ -84,6 +84,7 @@ template <class Exchange> __device__ __forceinline__ void add_slices(Accumulator
         if (owner_of(i) == owner) sums.add(i, theirs[partial_index(i)]);
     }
   }
+  exchange.finish_reading();
 }
 
 // The tails of the stream_k schedule. Each warp hands its sums to the same warp of the tile's owner.

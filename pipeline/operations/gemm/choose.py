@@ -1,5 +1,6 @@
 """Which kernel family a built-in GEMM takes."""
 
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -31,7 +32,10 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
     given = {name: value for name, value in params.items() if value is not None}
     families = _families_with(builtin, given)
     if len(families) == 1:
-        return _module(families[0]).plan(problem, facts, given)
+        try:
+            return _module(families[0]).plan(problem, facts, given)
+        except NotSupported as refusal:
+            raise NotSupported(f"{refusal} {_way_out(builtin, families[0], problem, facts, given)}".strip()) from None
     if not facts.is_gpu:  # emulated tensor cores are slow
         families.sort(key=lambda family: family != "simt")
 
@@ -45,6 +49,21 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
             return _module(family).plan(problem, facts, given) if given else by_rule
     reasons = " ".join(f"{family}: {refusal}" for family, refusal in refusals.items())
     raise type(refusals[families[-1]])(f"No kernel of {builtin} takes this problem. {reasons}")
+
+
+def _way_out(builtin: str, family: str, problem: GemmProblem, facts: DeviceFacts, given: Params) -> str:
+    """For a family that takes the problem with no setting of its tunables, where another does."""
+
+    def takes_it(each: str) -> bool:
+        with suppress(NotSupported, InvalidProblem):
+            return bool(_module(each).plan(problem, facts, {}))
+        return False
+
+    if takes_it(family) or not any(map(takes_it, FAMILIES["gemm_sparse" if problem.e else "gemm"])):
+        return ""
+    if len(FAMILIES[builtin]) == 1:
+        return "Use kernel=gemm."
+    return f"No other kernel has {' and '.join(given)}, so leave that out of kernel.params."
 
 
 def _families(builtin: str) -> tuple[str, ...]:

@@ -1,9 +1,12 @@
 """Planning a GEMM from its config."""
 
+from dataclasses import replace
+
 import pytest
 
 from pipeline.config.request import load_request
-from pipeline.errors import ConfigError, InvalidProblem
+from pipeline.device.host.limits import host_facts
+from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.plan import plan_case
 
 
@@ -51,3 +54,28 @@ def test_c_is_poisoned_in_the_exact_pass_only_when_beta_is_zero(plan):
 def test_a_problem_that_makes_no_sense_names_its_key(plan, override, error, words):
     with pytest.raises(error, match=words):
         plan(override)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "advice"),
+    [
+        (["kernel=gemm_hopper"], "Use kernel=gemm."),
+        (["kernel.params.schedule=persistent"], "No other kernel has schedule, so leave that out of kernel.params."),
+        (["kernel=gemm_sparse", "kernel.params.swap=false"], "so leave that out of kernel.params."),
+    ],
+)
+def test_a_refusal_advises_only_what_would_help(overrides, advice):
+    with pytest.raises(NotSupported) as refusal:
+        plan_case(load_request(None, overrides).base, host_facts("sm_80"))
+    assert str(refusal.value).endswith(advice)
+    assert ("kernel=gemm" in str(refusal.value)) == ("kernel=gemm" in advice)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "waits"),
+    [("persistent", False), ("split_cluster", False), ("split_workspace", True), ("stream_k", True)],
+)
+def test_blocks_that_wait_for_others_outside_their_cluster_are_launched_together(schedule, waits):
+    words = ["problem.m=256", "problem.n=256", "problem.k=8192", f"kernel.params.schedule={schedule}"]
+    h100 = replace(host_facts("sm_90"), kind="cuda", sm_count=132, clock_hz=2e9, bandwidth=3e12, l2_bytes=50 << 20)
+    assert plan_case(load_request(None, words).base, h100).subject.launches[-1].cooperative == waits

@@ -27,7 +27,7 @@ Macros = dict[str, int | str]
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
-        raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma. Use kernel=gemm.")
+        raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma.")
     variant = choose_variant(View.of(problem), facts, params)
     view = variant.view
 
@@ -95,6 +95,7 @@ def _gemm_launch(
         args=tuple(args),
         shared_bytes=variant.shared_bytes,
         cluster=(variant.cluster_size, 1, 1) if variant.cluster_size > 1 else None,
+        cooperative=bool(exchange),  # its blocks wait for one another
     )
 
 

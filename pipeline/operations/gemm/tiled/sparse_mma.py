@@ -12,5 +12,5 @@ TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not problem.e:
-        raise NotSupported("The sparse kernel needs the metadata tensor E. For a dense A, use kernel=gemm.")
+        raise NotSupported("The sparse kernel needs the metadata tensor E.")
     return multistage.choose_tiling(problem, facts, params).plan("gemm_sparse_mma", TUNABLES, facts)
