@@ -37,7 +37,7 @@ def sort_options(build: Build) -> Build:
         elif flag in _FOLDER:
             folders.append(build.source.parent / Path(value))
         elif flag in _FORCED:
-            forced.append(build.source.parent / Path(value))
+            forced.append(Path(value))
         elif flag not in _IGNORED_WITH_VALUE and not _IGNORED.fullmatch(flag):
             rest.append(f"{flag}={value}" if value else flag)
     return replace(

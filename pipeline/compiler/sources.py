@@ -41,8 +41,7 @@ def source_files(build: Build) -> dict[Path, str]:
     """The source first, then each header of ours or the user's that any preprocessor branch includes."""
     if build.options:
         build = sort_options(build)
-    paths = (build.source, *build.force_include, None, *build.include_dirs)
-    place = tuple(path and path.absolute() for path in paths)
+    place = (*(path.absolute() for path in (build.source, *build.include_dirs)), build.force_include)
     snapshot = _snapshots.get(place) or _snapshots.get((place, build.defines))
     if snapshot is None or not snapshot.is_current():
         snapshot = _take_snapshot(build)
@@ -97,10 +96,10 @@ def _take_snapshot(build: Build) -> _Snapshot:
                 files[header] = _read(header)
                 pending.append(header)
 
-    for given in (build.source, *build.force_include):
-        if not (path := locate(given)):
-            raise ConfigError(f"{given}: there is no such file. Check the path.")
-        files[path] = _read(path)
+    if not (source := locate(build.source)):
+        raise ConfigError(f"{build.source}: there is no such file. Check the path.")
+    forced = (find_header(f'"{name}"', source, build, locate) for name in build.force_include)
+    files |= {path: _read(path) for path in (source, *filter(None, forced))}
     pending = list(files)
     while pending:
         visit(pending.pop(0))

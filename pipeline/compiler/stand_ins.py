@@ -6,6 +6,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from pipeline.compiler.directives import only_code
+from pipeline.compiler.options import sort_options
+from pipeline.compiler.program import Build
 from pipeline.compiler.sources import INCLUDE
 from pipeline.compiler.toolkit import header_folders
 
@@ -61,6 +63,11 @@ def is_host_header(name: str) -> bool:
     if _host_headers().fullmatch(name):
         return True
     return Path("/usr/include", name).is_file() and not any((folder / name).exists() for folder in header_folders())
+
+
+def is_on_include_path(header: Path, build: Build) -> bool:
+    folders = (build.source.parent, *sort_options(build).include_dirs, INCLUDE, *header_folders())
+    return any((folder / header).is_file() for folder in folders) or is_host_header(str(header))
 
 
 @lru_cache(maxsize=256)

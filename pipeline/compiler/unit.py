@@ -75,6 +75,8 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
         headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
 
     main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
-    main += "".join(f"#include {local(normal(path), Path())}\n" for path in build.force_include)
+    for name in map(str, build.force_include):
+        target = redirect(f'"{name}"', normal(build.source))
+        main += f"#include {shielded(target, Path()) if name in libraries else target}\n"
     main += f'#include "{names[normal(build.source)]}"\n'
     return Unit(main, headers, frozenset(libraries), frozenset(host_headers))

@@ -38,6 +38,13 @@ def from_command_line(value: Any, key: str, current: Path, folder: Path) -> Any:
         typed = current / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for an unknown user
         if key != "output.path" and not os.path.exists(typed) and os.path.exists(folder / text):  # noqa: PTH110
             return text
+        if is_searched_for(key, typed):
+            return text
         return str(typed.relative_to(folder) if typed.is_relative_to(folder) else typed)
 
     return map_paths(value, rebased, key)
+
+
+def is_searched_for(key: str, path: Path) -> bool:
+    """Whether this is a header's name, left to the include path, and no path from a folder."""
+    return "force_include" in key and not os.path.exists(path)  # noqa: PTH110

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.config.paths import map_paths
+from pipeline.config.paths import is_searched_for, map_paths
 from pipeline.config.request import Request, dump
 from pipeline.results.record import CaseRecord
 from pipeline.sweep.identity import HOW_IT_IS_RUN
@@ -60,7 +60,11 @@ def _write_winner(request: Request, winner: Entry, results: Path) -> Path:
     path.parent.mkdir(exist_ok=True)
     resolved = request.resolve(winner.point.values)
     tree = {key: value for key, value in resolved.tree.items() if key not in HOW_IT_IS_RUN}
-    tree = map_paths(tree, lambda text, _: os.path.normpath(resolved.config.folder / text))
+
+    def absolute(text: str, key: str) -> str:
+        return text if is_searched_for(key, path := resolved.config.folder / text) else os.path.normpath(path)
+
+    tree = map_paths(tree, absolute)
     heading = f"# Case {winner.case}, the fastest that passed: {winner.time_ms:.4g} ms\n"
     path.write_text(heading + dump(tree), encoding="utf-8")
     return path

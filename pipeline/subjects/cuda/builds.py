@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.compiler.program import Build
+from pipeline.compiler.stand_ins import is_on_include_path
 from pipeline.config.files import locate, resolve
 from pipeline.config.names import Names, value_or_text
 from pipeline.config.schema import Config, KernelConfig, LaunchConfig
@@ -36,14 +37,26 @@ def plan_build(
         if not folder.is_dir():
             raise ConfigError(f"{kernel_key}.include_dirs: there is no folder {folder}. Correct or remove it.")
     forced = [kernel.force_include] if isinstance(kernel.force_include, str) else kernel.force_include
-    return Build(
+    build = Build(
         source,
         _instantiate(entry_of(launch), names, kernel),
         defines=tuple((name, _macro_text(value)) for name, value in macros.items()),
         options=tuple(kernel.options),
         include_dirs=include_dirs,
-        force_include=tuple(locate(header, config.folder, f"{kernel_key}.force_include") for header in forced),
+        force_include=tuple(_forced(header, config.folder) for header in forced),
     )
+    for header in build.force_include:
+        if not is_on_include_path(header, build):
+            raise ConfigError(
+                f"{kernel_key}.force_include: there is no file {header} in {config.folder}, or on the include path. "
+                f"Add its folder to {kernel_key}.include_dirs."
+            )
+    return build
+
+
+def _forced(header: str, folder: Path) -> Path:
+    """A name that is no file from the experiment's folder stays relative, and is looked for as an #include is."""
+    return path if (path := resolve(header, folder)).is_file() else Path(header)
 
 
 def entry_of(launch: LaunchConfig) -> str:
