@@ -17,7 +17,7 @@ struct Shape {
 // Starts as zeros, so each minimum is kept as the maximum of its complement.
 struct Report {
   u64 mismatches, max_abs_error, max_rel_error;  // a double that is not negative sorts as its bits do
-  u64 unwritten;
+  u64 unwritten, allowance_used;
   u64 first[kFirstMismatches];
   u64 lowest[kMaxAxes], highest[kMaxAxes];
   u64 map[kMapCells][kMapCells];
@@ -113,6 +113,7 @@ __global__ void __launch_bounds__(256, 4)
   reduce_add(&report->unwritten, unwritten);
   reduce_max(&report->max_abs_error, to_bits(f64(judge.max_abs_error)));
   reduce_max(&report->max_rel_error, to_bits(f64(judge.max_rel_error)));
+  reduce_max(&report->allowance_used, to_bits(f64(judge.allowance_used)));
 }
 
 }  // namespace kb

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.results.record import Verification
+from pipeline.results.record import Value, Verification
 from pipeline.stages.case import Case
 from pipeline.stages.initialize import is_poisoned
 from pipeline.stages.store import store_evidence
@@ -77,12 +77,14 @@ def _record(case: Case, name: str, label: str, check: Check, found: Comparison) 
         if is_truth or node is leaf:
             node.max_abs_error = _worse(node.max_abs_error, found.max_abs_error)
             node.max_rel_error = _worse(node.max_rel_error, found.max_rel_error)
+            node.attrs["allowance_used"] = _worse(node.attrs.get("allowance_used", 0), found.allowance_used)
         if found.mismatches and node.error_map is None and found.error_map is not None:
             node.error_map = [[int(count) for count in row] for row in found.error_map]
     top.attrs |= {f"{other}_reference": f"not_supported: {reason}" for other, reason in case.unsupported.items()}
-    if name in case.plan.tensors:
-        case.report("max_abs_error", _worse(float(case.outcome.metrics.get("max_abs_error", 0)), top.max_abs_error))
+    if name in case.plan.tensors and is_truth:
+        for column in ("max_abs_error", "allowance_used"):
+            case.report(column, _worse(case.outcome.metrics.get(column, 0), getattr(found, column)))
 
 
-def _worse(first: float, second: float) -> float:
-    return float(np.maximum(first, second))  # keeps a NaN, as max() may not
+def _worse(first: Value, second: Value) -> float:
+    return float(np.maximum(float(first), float(second)))  # keeps a NaN, as max() may not

@@ -23,7 +23,8 @@ from pipeline.tensor_ops.walk import MAX_AXES, Order, Region, plan_walk
 CHECKSUM_BUILD = tensor_build("checksum")
 
 _MAP_CELLS = 32
-_TOTALS = [("mismatches", "u8"), ("max_abs_error", "f8"), ("max_rel_error", "f8"), ("unwritten", "u8")]
+_ERRORS = [("max_abs_error", "f8"), ("max_rel_error", "f8")]
+_TOTALS = [("mismatches", "u8"), *_ERRORS, ("unwritten", "u8"), ("allowance_used", "f8")]
 _DETAILS = [("first", "u8", 10), ("lowest", "u8", MAX_AXES), ("highest", "u8", MAX_AXES)]
 _SHORT_REPORT = np.dtype(_TOTALS)
 _FULL_REPORT = np.dtype([*_TOTALS, *_DETAILS, ("map", "u8", (_MAP_CELLS, _MAP_CELLS))])  # kb::Report
@@ -47,6 +48,7 @@ class Comparison:
     max_abs_error: float
     max_rel_error: float  # over the elements that are not expected to be 0
     unwritten: int = 0  # mismatches that still hold the poison
+    allowance_used: float = 0  # the least share of the allowances with which every element would pass
     first: list[Mismatch] = field(default_factory=list)  # those with the lowest logical indices
     bounds: tuple[tuple[int, int], ...] = ()  # the least and greatest position of a mismatch on each axis
     error_map: list[list[int]] | None = None  # mismatches counted over a coarse grid on the last two axes
@@ -88,7 +90,7 @@ def compare(
         return launch_for_report(device, build, walk.items, report.itemsize // 8, *arguments).view(report)[0]
 
     count = prod(stop - start for start, stop in region) if region else spec.size
-    totals: tuple[int, float, float, int] = run("unindexed", (), _SHORT_REPORT).item()
+    totals: tuple[int, float, float, int, float] = run("unindexed", (), _SHORT_REPORT).item()
     if not totals[0]:
         return Comparison(count, *totals)
 

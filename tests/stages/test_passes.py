@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.config.request import load_request
-from pipeline.errors import Status
+from pipeline.errors import ConfigError, Status
 from pipeline.operations.plan import plan_case
 
 SOURCE = """
@@ -29,6 +29,12 @@ tensors:
 kernel: {source: twice.cu, entry: twice, grid: 1, block: 1, args: [how, n, x, y, z]}
 verify: {expect: {y: 2 * x, z: z + 1}}
 timing: {samples: 10, bytes: 16 * n}
+"""
+ONE = """
+tensors: {y: {dtype: f32, extent: [1], role: output}}
+kernel: {source: k.cu, entry: k, grid: 1, block: 1, args: [y]}
+verify: {expect: {y: 1}}
+timing: none
 """
 
 
@@ -137,3 +143,27 @@ def test_a_copy_from_one_fp8_guard_band_into_another_is_caught(run_on, device, t
     )
     assert run_on(device, file=tmp_path / "copy.yaml").status == Status.PASSED
     assert "out of bounds" in run_on(device, "problem.threads=9", file=tmp_path / "copy.yaml").message
+
+
+def test_the_share_of_the_allowance_that_was_used_is_recorded(run):
+    outcome = run("verify.expect.z=z + 1.25", "verify.tolerance.z.atol=1", "timing=none")
+    assert outcome.metrics["allowance_used"] == pytest.approx(0.25, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("words", "declares"),
+    [
+        (["kernel.force_include=[deep.h]", "kernel.include_dirs=[{headers}]"], "deep"),
+        (["kernel.options=['-I{headers}','-include deep.h']"], "deep"),
+        (["kernel.force_include=[cuda_fp16.h]"], "__float2half(1)"),
+        (["kernel.force_include=[kernelbed/types.cuh]"], "kb::f16(1)"),
+        (["kernel.force_include=[cstdint]"], "uint32_t(1)"),
+    ],
+)
+def test_a_forced_header_is_looked_for_on_the_include_path(run_on, host, write, words, declares):
+    headers = write("constexpr int deep = 1;", "far/away/deep.h").parent
+    write(f"__global__ void k(float* y) {{ *y = float({declares}); }}")
+    file = write(ONE, "one.yaml")
+    assert run_on(host, *(word.format(headers=headers) for word in words), file=file).status == Status.PASSED
+    with pytest.raises(ConfigError, match=r"kernel\.force_include: there is no file nowhere\.h"):
+        run_on(host, "kernel.force_include=[nowhere.h]", file=file)

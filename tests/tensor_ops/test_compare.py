@@ -208,3 +208,23 @@ def test_a_tensor_of_more_than_2_to_the_32_elements_is_filled_and_compared(devic
     found = compare(device, by_columns, by_rows, Tolerance())
     assert (found.count, found.mismatches, [each.coordinate for each in found.first]) == (spec.size, 2, changed)
     assert checksum(device, by_rows) != checksum(device, by_columns)
+
+
+@pytest.mark.parametrize(
+    ("types", "computed", "expected", "atol", "share"),
+    [
+        (("f32", "f32"), [1, 2.25, 3, 4] * 4, [1, 2, 3, 4] * 4, 1, 0.25),
+        (("f32", "f32"), [1, 5], [1, 2], 1, 3),
+        (("bf16", "f64"), [256], [256.9], 1, 0),  # the one rounding is no use of the allowance
+        (("bf16", "f64"), [258], [256.75], 1, 0.25),  # 257 would round to it
+        (("bf16", "f64"), [-256], [-255.25], 0.5, 0.5),  # below 256 the step is half as long
+        (("bf16", "f64"), [262], [256], 1, 5),
+        (("s8", "s64"), [12], [10], 4, 0.5),
+        (("f32", "f32"), [2], [1], 0, INF),
+        (("f32", "f32"), [NAN], [1], 1, INF),
+    ],
+)
+def test_the_share_used_is_the_least_allowance_that_would_pass(device, holding, types, computed, expected, atol, share):
+    found = compare(device, holding(types[0], computed), holding(types[1], expected), Tolerance(atol))
+    assert found.allowance_used == pytest.approx(share, rel=1e-5)
+    assert bool(found.mismatches) == (share > 1)
