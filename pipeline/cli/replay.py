@@ -65,7 +65,7 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     print_text(console, f"Replaying {len(rebuilt)} of {len(recorded)} cases of {recorded.path}{passed_over}")
     if not rebuilt:
         return 1
-    new_ids = {case: plan_resolved(resolved, Point()).case for case, resolved in rebuilt.items()}
+    slots = {case: plan_resolved(resolved, Point()).slot for case, resolved in rebuilt.items()}
     base = next(iter(rebuilt.values())).config
     output = replace(base.output, path=base.output.path or str(scratch / "results.h5"))
     path = run_cases(list(rebuilt.values()), replace(base, output=output))
@@ -73,8 +73,9 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     changes: dict[str, None] = {}
     statuses, reproduced = [], 0
     with open_results(path) as replayed:
-        for case, new_id in new_ids.items():
-            old, new = recorded.record(case), replayed.record(new_id)
+        by_slot = {case.row["slot"]: case.id for case in replayed}
+        for case, slot in slots.items():
+            old, new = recorded.record(case), replayed.record(by_slot[slot])
             changes |= dict.fromkeys(environment_changes(old, new))
             statuses.append(new.outcome.status)
             reproduced += _print_case(console, old, new)

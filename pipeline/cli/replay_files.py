@@ -43,9 +43,13 @@ class Rebuilder:
             request = request if select(request, key) is ABSENT else assign(request, key, ABSENT)
 
         home = Path("/", str(record.provenance.get("folder", "")))
-        mirror = _Mirror(self._scratch / short_hash([str(home), record.sources]), home)
+        mirror = _Mirror(self._scratch / short_hash([str(home), record.sources, record.data_files]), home)
         try:
             mirror.write_sources(record.sources, resolved)
+            for name in str(record.outcome.metrics.get("files_read", "")).splitlines():
+                if (found := self._find(name, record, home)) and not (link := mirror.place(name)).exists():
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.symlink_to(found)
         except (OSError, ValueError) as error:
             raise ConfigError(f"{origin}: its sources cannot be rebuilt: {error}.") from None
         replay = request_from_tree(mirror.moved(request), mirror.place("."), self._overrides)

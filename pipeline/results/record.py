@@ -1,6 +1,7 @@
 """What one case leaves behind, as plain data."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pipeline.errors import Status
 from pipeline.results.columns import Column
@@ -46,6 +47,7 @@ class Outcome:
     tensors: dict[str, StoredTensor] = field(default_factory=dict)
     verification: dict[str, Verification] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)  # descriptions of the metrics, by name; any may have none
+    files_read: dict[Path, str] = field(default_factory=dict)  # by the user's Python: SHA-256s, stored as data_files
 
 
 @dataclass

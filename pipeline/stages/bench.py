@@ -26,13 +26,12 @@ class Bench:
         self.is_broken = False
 
     def run(self, plan: Plan, binaries: Mapping[Build, Binary], blob_folder: Path) -> Outcome:
-        stages = [_stage(index, entry, plan.config.folder) for index, entry in enumerate(plan.config.stages)]
         case = Case(plan, binaries, self._cache, blob_folder)
         try:
-            for entry, stage in zip(plan.config.stages, stages, strict=True):
+            for index, entry in enumerate(plan.config.stages):
                 is_ours = entry["_target_"].startswith("pipeline.")
-                with nullcontext() if is_ours else self._cache.watch(f"the stage {entry['_target_']}"):
-                    stage(case)
+                with nullcontext() if is_ours else self._cache.users_python(f"the stage {entry['_target_']}"):
+                    _stage(index, entry, plan.config.folder)(case)
         except CaseError as error:
             self.is_broken = isinstance(error, DeviceError)
             case.outcome.status, case.outcome.message = error.status, str(error)
@@ -45,6 +44,8 @@ class Bench:
         if case.has_failed:  # a wrong kernel has no speed
             for name in case.measured:
                 del case.outcome.metrics[name]
+        if files := plan.python_files:
+            case.outcome.files_read = self._cache.reads.digests(files, plan.config.problem.values(), plan.config.folder)
         return case.outcome
 
 

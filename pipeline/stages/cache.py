@@ -1,11 +1,14 @@
 """What a worker keeps from case to case: memory, inputs, and what the references made of them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pipeline.device.allocations import Allocations
 from pipeline.device.protocol import Device
 from pipeline.measure.timing import Timer, Watch
+from pipeline.stages.reads import Reads
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.verify.reference import Expectation, Reference
@@ -39,6 +42,15 @@ class WorkerCache:
         self.is_suspect = False  # a stray write may have reached what is kept
         self._memory = Allocations(device)
         self._passes: dict[Hashable, PassData] = {}  # least recently used first
+
+    @cached_property
+    def reads(self) -> Reads:
+        return Reads()
+
+    @contextmanager
+    def users_python(self, activity: str) -> Iterator[None]:
+        with self.watch(activity), self.reads.noting():
+            yield
 
     def pass_data(self, key: Hashable) -> PassData:
         self._passes[key] = self._passes.pop(key) if key in self._passes else PassData(self._memory)

@@ -1,5 +1,6 @@
 """Asking a pass's references what the outputs must be."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from pipeline.errors import NotSupported
@@ -8,7 +9,7 @@ from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.compare import compare
 from pipeline.verify.passes import Check
-from pipeline.verify.reference import Expectation, Inputs
+from pipeline.verify.reference import Expectation, Inputs, Reference
 
 
 def compute_expectations(case: Case) -> None:
@@ -19,8 +20,7 @@ def compute_expectations(case: Case) -> None:
     for check in this.checks:
         name = check.reference.name
         try:
-            # A reference that is a user's kernel has a kernel's time limit.
-            with case.cache.watch("" if getattr(check.reference, "builds", ()) else _activity(check)):
+            with _watched(case, check.reference):
                 expectations = inputs.expectations_of(check.reference)
         except NotSupported as reason:
             case.unsupported[name] = str(reason)
@@ -36,9 +36,11 @@ def compute_expectations(case: Case) -> None:
                 _warn_if_vacuous(case, check, expectation)
 
 
-def _activity(check: Check) -> str:
-    files = getattr(check.reference, "python_files", ())
-    return f"the reference in {files[0].name}" if files else f"the {check.reference.name} reference"
+def _watched(case: Case, reference: Reference) -> AbstractContextManager:
+    if files := getattr(reference, "python_files", ()):
+        return case.cache.users_python(f"the reference in {files[0].name}")
+    # One that is a user's kernel has a kernel's time limit.
+    return case.cache.watch("" if getattr(reference, "builds", ()) else f"the {reference.name} reference")
 
 
 def _warn_if_vacuous(case: Case, check: Check, expectation: Expectation) -> None:

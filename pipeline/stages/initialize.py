@@ -24,7 +24,7 @@ def initialize(case: Case, this: Pass, ready: Container[str] = ()) -> None:
         if name in data.copies:
             case.device.copy(ref.pointer, data.copies[name].pointer, ref.spec.nbytes)
         elif values:
-            with case.cache.watch(f"the init of {name}") if values.path else nullcontext():
+            with case.cache.users_python(f"the init of {name}") if values.kind == "function" else nullcontext():
                 fill(case.device, ref, values)
             is_costly = values.provider == "host" or values.path is not None or not case.device.facts.is_gpu
             if name in case.plan.tensors and (tensors[name].role != "input" or is_costly):

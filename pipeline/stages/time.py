@@ -31,7 +31,7 @@ def time_kernel(case: Case) -> None:
 
 
 def _measure_with_own(case: Case, trial: Trial, path: Path, name: str) -> None:
-    with case.cache.watch(f"the instrument {path.name}:{name}"):
+    with case.cache.users_python(f"the instrument {path.name}:{name}"):
         make = load_function(path, name, "instruments")
         with users_code(path, "instruments"):
             _measure(case, trial, make())

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pipeline.compiler.sources import source_files
 from pipeline.config.files import file_digest
 from pipeline.config.paths import map_paths
 from pipeline.config.tree import ABSENT, assign, select
+from pipeline.device.launch import Launch
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError
 from pipeline.operations.plan import Plan
@@ -34,6 +35,8 @@ class Inputs:
     sources: dict[str, str] = field(default_factory=dict)  # text
     data_files: dict[str, str] = field(default_factory=dict)  # SHA-256
     builds: dict[Build, dict[Path, str]] = field(default_factory=dict)  # the very text that is to be compiled
+    variant: tuple[object, ...] = ()  # what a built-in chose, which the config does not say
+    files_read: tuple[str, ...] = ()  # the data files that only running the case showed
 
 
 def read_inputs(plan: Plan, folder: Path) -> Inputs:
@@ -48,6 +51,7 @@ def read_inputs(plan: Plan, folder: Path) -> Inputs:
         {_name(path, folder): text for path, text in texts.items()},
         {_name(path, folder): digest for path, digest in digests.items()},
         builds,
+        tuple(map(_variant, plan.subject.launches)) if plan.config.kernel.builtin else (),
     )
 
 
@@ -62,11 +66,22 @@ def slot_id(tree: Mapping[str, Any], folder: Path, facts: DeviceFacts) -> str:
 
 
 def case_id(slot: str, inputs: Inputs) -> str:
-    return short_hash([slot, {name: _text_digest(text) for name, text in inputs.sources.items()}, inputs.data_files])
+    sources = {name: _text_digest(text) for name, text in inputs.sources.items()}
+    return short_hash([slot, sources, inputs.data_files, *inputs.variant])
+
+
+def with_files_read(inputs: Inputs, digests: Mapping[Path, str], folder: Path) -> Inputs:
+    named = {_name(path, folder): digest for path, digest in digests.items()}
+    unknown = {name: digest for name, digest in sorted(named.items()) if name not in inputs.sources | inputs.data_files}
+    return replace(inputs, data_files=inputs.data_files | unknown, files_read=tuple(unknown))
 
 
 def short_hash(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:_ID_LENGTH]
+
+
+def _variant(launch: Launch) -> object:
+    return launch.build.entry, launch.build.defines, launch.grid, launch.block, launch.cluster, launch.shared_bytes
 
 
 @lru_cache(4096)

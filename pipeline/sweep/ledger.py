@@ -1,8 +1,11 @@
 """What a run has finished: it decides which cases are left, and sees each result to the file and the observer."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+from pipeline.config.files import file_digest
 from pipeline.errors import ConfigError, Status
 from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, Outcome, Value
@@ -11,7 +14,7 @@ from pipeline.results.writer import Recorder
 from pipeline.sweep.deadline import has_more_time
 from pipeline.sweep.identity import short_hash
 from pipeline.sweep.observer import Entry, Observer
-from pipeline.sweep.planner import Planned, as_outcome
+from pipeline.sweep.planner import FILES_READ, Planned, as_outcome
 
 PRUNED = "ruled out by sweep.constraints"
 DUPLICATE = "left out as duplicates"
@@ -26,6 +29,8 @@ class Earlier:
     cause: str
     time_ms: float | None
     first_time_ms: float | None
+    slot: str
+    files_read: tuple[str, ...]
 
 
 class StopSweep(Exception):
@@ -54,11 +59,34 @@ class Ledger:
                 self.observer.skipped(DUPLICATE)
             else:
                 self._admitted.add(case.slot)
-                earlier = self.earlier.get(case.case)
-                if earlier is None or has_more_time(earlier.cause, case.resolved.config):
+                if (done := self._done_earlier(case)) is None:
                     yield case
                 else:
-                    self.enter([_resumed_entry(case, earlier)], lambda: None)
+                    self.enter([_resumed_entry(done, self.earlier[done.case])], lambda: None)
+
+    def _done_earlier(self, case: Planned) -> Planned | None:
+        """The case under the id that it finished with, if nothing that it depends on has changed."""
+        config, candidates = case.resolved.config, [case]
+        for names in self._files_read.get(case.slot, ()):
+            with suppress(OSError):
+                paths = [config.folder / name for name in names]
+                candidates.append(case.having_read({path: file_digest(path) for path in paths}))
+        for each in candidates:
+            if (earlier := self.earlier.get(each.case)) and not has_more_time(earlier.cause, config):
+                # Python that raised leaves no record of the files that it wanted.
+                has_raised = earlier.status == Status.INVALID_PROBLEM and any(
+                    name.endswith(".py") for name in case.inputs.sources
+                )
+                return None if has_raised else each
+        return None
+
+    @cached_property
+    def _files_read(self) -> dict[str, set[tuple[str, ...]]]:
+        by_slot: dict[str, set[tuple[str, ...]]] = {}
+        for earlier in self.earlier.values():
+            if earlier.files_read:
+                by_slot.setdefault(earlier.slot, set()).add(earlier.files_read)
+        return by_slot
 
     def add(self, case: Planned, result: Outcome | ConfigError) -> None:
         self.enter([entry_of(case, result)], lambda: self.recorder.add(case.record(result)))
@@ -100,10 +128,18 @@ def read_earlier(recorder: Recorder) -> dict[str, Earlier]:
     if not recorder.finished:
         return {}
     with open_results(recorder.path) as results:
-        rows = zip(*(results.table[name] for name in ("case", "message", "time_ms", "first_time_ms")), strict=True)
+        names = ("case", "slot", "message", "time_ms", "first_time_ms", FILES_READ)
+        rows = zip(*(results.table[name] for name in names), strict=True)
     return {
-        case: Earlier(recorder.finished[case], _cause(str(message or "")), _time(time_ms), _time(first_time_ms))
-        for case, message, time_ms, first_time_ms in rows
+        case: Earlier(
+            recorder.finished[case],
+            _cause(str(message or "")),
+            _time(time_ms),
+            _time(first_time_ms),
+            str(slot),
+            tuple(str(files_read or "").splitlines()),
+        )
+        for case, slot, message, time_ms, first_time_ms, files_read in rows
         if isinstance(case, str) and case in recorder.finished
     }
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import cuda.bindings
@@ -21,8 +22,10 @@ from pipeline.operations.plan import Plan, plan_case, problem_columns
 from pipeline.operations.registry import operation_of, scope
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.sweep.devices import devices_for
-from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id
+from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id, with_files_read
 from pipeline.sweep.space import Point
+
+FILES_READ = "files_read"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,19 @@ class Planned:
     plan: Plan | Outcome | ConfigError  # or why there is none
     inputs: Inputs
     columns: dict[str, Value]
+
+    def having_read(self, digests: Mapping[Path, str]) -> "Planned":
+        inputs = with_files_read(self.inputs, digests, self.resolved.config.folder)
+        return replace(self, case=case_id(self.slot, inputs), inputs=inputs)
+
+    def with_result(self, result: Outcome | ConfigError) -> "tuple[Planned, Outcome | ConfigError]":
+        """The files that the user's Python read enter the case's id, and a column names them for resume."""
+        if isinstance(result, ConfigError) or not result.files_read:
+            return self, result
+        case = self.having_read(result.files_read)
+        if case.inputs.files_read:
+            result.metrics[FILES_READ] = "\n".join(case.inputs.files_read)
+        return case, replace(result, files_read={})
 
     def record(self, result: Outcome | ConfigError) -> CaseRecord:
         return CaseRecord(

@@ -154,7 +154,7 @@ class Runner:
     def _collect(self) -> Iterator[Result]:
         for facts, worker in list(self._workers.items()):
             while not worker.has_ended and (result := worker.collect()):
-                yield result
+                yield result[0].with_result(result[1])
                 self._answered += 1
                 yield from self._release_unsent()
             if worker.has_ended:
