@@ -107,6 +107,25 @@ def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False)
     return np.linalg.vector_norm(array, ord=2 if ord is None else ord, axis=axis, keepdims=keepdims)
 
 
+def _softmax(x: Any, axis: Any = -1) -> Any:
+    terms = np.exp(x - np.max(x, axis, keepdims=True))
+    return terms / np.sum(terms, axis, keepdims=True)
+
+
+def _logsumexp(x: Any, axis: Any = -1, keepdims: bool = False) -> Any:
+    largest = np.max(x, axis, keepdims=True)
+    shift = np.where(np.isfinite(largest), largest, 0)
+    result = shift + np.log(np.sum(np.exp(x - shift), axis, keepdims=True))
+    return result if keepdims else np.squeeze(result, axis)
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+_erfc = np.vectorize(math.erfc, otypes=[float])
+
+
 def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: function(x)
 
@@ -149,9 +168,16 @@ ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Price]]] = {
     "astype": (lambda x, dtype: np.asarray(x).astype(TYPES.get(dtype, dtype)), _no_growth),
     "norm": (_norm, _no_growth),
     "erf": (_unary(np.vectorize(math.erf, otypes=[float])), _no_growth),
-    "erfc": (_unary(np.vectorize(math.erfc, otypes=[float])), _no_growth),
+    "erfc": (_unary(_erfc), _no_growth),
     "rsqrt": (lambda x: 1 / np.sqrt(x), _no_growth),
-    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), _no_growth),
+    "sigmoid": (_sigmoid, _no_growth),
+    "relu": (lambda x: np.maximum(x, 0), _no_growth),
+    "silu": (lambda x: x * _sigmoid(x), _no_growth),
+    # Neither GELU is written with 1 + erf or 1 + tanh, which cancel below zero.
+    "gelu": (lambda x: x / 2 * _erfc(-x / math.sqrt(2)), _no_growth),
+    "gelu_tanh": (lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)), _no_growth),
+    "softmax": (_softmax, _no_growth),
+    "logsumexp": (_logsumexp, _no_growth),
     "arange": (np.arange, _range),
     "pad": (np.pad, _padded),
     "tile": (np.tile, lambda x, counts: Price(np.size(x) * _count(counts))),

@@ -51,6 +51,23 @@ def test_an_expression_has_numpy_s_value(text, value):
     np.testing.assert_array_equal(evaluate_array(text, NAMES, "key"), value)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("relu(v)", [1, 0, 3, 0.5]),
+        ("silu(v[:2])", [0.7310585786, -0.2384058440]),
+        ("gelu(v[:2] * [1, 5])", [0.8413447461, -7.6198530242e-23]),
+        ("gelu_tanh(v[:2])", [0.8411919906, -0.0454023059]),
+        ("softmax(log(array([[1, 3], [4, 4]])) + 1000)", [[0.25, 0.75], [0.5, 0.5]]),
+        ("softmax(log(array([[1, 0], [4, 4]])), axis=0)", [[0.2, 0], [0.8, 1]]),
+        ("logsumexp(log(array([[1, 3], [0, 0]])) + 1000)", [1000 + math.log(4), -math.inf]),
+        ("logsumexp(zeros((3, 1)), axis=0, keepdims=true)", [[math.log(3)]]),
+    ],
+)
+def test_the_functions_of_neural_networks_hold_far_from_zero(text, value):
+    np.testing.assert_allclose(evaluate_array(text, NAMES, "key"), value, rtol=1e-8)
+
+
 def test_the_manual_lists_every_function():
     manual = (Path(__file__).parents[2] / "docs" / "your-kernel.md").read_text()
     assert [name for name in (*FUNCTIONS, *ARRAY_FUNCTIONS) if f"`{name}`" not in manual] == []
