@@ -4,11 +4,12 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from rich.console import Console
 
-from pipeline.cli.layout import TextColumn, print_table, print_text
+from pipeline.cli.layout import TextColumn, print_table, print_text, progress_bar
 from pipeline.cli.show import warn_if_unfinished
 from pipeline.errors import Status
 from pipeline.results import wording
@@ -30,7 +31,7 @@ def main(argv: Sequence[str]) -> int:
         "--threshold",
         type=_percentage,
         metavar="PERCENT",
-        help="for CI: exit with 1 if a case is slower by more than this, is broken, is missing, or has lost its time",
+        help="for CI: exit with 1 if a case is slower by more than this, is broken, missing or unverified",
     )
     parser.add_argument(
         "--noise",
@@ -41,8 +42,10 @@ def main(argv: Sequence[str]) -> int:
     )
     options = parser.parse_args(argv)
     console = Console()
-    with open_results(options.old) as old, open_results(options.new) as new:
-        changes = compare(old, new, options.noise)
+    with ExitStack() as files:
+        with progress_bar("comparing") as progress:
+            old, new = (files.enter_context(open_results(path)) for path in (options.old, options.new))
+            changes = compare(old, new, options.noise, progress)
         _print_changes(console, old.table, new.table, changes)
         _print_notes(console, changes)
         warn_if_unfinished(console, old)
@@ -50,7 +53,9 @@ def main(argv: Sequence[str]) -> int:
     if options.threshold is None:
         return 0
     if count := sum(change.is_regression(options.threshold) for change in changes):
-        kinds = f"slower by more than {options.threshold * 100:g}%, broken, missing, or no longer timed alike"
+        kinds = (
+            f"slower by more than {options.threshold * 100:g}%, broken, missing, unverified, or no longer timed alike"
+        )
         print_text(console, f"{counted(count, 'regression')}: {kinds}", "red")
     return 1 if count else 0
 
@@ -95,17 +100,19 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
     for name in dict.fromkeys(name for side in (new, old) for name in wording.table_figures(side, current_rows(side))):
         if name not in SPEED | ERRORS:  # the verdict speaks for those
             column = (old.columns | new.columns)[name]
-            cells = [_figures(column, old, new, change) for change in changes]
+            cells = _figures(column, old, new, changes)
             columns.append(TextColumn(column.title, cells, is_figure=True, folds=True))
     if any(change.outputs for change in changes):
         columns.append(TextColumn("changed", [",".join(change.outputs) for change in changes], folds=True))
     print_table(console, columns)
 
 
-def _figures(column: Column, old: Summary, new: Summary, change: Change) -> str:
-    sides = ((old, change.old_row), (new, change.new_row))
-    texts = (wording.value_text(column, None if row is None else side[column.name][row]) for side, row in sides)
-    return " -> ".join(dict.fromkeys(texts)).strip()
+def _figures(column: Column, old: Summary, new: Summary, changes: list[Change]) -> list[str]:
+    before, after = ([wording.value_text(column, value) for value in side[column.name]] for side in (old, new))
+    pairs = (
+        ("" if c.old_row is None else before[c.old_row], "" if c.new_row is None else after[c.new_row]) for c in changes
+    )
+    return [" -> ".join(dict.fromkeys(pair)).strip() for pair in pairs]
 
 
 def _result(summary: Summary, row: int | None) -> str:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import h5py
@@ -12,6 +13,7 @@ from pipeline.cli.show import add_selection, matching_rows, shown_rows, warn_if_
 from pipeline.errors import ConfigError
 from pipeline.results.export import FORMATS
 from pipeline.results.reader import open_results
+from pipeline.results.whole_files import replacing
 from pipeline.results.wording import counted
 
 
@@ -37,6 +39,8 @@ def write_output(path: Path, text: str) -> None:
         if h5py.is_hdf5(path):
             raise ConfigError(f"-o: {path} is an HDF5 file, and is never overwritten. Choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        is_stream = path.exists() and not path.is_file()  # such as /dev/stdout
+        with nullcontext(path) if is_stream else replacing(path) as target:
+            target.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
     except OSError as error:
-        raise ConfigError(f"-o: cannot write {path}: {error.strerror}. Choose a file in a writable folder.") from error
+        raise ConfigError(f"-o: cannot write {path}: {error.strerror}. Choose a writable folder with room.") from error

@@ -3,7 +3,9 @@
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -14,9 +16,16 @@ from rich.style import Style
 from pipeline.errors import Status
 
 _GAP = "  "
+_BAR_INTERVAL_S = 0.1
+_PLAIN_LINE_INTERVAL_S = 5
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {status.value: "bold red" if status.failed else "yellow" for status in Status}
-_COLOURS |= {"passed": "green", "faster": "green", "same": "none", "slower": "bold red", "broken": "bold red"}
+_COLOURS |= {
+    "passed": "green",
+    "faster": "green",
+    "same": "none",
+    **dict.fromkeys(("slower", "broken", "unverified"), "bold red"),
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,27 @@ def print_table(console: Console, columns: Sequence[TextColumn]) -> None:
             words = [printable(f"{column.title}={column.cells[index]}") for column in folded if column.cells[index]]
             segments += (Segment(f"{line}\n", Style.parse("dim")) for line in _packed(words, console.width))
     _emit(console, segments)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call, as often as one likes, with the share done. A log gets a line now and then instead."""
+    from rich.progress import Progress
+
+    console, shown_at = Console(stderr=True), time.monotonic()
+    interval = _BAR_INTERVAL_S if console.is_terminal else _PLAIN_LINE_INTERVAL_S
+
+    def show(share: float) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= interval:
+            shown_at = time.monotonic()
+            bar.update(task, completed=share)
+            if not console.is_terminal:
+                print_text(console, f"{label}: {share:.0%}")
+
+    with Progress(console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=1)
+        yield show
 
 
 def _emit(console: Console, segments: Iterable[Segment]) -> None:

@@ -6,11 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from pipeline.cli.layout import print_text
-from pipeline.errors import ConfigError
-from pipeline.results.reader import open_results
+from pipeline.cli.layout import print_text, progress_bar
+from pipeline.results.merging import merge
 from pipeline.results.wording import status_counts
-from pipeline.results.writer import merge
 
 
 def main(argv: Sequence[str]) -> int:
@@ -19,9 +17,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("results", type=Path, nargs="+", metavar="RESULTS.h5")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="ALL.h5", help="never overwritten")
     options = parser.parse_args(argv)
-    merge(options.results, options.output)
-    if not options.output.exists():
-        raise ConfigError(f"{options.results[0]}: there is no case to merge.")
-    with open_results(options.output) as results:
-        print_text(Console(), f"{status_counts(results.table, range(len(results)))}\nResults: {options.output}")
+    with progress_bar("merging") as progress:
+        summary = merge(options.results, options.output, progress)
+    print_text(Console(), f"{status_counts(summary, range(len(summary)))}\nResults: {options.output}")
     return 0

@@ -2,9 +2,7 @@
 
 import hashlib
 import math
-import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +11,9 @@ import numpy as np
 from pipeline.errors import ConfigError
 from pipeline.results.format import slabs, source_hash
 from pipeline.results.record import StoredTensor
+from pipeline.results.whole_files import replacing
+
+_REMEDY = "The run's command with output.resume=true runs its case again."
 
 
 def write_blob(
@@ -32,32 +33,40 @@ def write_blob(
 
 
 def put_tensor(folder: Path, tensor: StoredTensor, chunks: Callable[[], Iterable[np.ndarray]]) -> None:
-    path = _blob_path(folder, tensor.blob)
-    if not path.exists():
+    if not has_tensor(folder, tensor):
         value_type = storage_type(tensor.storage)
-        _write_whole(path, (np.ascontiguousarray(chunk, value_type).view(np.uint8).data for chunk in chunks()))
+        pieces = (np.ascontiguousarray(chunk, value_type).view(np.uint8).data for chunk in chunks())
+        _write_whole(folder / tensor.blob, pieces)
+
+
+def has_tensor(folder: Path, tensor: StoredTensor) -> bool:
+    path = _blob_path(folder, tensor.blob)
+    return path.is_file() and path.stat().st_size == math.prod(tensor.shape) * storage_type(tensor.storage).itemsize
 
 
 def tensor_slabs(folder: Path, tensor: StoredTensor) -> Iterator[np.ndarray]:
     path, value_type = _blob_path(folder, tensor.blob), storage_type(tensor.storage)
-    if not path.is_file() or path.stat().st_size != math.prod(tensor.shape) * value_type.itemsize:
-        raise ConfigError(f"{path}: this stored tensor is missing or damaged. Run its case again, into a new file.")
+    if not has_tensor(folder, tensor):
+        raise ConfigError(f"{path}: this stored tensor is missing or damaged. {_REMEDY}")
     with path.open("rb") as file:
         for _, shape in slabs(tensor.shape):
             yield np.frombuffer(file.read(math.prod(shape) * value_type.itemsize), value_type).reshape(shape)
 
 
 def put_source(folder: Path, text: str) -> None:
-    path = folder / source_hash(text)
-    if not path.exists():
-        _write_whole(path, [text.encode(errors="surrogateescape")])
+    if not has_source(folder, name := source_hash(text)):
+        _write_whole(folder / name, [text.encode(errors="surrogateescape")])
+
+
+def has_source(folder: Path, name: str) -> bool:
+    path = _blob_path(folder, name)
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == name
 
 
 def source_text(folder: Path, name: str) -> str:
-    path = _blob_path(folder, name)
-    if not path.is_file():
-        raise ConfigError(f"{path}: this stored source is missing. Run its case again, into a new file.")
-    return path.read_bytes().decode(errors="surrogateescape")
+    if not has_source(folder, name):
+        raise ConfigError(f"{folder / name}: this stored source is missing or damaged. {_REMEDY}")
+    return (folder / name).read_bytes().decode(errors="surrogateescape")
 
 
 def storage_type(storage: str) -> np.dtype:
@@ -68,15 +77,6 @@ def storage_type(storage: str) -> np.dtype:
     return np.dtype(getattr(ml_dtypes, storage, storage))
 
 
-def sync(path: Path) -> None:
-    """Wait until a file's bytes, or a folder's names, are on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _blob_path(folder: Path, name: str) -> Path:
     # Names come from files that anyone may have written, so they must not lead out of the folder.
     if not re.fullmatch(r"[0-9a-f]+", name) or (folder / name).is_symlink() or folder.is_symlink():
@@ -85,17 +85,11 @@ def _blob_path(folder: Path, name: str) -> Path:
 
 
 def _write_whole(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    draft = path.with_name(f"{uuid.uuid4().hex}.draft")  # several workers may store one tensor at once
     try:
-        with draft.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except OSError as error:
         raise ConfigError(
             f"output.path: cannot write in {path.parent}: {error.strerror}. Finished cases are safe. "
             "Make room, then run again with output.resume=true."
         ) from error
-    finally:
-        draft.unlink(missing_ok=True)

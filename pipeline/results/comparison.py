@@ -1,14 +1,15 @@
 """Two results files, case by case."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
-from statistics import median
+from functools import lru_cache
+from typing import NamedTuple
 
 from pipeline.errors import Status
+from pipeline.results.digests import Timing
 from pipeline.results.reader import Results
-from pipeline.results.record import CaseRecord, Outcome
 from pipeline.results.selection import current_rows, group_rows, problem_columns
 from pipeline.results.summary import Cell, Summary, as_text
 from pipeline.results.wording import on_host
@@ -17,13 +18,13 @@ from pipeline.results.wording import on_host
 DEFAULT_NOISE = 0.015
 _NOISE_MS = 0.00025
 _THROTTLING_MARGIN = 1.5
-_Z_99 = 2.58
-_ENOUGH_FOR_QUARTERS = 20
+_WORKING = (Status.PASSED, Status.NOT_VERIFIED)
 
 
 class Verdict(StrEnum):
     BROKEN = "broken"  # fails or is refused now, and was not
     MISSING = "missing"
+    UNVERIFIED = "unverified"  # was held to a reference, and no longer is
     SLOWER = "slower"
     FASTER = "faster"
     SAME = "same"
@@ -32,8 +33,7 @@ class Verdict(StrEnum):
     UNTIMED = "untimed"  # one side has no time that can be trusted, or only one side ran on a GPU
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     verdict: Verdict
     old_row: int | None
     new_row: int | None
@@ -45,20 +45,37 @@ class Change:
 
     def is_regression(self, threshold: float) -> bool:
         slower = self.verdict == Verdict.SLOWER and (self.time_change or 0) > threshold
-        return slower or self.lost_time or self.verdict in (Verdict.BROKEN, Verdict.MISSING)
+        return slower or self.lost_time or self.verdict in (Verdict.BROKEN, Verdict.MISSING, Verdict.UNVERIFIED)
 
 
-def compare(old: Results, new: Results, noise: float = DEFAULT_NOISE) -> list[Change]:
+class _Side(NamedTuple):
+    """One of the two cases of a change."""
+
+    row: int
+    status: Status
+    slot: Cell
+    device: Cell
+    throttled: Cell
+    settings: tuple[Cell, ...]
+    origin: str
+    checksums: dict[str, str]
+    timings: dict[str, Timing]
+
+
+def compare(
+    old: Results, new: Results, noise: float = DEFAULT_NOISE, progress: Callable[[float], None] = lambda share: None
+) -> list[Change]:
     """One change for each case that is not superseded, in the new file's order, and then the missing ones."""
     matches = match_rows(old.table, new.table)
+    names = list(dict.fromkeys(["kernel", *old.table.settings, *new.table.settings]))
+    before, after = _sides(old, names), _sides(new, names)
     changes = []
     for row in current_rows(new.table):
         if row in matches:
-            before = old.record(str(old.table["case"][matches[row]]), brief=True)
-            after = new.record(str(new.table["case"][row]), brief=True)
-            changes.append(_change(matches[row], row, before, after, noise))
+            changes.append(_change(before(matches[row]), after(row), names, noise))
         else:
             changes.append(Change(Verdict.NEW, None, row))
+        progress(row / len(new))
     matched = set(matches.values())
     return changes + [Change(Verdict.MISSING, row, None) for row in current_rows(old.table) if row not in matched]
 
@@ -70,6 +87,8 @@ def match_rows(old: Summary, new: Summary) -> dict[int, int]:
     matches: dict[int, int] = {}
     for names in (["slot"], ["device", "kernel", *settings], ["kernel", *settings], settings, problem):
         taken = set(matches.values())
+        if len(taken) in (old["superseded"].count(False), new["superseded"].count(False)):
+            break
         old_groups = _groups(old, names)
         for key, rows in _groups(new, names).items():
             others = old_groups.get(key, [])
@@ -78,29 +97,13 @@ def match_rows(old: Summary, new: Summary) -> dict[int, int]:
     return matches
 
 
-def judge(old: Sequence[float], new: Sequence[float], floor: float = DEFAULT_NOISE) -> tuple[Verdict, float, float]:
-    """The verdict on two sets of samples, the change of their median, and the noise that it had to exceed."""
-    before, after = median(old), median(new)
-    change = after / before - 1
-    noise = max(floor, _NOISE_MS / before, math.hypot(_uncertainty(old), _uncertainty(new)) / before)
+def judge(old: Timing, new: Timing, floor: float = DEFAULT_NOISE) -> tuple[Verdict, float, float]:
+    """The verdict on two timings, the change of their median, and the noise that it had to exceed."""
+    change = new.median / old.median - 1
+    noise = max(floor, _NOISE_MS / old.median, math.hypot(old.uncertainty, new.uncertainty) / old.median)
     if abs(change) <= noise:
         return Verdict.SAME, change, noise
     return Verdict.SLOWER if change > 0 else Verdict.FASTER, change, noise
-
-
-def _uncertainty(samples: Sequence[float]) -> float:
-    """Half the median's 99% interval, or half of how far it wandered during the run if that is more.
-
-    The interval lies between order statistics. It assumes no distribution, but does assume independent samples, and
-    those of a GPU at its power cap follow the clock up and down.
-    """
-    ordered, count = sorted(samples), len(samples)
-    outside = max(0, math.floor((count + 1 - _Z_99 * math.sqrt(count)) / 2))
-    width = ordered[-1 - outside] - ordered[outside]
-    if count >= _ENOUGH_FOR_QUARTERS:
-        quarters = [median(samples[count * part // 4 : count * (part + 1) // 4]) for part in range(4)]
-        width = max(width, max(quarters) - min(quarters))
-    return width / 2
 
 
 def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[int]]:
@@ -108,57 +111,73 @@ def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[in
     return {tuple(map(as_text, key)): rows for key, rows in group_rows(summary, current_rows(summary), names).items()}
 
 
-def _change(old_row: int, new_row: int, old: CaseRecord, new: CaseRecord, floor: float) -> Change:
-    before, after = old.outcome, new.outcome
-    outputs = tuple(name for name, value in after.checksums.items() if before.checksums.get(name, value) != value)
-    worked, works = (outcome.status in (Status.PASSED, Status.NOT_VERIFIED) for outcome in (before, after))
-    was_timed, is_timed = (min(each.samples.get("samples_ms", ()), default=0) > 0 for each in (before, after))
+def _sides(results: Results, names: list[str]) -> Callable[[int], _Side]:
+    status, slot, device, throttled = (results.table[name] for name in ("status", "slot", "device", "throttled"))
+    settings = list(zip(*(results.table[name] for name in names), strict=True))
+
+    def side(row: int) -> _Side:
+        digest = results.digest(row)
+        cells = Status(str(status[row])), slot[row], device[row], throttled[row], settings[row]
+        return _Side(row, *cells, digest.origin, *digest.unpack())
+
+    return side
+
+
+def _change(old: _Side, new: _Side, names: list[str], floor: float) -> Change:
+    outputs = tuple(name for name, value in new.checksums.items() if old.checksums.get(name, value) != value)
+    worked, works = old.status in _WORKING, new.status in _WORKING
+    before, after = old.timings.get("samples_ms"), new.timings.get("samples_ms")
     change = noise = None
-    if (worked and not works) or (after.status.failed and not before.status.failed):
+    if (worked and not works) or (new.status.failed and not old.status.failed):
         verdict = Verdict.BROKEN
     elif works and not worked:
         verdict = Verdict.FIXED
-    elif works and was_timed and is_timed and on_host(old.columns.get("device")) == on_host(new.columns.get("device")):
-        if old.columns.get("device") == new.columns.get("device"):
-            floor = max(floor, _throttling_noise(before, after))
-        verdict, change, noise = judge(before.samples["samples_ms"], after.samples["samples_ms"], floor)
+    elif works and before and after and on_host(old.device) == on_host(new.device):
+        verdict, change, noise = judge(before, after, max(floor, _throttling_noise(old, new)))
     else:
         verdict = Verdict.UNTIMED
-    lost_time = worked and was_timed and verdict == Verdict.UNTIMED
-    return Change(verdict, old_row, new_row, change, noise, outputs, tuple(_differences(old, new)), lost_time)
+    if new.status == Status.NOT_VERIFIED and old.status in (Status.PASSED, Status.INCORRECT):
+        verdict = Verdict.UNVERIFIED
+    lost_time = worked and before is not None and verdict == Verdict.UNTIMED
+    return Change(verdict, old.row, new.row, change, noise, outputs, tuple(_differences(old, new, names)), lost_time)
 
 
-def _throttling_noise(old: Outcome, new: Outcome) -> float:
+def _throttling_noise(old: _Side, new: _Side) -> float:
     """A baseline shows how far throttling moved the times, roughly: no two kernels follow the clock alike."""
-    if not (old.metrics.get("throttled") or new.metrics.get("throttled")):
+    if old.device != new.device or not (old.throttled or new.throttled):
         return 0
-    shared = [name for name, samples in old.samples.items() if samples and new.samples.get(name)]
-    drifts = [
-        median(new.samples[name]) / median(old.samples[name]) - 1 for name in shared if name.startswith("baselines.")
-    ]
-    return _THROTTLING_MARGIN * min(map(abs, drifts), default=0)
+    shared = [name for name in old.timings if name in new.timings and name.startswith("baselines.")]
+    drifts = (abs(new.timings[name].median / old.timings[name].median - 1) for name in shared)
+    return _THROTTLING_MARGIN * min(drifts, default=0)
 
 
-def _differences(old: CaseRecord, new: CaseRecord) -> Iterator[str]:
-    for name in _changed(old.sources, new.sources):
-        yield f"source changed: {name}"
-    for name in _changed(old.data_files, new.data_files):
-        yield f"input file changed: {name}"
-    for name in _changed(old.provenance, new.provenance):
-        if name != "folder":  # where the experiment lay decides nothing
-            yield f"environment changed: {_transition(name, old.provenance, new.provenance)}"
-    settings = [name for name in _changed(old.columns, new.columns) if name != "device"]
-    for name in settings:
-        yield f"setting changed: {_transition(name, old.columns, new.columns)}"
-    if old.slot != new.slot and not settings and old.columns.get("device") == new.columns.get("device"):
+def _differences(old: _Side, new: _Side, names: list[str]) -> Iterator[str]:
+    yield from _origin_differences(old.origin, new.origin)
+    settings = []
+    if old.settings != new.settings:
+        before, after = (dict(zip(names, side.settings, strict=True)) for side in (old, new))
+        settings = [f"setting changed: {_transition(name, before, after)}" for name in _changed(before, after)]
+    yield from settings
+    if old.slot != new.slot and not settings and old.device == new.device:
         yield "config changed: `kernelbed show --case` prints each one"
-    if (old.outcome.status, new.outcome.status) == (Status.PASSED, Status.NOT_VERIFIED):
+    if (old.status, new.status) == (Status.PASSED, Status.NOT_VERIFIED):
         yield "no longer verified"
-    if all(on_host(record.columns.get("device")) and record.outcome.samples for record in (old, new)):
+    if old.timings and new.timings and on_host(old.device) and on_host(new.device):
         yield "host times follow the machine's load, often by more than the noise shown"
-    for side, record in (("old", old), ("new", new)):
-        if record.outcome.metrics.get("throttled"):
-            yield f"the GPU was throttled in the {side} run"
+    for label, side in (("old", old), ("new", new)):
+        if side.throttled:
+            yield f"the GPU was throttled in the {label} run"
+
+
+@lru_cache(maxsize=1024)
+def _origin_differences(old: str, new: str) -> list[str]:
+    sources, data_files, provenance = zip(json.loads(old), json.loads(new), strict=True)
+    versions = [name for name in _changed(*provenance) if name != "folder"]  # where the experiment lay decides nothing
+    return [
+        *(f"source changed: {name}" for name in _changed(*sources)),
+        *(f"input file changed: {name}" for name in _changed(*data_files)),
+        *(f"environment changed: {_transition(name, *provenance)}" for name in versions),
+    ]
 
 
 def _changed(old: Mapping[str, Cell], new: Mapping[str, Cell]) -> list[str]:

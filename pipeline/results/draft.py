@@ -7,18 +7,33 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from h5py import h5d, h5g
 from h5py.h5g import GroupID
 
+from pipeline.results import digests
 from pipeline.results.columns import OLD_NAMES, without_old_names
-from pipeline.results.cushion import CushionedFile
+from pipeline.results.deferred_errors import DeferredErrorFile
+from pipeline.results.digests import Digest
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, source_hash
-from pipeline.results.nodes import copy_group, create_dataset, create_group, create_tensor, link, set_attrs, utf8
+from pipeline.results.nodes import (
+    copy_group,
+    create_dataset,
+    create_group,
+    create_tensor,
+    link,
+    link_names,
+    set_attrs,
+    utf8,
+)
+from pipeline.results.published import PublishedFile
 from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
-from pipeline.results.summary import Summary
+from pipeline.results.summary import Row, Summary
 
 _HDF5_VERSION = ("v108", "v108")  # the oldest with compact groups and checksummed metadata
 _METADATA_CACHE_BYTES = 1 << 19  # HDF5's own cache grows with the number of cases, to hundreds of MiB in memory
 _TWINS_REMEMBERED = 1024
+
+TensorSlabs = Callable[[StoredTensor], Iterable[np.ndarray]]
 
 
 class Draft:
@@ -26,18 +41,20 @@ class Draft:
         self,
         path: Path,
         published: Path | None,
-        tensor_slabs: Callable[[StoredTensor], Iterable[np.ndarray]],
         compression: str,
+        summary: Summary,
+        earlier_digests: dict[str, Digest],
     ) -> None:
         """Starts as a copy of the `published` file, when there is one."""
-        self._tensor_slabs = tensor_slabs
+        self.summary = summary
+        self._digests = earlier_digests
         self._compression = compression
         self._twins: dict[tuple[str, str], str] = {}  # (path, content) -> the case that has it
         self._blank_cases: dict[str, GroupID] = {}
         if published:
             shutil.copyfile(published, path)
             shutil.copymode(published, path)
-        self._disk = CushionedFile(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
+        self._disk = DeferredErrorFile(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
         self._file = h5py.File(self._disk, "r+" if published else "w", libver=_HDF5_VERSION)
         cache = self._file.id.get_mdc_config()
         cache.set_initial_size = True
@@ -48,11 +65,12 @@ class Draft:
             self._file.require_group(name).id for name in ("cases", "sources", "tensors")
         )
 
-    def put(self, record: CaseRecord) -> None:
+    def put(self, record: CaseRecord, row: Row, tensor_slabs: TensorSlabs) -> None:
         name, outcome = link_name(record.case), record.outcome
-        if self._cases.links.exists(utf8(name)):
-            self._cases.unlink(utf8(name))
-            self._twins.clear()
+        self._remove_case(name)
+        for tensor in outcome.stored_tensors():
+            if not self._tensors.links.exists(utf8(link_name(tensor.blob))):
+                create_tensor(self._tensors, tensor, self._checked(tensor_slabs(tensor)), self._compression)
         case = self._create_case(name, record.provenance, outcome.status)
         set_attrs(case, {"message": outcome.message, "warnings": outcome.warnings or None})
         create_dataset(case, "config", record.config)
@@ -75,9 +93,39 @@ class Draft:
             if series in OLD_NAMES:
                 link(timing, OLD_NAMES[series], timing, series)
         self._disk.check()
+        self.summary.put(row)
+        self._digests[record.case] = Digest.of(record)
 
-    def put_summary(self, summary: Summary) -> None:
-        self._file.pop("summary", None)
+    def repeated_bytes(self, file: PublishedFile) -> int:
+        """The size of the file's tensors that are here already."""
+        repeated = (utf8(name) for name in file.tensor_names() if self._tensors.links.exists(utf8(name)))
+        return sum(h5d.open(self._tensors, name).get_storage_size() for name in repeated)
+
+    def put_file(self, file: PublishedFile, summary: Summary, progress: Callable[[float], None]) -> None:
+        """Every case of a file, in one copy by HDF5 itself."""
+
+        def watch(share: float) -> None:
+            self._disk.check()
+            progress(share)
+
+        with file.copied_into(self._file.id, watch) as copy:
+            for folder, own in (("sources", self._sources), ("tensors", self._tensors)):
+                theirs = h5g.open(copy, utf8(folder))
+                for name in link_names(theirs):
+                    if not own.links.exists(utf8(name)):
+                        link(own, name, theirs, name)
+            for case in summary.oldest_first():
+                self._remove_case(name := link_name(case))
+                link(self._cases, name, copy, f"cases/{name}")
+                self.summary.put(summary.as_row(case))
+                self._digests.pop(case, None)
+        self._digests |= file.digests()
+
+    def finish(self) -> None:
+        summary = self.summary
+        for name in ("summary", "digests"):
+            self._file.pop(name, None)
+        create_dataset(self._file.id, "digests", np.frombuffer(digests.encode(self._digests), np.uint8))
         group = create_group(self._file.id, "summary")
         for name in summary.names:
             column = create_dataset(group, link_name(name), summary.array(name))
@@ -89,8 +137,13 @@ class Draft:
         self._disk.close()
         self._disk.check()
 
-    def _checked_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
-        for slab in self._tensor_slabs(tensor):
+    def _remove_case(self, name: str) -> None:
+        if self._cases.links.exists(utf8(name)):
+            self._cases.unlink(utf8(name))
+            self._twins.clear()
+
+    def _checked(self, slabs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for slab in slabs:
             self._disk.check()
             yield slab
 
@@ -119,8 +172,6 @@ class Draft:
 
     def _put_tensors(self, group: GroupID, tensors: Mapping[str, StoredTensor]) -> None:
         for name, tensor in tensors.items():
-            if not self._tensors.links.exists(utf8(link_name(tensor.blob))):
-                create_tensor(self._tensors, tensor, self._checked_slabs(tensor), self._compression)
             step = link_name(name)
             if group.links.exists(utf8(step)):  # a tensor named like a reference: spell the same name another way
                 step = "".join(f"%{byte:02x}" for byte in utf8(name))

@@ -8,14 +8,17 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from pipeline.errors import Status
+from pipeline.errors import ConfigError, Status
+from pipeline.results import blobs
 from pipeline.results.columns import Column, with_both_names
 from pipeline.results.format import source_hash
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
@@ -88,6 +91,23 @@ class Entry:
             body["data_files"],
             swept_names(known["swept"]),
         )
+
+
+class BlobFolder:
+    """Turns entries back into records, with the sources that wait beside the journal."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.source_text = lru_cache(maxsize=1024)(partial(blobs.source_text, folder))
+        self.tensor_slabs = partial(blobs.tensor_slabs, folder)
+
+    def whole_record(self, entry: Entry) -> CaseRecord | None:
+        """Like a damaged line, a damaged blob costs only the cases that have it, which a resume runs again."""
+        with suppress(ConfigError):
+            record = entry.record(self.source_text, {})
+            if all(blobs.has_tensor(self._folder, tensor) for tensor in record.outcome.stored_tensors()):
+                return record
+        return None
 
 
 def encode(record: CaseRecord, described: Sequence[Column]) -> bytes:

@@ -1,5 +1,6 @@
 """HDF5 groups, attributes and datasets through h5py's low-level calls, which cost a fifth of the usual ones."""
 
+import math
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -17,6 +18,9 @@ from pipeline.results.record import StoredTensor
 TEXT = h5py.string_dtype()
 _SCALAR = h5s.create(h5s.SCALAR)
 _INT64 = range(-(2**63), 2**63)
+_SMALL_BYTES = 60_000  # a header holds 64 KiB
+_STRING_BYTES = 16  # its length and its place in a heap
+_CHUNK_ELEMENTS = 1 << 16
 _PROBE_BYTES = 1 << 14
 _SMALLEST_WORTH_COMPRESSING = 1 << 18
 _CHEAP_COMPRESSION = 16  # gzip is fast only on data that it shrinks about this many times
@@ -29,6 +33,8 @@ _GROUPS.set_attr_phase_change(64, 32)  # past HDF5's default of 8, attributes mo
 _GROUPS.set_link_creation_order(h5p.CRT_ORDER_TRACKED)
 _DATASETS = h5p.create(h5p.DATASET_CREATE)
 _DATASETS.set_obj_track_times(False)
+_SMALL_DATASETS = _DATASETS.copy()
+_SMALL_DATASETS.set_layout(h5d.COMPACT)  # in the header, whose checksum then covers the values
 
 
 def create_group(parent: h5g.GroupID, name: str | None, attrs: Mapping[str, Any] | None = None) -> h5g.GroupID:
@@ -47,6 +53,12 @@ def link(parent: h5g.GroupID, name: str, root: h5g.GroupID, path: str) -> None:
     parent.links.create_hard(utf8(name), root, utf8(path), lcpl=_UTF8_LINKS)
 
 
+def link_names(group: h5g.GroupID) -> list[str]:
+    names: list[bytes] = []
+    group.links.iterate(names.append)
+    return [name.decode() for name in names]
+
+
 def set_attrs(node: h5g.GroupID | h5d.DatasetID, attrs: Mapping[str, Any]) -> None:
     for name, value in attrs.items():
         if value is not None:
@@ -56,9 +68,15 @@ def set_attrs(node: h5g.GroupID | h5d.DatasetID, attrs: Mapping[str, Any]) -> No
 
 
 def create_dataset(parent: h5g.GroupID, name: str, value: Any) -> h5d.DatasetID:
+    """A scalar or a list, stored so that damage to it is noticed."""
     array = _as_array(value)
     in_file, in_memory = hdf5_types(array.dtype)
-    dataset = h5d.create(parent, utf8(name), in_file, _space(array), dcpl=_DATASETS, lcpl=_UTF8_LINKS)
+    properties = _SMALL_DATASETS
+    if array.size * (_STRING_BYTES if array.dtype.kind == "O" else array.itemsize) > _SMALL_BYTES:
+        properties = _DATASETS.copy()
+        properties.set_chunk((min(array.size, _CHUNK_ELEMENTS),))
+        properties.set_deflate(1)  # for its checksum: zeros pass Fletcher's
+    dataset = h5d.create(parent, utf8(name), in_file, _space(array), dcpl=properties, lcpl=_UTF8_LINKS)
     dataset.write(h5s.ALL, h5s.ALL, array, in_memory)
     return dataset
 
@@ -67,7 +85,8 @@ def create_tensor(parent: h5g.GroupID, tensor: StoredTensor, pieces: Iterable[np
     """Stream the slabs of a tensor into a dataset named after its blob."""
     value_type, hdf5_type = tensor_types(tensor.storage)
     arrays = (piece.astype(value_type, copy=False) for piece in pieces)
-    properties = _DATASETS
+    is_small = 0 < math.prod(tensor.shape) * value_type.itemsize <= _SMALL_BYTES
+    properties = _SMALL_DATASETS if is_small else _DATASETS
     if (first := next(arrays, None)) is not None:
         arrays = chain([first], arrays)  # type: ignore[assignment]
         if tensor.shape and (compression == "gzip" or (compression == "auto" and _compresses_cheaply(first))):

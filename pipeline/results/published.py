@@ -1,10 +1,13 @@
 """Reads a published results.h5. The file is only data: nothing that points outside it is followed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+from weakref import finalize
 
 import h5py
 import numpy as np
@@ -13,12 +16,16 @@ from h5py.h5d import DatasetID
 from h5py.h5g import GroupID
 
 from pipeline.errors import ConfigError, Status
+from pipeline.results import digests
 from pipeline.results.columns import Column, with_both_names
+from pipeline.results.digests import Digest
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, slabs
-from pipeline.results.nodes import TEXT, hdf5_types, select, tensor_types, utf8
+from pipeline.results.heap_check import HeapCheckedFile
+from pipeline.results.nodes import TEXT, copy_group, hdf5_types, link_names, select, tensor_types, utf8
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
 from pipeline.results.summary import BOOKKEEPING, Summary, cells_from, swept_names
 
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _DEEPEST_CHECK = 6  # hard links can form a loop
 _CHECK_FIELDS = ("passed", "mismatches", "max_abs_error", "max_rel_error", "error_map")
 _DESCRIPTION = tuple(Column.__annotations__)
@@ -28,20 +35,17 @@ _PLAIN_TYPES = {h5t.STRING: TEXT, h5t.FLOAT: np.dtype(float), h5t.INTEGER: np.dt
 class PublishedFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = _open(path)
         self._source_texts: dict[str, str] = {}
-        try:
+        with ExitStack() as files:
+            self._disk = files.enter_context(HeapCheckedFile(path))
+            self._file = files.enter_context(_open(path, self._disk))
             with self._reading():
                 self._check_format()
                 self._summary, self._cases, self._sources, self._tensors = (
                     _group(self._file.id, name) for name in ("summary", "cases", "sources", "tensors")
                 )
-        except ConfigError:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._file.close()
+            # At exit too: HDF5 would otherwise close it by calling into a Python that has ended.
+            self.close = finalize(self, files.pop_all().close)
 
     def summary(self) -> Summary:
         with self._reading():
@@ -90,6 +94,35 @@ class PublishedFile:
                 swept_names(row["swept"]),
             )
 
+    def digests(self) -> dict[str, Digest]:
+        with self._reading():
+            if not self._file.id.links.exists(b"digests"):
+                return {}
+            return digests.decode(h5py.Dataset(_dataset(self._file.id, "digests"))[()].tobytes())
+
+    @contextmanager
+    def copied_into(self, parent: GroupID, progress: Callable[[float], None]) -> Iterator[GroupID]:
+        """A passing copy of the whole file. What the block links to stays. Links that lead out are not followed."""
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            progress(min(1, done / self._disk.size))
+
+        with self._reading():
+            self._disk.on_read = advance
+            try:
+                copy = copy_group(self._file.id, parent, "copy")
+            finally:
+                self._disk.on_read = None
+            yield copy
+            parent.unlink(b"copy")
+
+    def tensor_names(self) -> list[str]:
+        with self._reading():
+            return link_names(self._tensors)
+
     def has_tensor(self, tensor: StoredTensor) -> bool:
         with self._reading():
             return bool(self._tensors.links.exists(utf8(link_name(tensor.blob))))
@@ -134,15 +167,18 @@ class PublishedFile:
             ) from error
 
 
-def _open(path: Path) -> h5py.File:
-    with path.open("rb") as file:
-        is_empty = not file.read(1)
+def _open(path: Path, disk: HeapCheckedFile) -> h5py.File:
     try:
-        return h5py.File(path, "r")
+        fcntl.flock(disk, fcntl.LOCK_SH | fcntl.LOCK_NB)  # as HDF5 programs do among themselves
     except BlockingIOError as error:
         raise ConfigError(f"{path}: another program has this file open for writing. Close it there.") from error
-    except OSError as error:
-        if is_empty or h5py.is_hdf5(path):
+    except OSError:
+        pass  # NFS and Lustre may have no locks. Our own writers never touch a published file.
+    try:
+        return h5py.File(disk, "r")
+    except (OSError, OverflowError) as error:
+        start = os.pread(disk.fileno(), len(_SIGNATURE), 0)
+        if _SIGNATURE.startswith(start) or not any(start):
             cause = "this file is truncated or damaged. Copy it again from where it was made"
         else:
             cause = "this is not an HDF5 file. Give the results file that a kernelbed run wrote"

@@ -13,6 +13,7 @@ import numpy as np
 
 from pipeline.errors import ConfigError, Status
 from pipeline.results import blobs, journal
+from pipeline.results.digests import Digest
 from pipeline.results.published import PublishedFile
 from pipeline.results.record import CaseRecord, StoredTensor, Value, Verification
 from pipeline.results.selection import best_rows
@@ -21,14 +22,19 @@ from pipeline.results.summary import Summary
 if TYPE_CHECKING:
     import pandas as pd
 
+_FEW_CASES = 500
 
-def open_results(path: str | os.PathLike[str]) -> "Results":
-    """Open a results file for reading. This never runs anything that the file holds."""
+
+def open_results(path: str | os.PathLike[str], *, checks_blobs: bool = False) -> "Results":
+    """Open a results file for reading. This never runs anything that the file holds.
+
+    `checks_blobs` leaves out an unfinished run's cases whose stored tensors or sources are damaged.
+    """
     path = Path(path)
     try:
         if path.is_dir():
             raise ConfigError(f"{path}: this is a folder. Give a results file, such as {path / 'results.h5'}.")
-        return Results(path)
+        return Results(path, checks_blobs)
     except OSError as error:
         raise ConfigError(f"{path}: cannot read this results file: {error.strerror}.") from error
 
@@ -36,11 +42,12 @@ def open_results(path: str | os.PathLike[str]) -> "Results":
 class Results:
     """The cases of one file, as they were when it was opened. Close it, or use it in a `with` block."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, checks_blobs: bool = False) -> None:
         self.path = path
         self._staging = journal.Staging.of(path)
+        self._blobs = journal.BlobFolder(self._staging.blobs)
         self._offsets: dict[str, int] = {}
-        self._published: PublishedFile | None = None
+        self.published: PublishedFile | None = None
         self.table = Summary()
         with ExitStack() as files:
             # The journal first: a run publishes before it removes its journal, so no case can slip between the two.
@@ -51,12 +58,13 @@ class Results:
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
                     raise
             if path.exists() or not lines:
-                self._published = PublishedFile(path)
-                files.callback(self._published.close)
-                self.table = self._published.summary()
+                self.published = PublishedFile(path)
+                files.callback(self.published.close)
+                self.table = self.published.summary()
             for entry in journal.entries(lines) if lines else ():
-                self.table.put(entry.row)
-                self._offsets[str(entry.row.known["case"])] = entry.offset
+                if not checks_blobs or self._blobs.whole_record(entry):
+                    self.table.put(entry.row)
+                    self._offsets[str(entry.row.known["case"])] = entry.offset
             self.journal_length = lines.tell() if lines else 0  # less a torn last line
             self._files = files.pop_all()
 
@@ -101,17 +109,29 @@ class Results:
     def record(self, case: str, brief: bool = False) -> CaseRecord:
         """A brief record is quicker to read: it may lack the config, the tensors and the verification."""
         case = self._whole_id(case)
-        if case in self._offsets or not self._published:
+        if case in self._offsets or not self.published:
             entry = next(journal.entries(self._journal, self._offsets[case]))
-            return entry.record(lambda name: blobs.source_text(self._staging.blobs, name), self.table.described)
-        return self._published.record(self.table, case, brief)
+            return entry.record(self._blobs.source_text, self.table.described)
+        return self.published.record(self.table, case, brief)
+
+    def digest(self, row: int) -> Digest:
+        """From the file's index if that is worth reading, and is not older than the row."""
+        case = str(self.table["case"][row])
+        digest = self.digests.get(case) if len(self) > _FEW_CASES and case not in self._offsets else None
+        if digest and digest.time_ms == self.table["time_ms"][row]:
+            return digest
+        return Digest.of(self.record(case, brief=True))
+
+    @cached_property
+    def digests(self) -> dict[str, Digest]:
+        return self.published.digests() if self.published else {}
 
     def tensor_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
         """A tensor of any size, a few MiB at a time, in C order and in its `storage` type."""
-        if self._published and self._published.has_tensor(tensor):
+        if self.published and self.published.has_tensor(tensor):
             value_type = blobs.storage_type(tensor.storage)
-            return (slab.astype(value_type, copy=False) for slab in self._published.tensor_slabs(tensor))
-        return blobs.tensor_slabs(self._staging.blobs, tensor)
+            return (slab.astype(value_type, copy=False) for slab in self.published.tensor_slabs(tensor))
+        return self._blobs.tensor_slabs(tensor)
 
     def tensor(self, tensor: StoredTensor) -> np.ndarray:
         """A tensor's values as plain h5py gives them: bf16 as float32, and fp8 as float16."""

@@ -1,5 +1,6 @@
 """What one case leaves behind, as plain data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,6 +49,12 @@ class Outcome:
     verification: dict[str, Verification] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)  # descriptions of the metrics, by name; any may have none
     files_read: dict[Path, str] = field(default_factory=dict)  # by the user's Python: SHA-256s, stored as data_files
+
+    def stored_tensors(self) -> Iterator[StoredTensor]:
+        holders: list[Outcome | Verification] = [self]
+        for holder in holders:
+            yield from holder.tensors.values()
+            holders += (holder.verification if isinstance(holder, Outcome) else holder.parts).values()
 
 
 @dataclass

@@ -85,6 +85,17 @@ class Summary:
     def row(self, index: int) -> dict[str, Cell]:
         return {name: column[index] for name, column in self.cells.items()}
 
+    def as_row(self, case: str) -> Row:
+        """For another summary to take."""
+        cells = {name: value for name, value in self.row(self.row_of[case]).items() if value is not None}
+        measured = {name: cells.pop(name) for name in self.cells if name in self.measured and name in cells}
+        return Row(cells, measured, tuple(self.described.values()))
+
+    def oldest_first(self) -> list[str]:
+        """The cases, in an order in which another summary can take them and supersede the same ones."""
+        superseded = self["superseded"]
+        return sorted(self.row_of, key=lambda case: not superseded[self.row_of[case]])
+
     @property
     def names(self) -> list[str]:
         return [*LEADING, *self.settings, *self.metrics, *TRAILING]

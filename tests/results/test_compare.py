@@ -3,8 +3,14 @@ import re
 import numpy as np
 import pytest
 
-from pipeline.results.comparison import Verdict, compare, judge
+from pipeline.results import comparison
+from pipeline.results.comparison import Verdict, compare
+from pipeline.results.digests import Timing
 from pipeline.results.reader import open_results
+
+
+def judge(old, new):
+    return comparison.judge(Timing.of(old), Timing.of(new))
 
 
 @pytest.fixture
@@ -88,6 +94,13 @@ def test_the_only_case_of_a_problem_matches_whatever_its_kernel(case, verdicts):
     assert verdicts([case(m=1), case(m=2)], new) == [Verdict.SLOWER, Verdict.NEW, Verdict.MISSING]
 
 
+def test_turning_the_check_off_fixes_nothing(case, verdicts):
+    before = ["passed", "incorrect", "compile_error", "not_verified"]
+    old = [case(block=block, status=status) for block, status in enumerate(before)]
+    new = [case(block=block, status="not_verified") for block in range(4)]
+    assert verdicts(old, new) == [Verdict.UNVERIFIED, Verdict.UNVERIFIED, Verdict.FIXED, Verdict.SAME]
+
+
 def test_a_superseded_case_is_not_compared(case, verdicts):
     assert verdicts([case(ms=9, source="first"), case(ms=1)], [case(ms=1)]) == [Verdict.SAME]
 
@@ -111,6 +124,7 @@ def test_changed_sources_environment_and_outputs_are_named(case, written, comman
         ({"ms": 0.5}, ["--threshold", "0"], 0),
         ({"status": "incorrect"}, ["--threshold", "50"], 1),
         ({"status": "not_supported", "ms": None}, ["--threshold", "50"], 1),
+        ({"status": "not_verified"}, ["--threshold", "50"], 1),
         ({"ms": None}, ["--threshold", "50"], 1),
         ({"m": 1}, ["--threshold", "50"], 1),
         ({}, ["--threshold", "nan"], 2),

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, KernelbedError
 from pipeline.results.reader import open_results
 from pipeline.results.record import StoredTensor, Verification
 from pipeline.results.writer import Recorder
@@ -111,7 +111,7 @@ def test_nothing_outside_the_file_is_read(case, written, command, tmp_path, lead
 
 def test_a_blob_name_cannot_lead_out_of_the_journal(case, tmp_path):
     (tmp_path / "private").write_bytes(b"1234")
-    with Recorder(tmp_path / "r.h5") as recorder:
+    with pytest.raises(KernelbedError, match="lacks 1 case"), Recorder(tmp_path / "r.h5") as recorder:
         (recorder.blob_folder / "abc").symlink_to(tmp_path / "private")
         tensors = {name: StoredTensor(name, "u8", "uint8", (4,)) for name in ("../../private", "abc")}
         recorder.add(record := case(tensors=tensors))
@@ -119,7 +119,6 @@ def test_a_blob_name_cannot_lead_out_of_the_journal(case, tmp_path):
             for name in tensors:
                 with pytest.raises(ConfigError, match="not one of this folder's blobs"):
                     results.case(record.case).tensors[name]
-        recorder.discard()
 
 
 def test_a_config_is_only_data(case, written, tmp_path):

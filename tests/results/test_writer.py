@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from pipeline.errors import ConfigError, KernelbedError
+from pipeline.results.merging import merge
 from pipeline.results.reader import open_results
 from pipeline.results.record import Verification
-from pipeline.results.writer import Recorder, merge
+from pipeline.results.writer import Recorder
 
 # Records what is not yet finished, and prints each id once `add` has returned. A limit on the size of files stands in
 # for a full disk.

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 
-class CushionedFile(io.RawIOBase):
+class DeferredErrorFile(io.RawIOBase):
     """After a failed write HDF5 cannot close the file, and crashes the process at exit.
 
     So what the disk refuses is held in memory, where HDF5 can read it back, until the owner calls `check` and gives up.
