@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
-
-import numpy as np
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from pipeline.compiler.program import Binary
 from pipeline.device.launch import Dim3
+
+if TYPE_CHECKING:
+    import numpy as np  # it would double the start-up of a compiling process
 
 Work = Callable[[], None]
 
@@ -99,10 +100,10 @@ class Device(Protocol):
 
     def free_bytes(self) -> int: ...
 
-    def upload(self, pointer: int, data: np.ndarray) -> None:
+    def upload(self, pointer: int, data: "np.ndarray") -> None:
         """Copies a contiguous array's bytes; the array may be reused on return."""
 
-    def download(self, pointer: int, nbytes: int) -> np.ndarray:
+    def download(self, pointer: int, nbytes: int) -> "np.ndarray":
         """Waits for queued work, and returns the bytes as uint8."""
 
     def copy(self, destination: int, source: int, nbytes: int) -> None: ...
