@@ -25,7 +25,7 @@ def skeleton(code: str, qualifiers: Collection[str], statements: Collection[str]
             code, attribute.start(), _closing(code, attribute.end()) + 1 if has_arguments else attribute.end()
         )
     code = re.sub(r"\w+", lambda word: blank(word[0]) if word[0] in qualifiers else word[0], _hollowed(code))
-    return _MACRO_LINE.sub(lambda line: _as_declaration(line[0]) if line[1] in statements else line[0], code)
+    return _MACRO_LINE.sub(lambda line: _as_declaration(line) if line[1] in statements else line[0], code)
 
 
 def without_directives(code: str) -> str:
@@ -76,6 +76,11 @@ def _blanked(code: str, start: int, end: int) -> str:
     return code[:start] + blank(code[start:end]) + code[end:]
 
 
-def _as_declaration(invocation: str) -> str:
-    """An empty block that spans it."""
-    return re.sub(r"\S(.*)\S", lambda match: f"{{{blank(match[1])}}}", invocation, flags=re.DOTALL)
+def _as_declaration(line: re.Match[str]) -> str:
+    """An empty block that spans a macro's invocation; or nothing inside a class, where no block may stand."""
+    heads: list[str] = []
+    for head, end in re.findall(r"([^;{}]*)([;{}])", line.string[: line.start()] + ";"):
+        heads = [*heads, head] if end == "{" else heads[:-1] if end == "}" else heads
+    if heads and re.search(r"\b(struct|class|union)\b", heads[-1]):
+        return blank(line[0])
+    return re.sub(r"\S(.*)\S", lambda match: f"{{{blank(match[1])}}}", line[0], flags=re.DOTALL)

@@ -34,6 +34,7 @@ _ON_DEMAND = (
         "",
     ),
     ("stand_ins/containers.cuh", r"(?<!cuda::)\bstd::(array|tuple|make_tuple|tie|get)\b", ""),
+    ("stand_ins/dependent_launch.cuh", r"\bcuda(GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)\b", ""),
     ("stand_ins/tensor_map.cuh", r"\bCUtensorMap\b", r"cuda\.h|cudaTypedefs\.h"),
 )
 # Libraries that take seconds to compile, and that often serve only the host code or the file's other kernels:

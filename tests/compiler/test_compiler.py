@@ -168,3 +168,22 @@ def test_a_define_takes_the_place_of_the_sources_own(device, write, execute):
 def test_a_define_that_is_also_a_template_parameter_is_pointed_out(hopper, write):
     with pytest.raises(CompileError, match="BM is defined as a macro, and is also a template parameter"):
         compile_kernel(Build(write("template <int BM> __global__ void k() {}"), "k<4>", (("BM", "4"),)), hopper)
+
+
+def test_a_macro_among_the_members_of_a_class_and_a_dependent_launch_compile(hopper, write):
+    source = """
+    #include <cuda_runtime.h>
+    #define REQUIRE(condition) static_assert(condition)
+    template <int N>
+    struct Buffer {
+      REQUIRE(N > 0);
+      Buffer() = default;
+      explicit Buffer(const char* name) : first(atoi(name)) {}
+      int first;
+    };
+    __global__ void k(Buffer<4> buffer, int* x) {
+      cudaGridDependencySynchronize();
+      *x = buffer.first;
+      cudaTriggerProgrammaticLaunchCompletion();
+    }"""
+    assert [parameter.size for parameter in compile_kernel(Build(write(source), "k"), hopper).parameters] == [4, 8]
