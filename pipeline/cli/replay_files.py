@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.files import file_digest
+from pipeline.config.interpolation import reads_outside
 from pipeline.config.paths import map_paths
 from pipeline.config.request import Resolved, request_from_tree
 from pipeline.config.schema import Config
@@ -163,12 +164,12 @@ class _Mirror:
 
 
 def _with_environment_pinned(request: Any, resolved: Any) -> Any:
-    """A value that came from the clock or an environment variable keeps what it was."""
+    """A value that came from the clock, an environment variable or a user's resolver keeps what it was."""
     if isinstance(request, dict) and isinstance(resolved, dict):
-        return {key: _with_environment_pinned(value, resolved.get(key, value)) for key, value in request.items()}
+        return {key: _with_environment_pinned(value, resolved.get(key)) for key, value in request.items()}
     if isinstance(request, list) and isinstance(resolved, list):
         return [_with_environment_pinned(*pair) for pair in zip(request, resolved, strict=False)]
-    return resolved if isinstance(request, str) and re.search(r"\$\{\s*(oc\.env|now):", request) else request
+    return resolved if isinstance(request, str) and reads_outside(request) else request
 
 
 def _missing(key: str, name: str, record: CaseRecord) -> ConfigError:

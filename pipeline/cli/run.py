@@ -30,6 +30,12 @@ def main(argv: list[str]) -> int:
 
     request = load_request(file, overrides, arguments.multirun, arguments.config_dir)
     check_swept_names(request)
+    if request.overruled:
+        print(
+            f"{', '.join(request.overruled)}: the file's own value is used. Hydra would let a group after _self_ win; "
+            "here a file's values always beat the groups that it chooses.",
+            file=sys.stderr,
+        )
     if arguments.cfg:
         return _print_config(request, arguments.resolve, arguments.package)
     if request.skips_own_sweep:

@@ -1,31 +1,36 @@
-"""Config groups, composed by Hydra."""
+"""Config groups: their options, and what a choice of them sets."""
 
-import threading
 from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from pipeline.config.defaults import Source, expand, find, merged, read_source
 from pipeline.config.tree import Tree
-from pipeline.config.yaml_text import read_file
 from pipeline.errors import ConfigError, suggestion
 from pipeline.resources import CONF
 
-_HYDRA_IS_GLOBAL = threading.Lock()
+_PRIMARY = "_choices_"
 
 
 class Groups:
-    """The shipped groups, and those in the folders given by --config-dir."""
+    """The shipped groups, those in the folders given by --config-dir, and those beside a file that names them."""
 
     def __init__(self, config_dirs: tuple[Path, ...] = ()) -> None:
         self.config_dirs = config_dirs
-        self.options: dict[str, dict[str, Path]] = {"experiment": {}}
+        self.options: dict[str, dict[str, Path]] = {}
+        self._composed: dict[object, Tree] = {}
         for root in (CONF, *config_dirs):
             if not root.is_dir():
                 raise ConfigError(f"--config-dir: {root} is not a folder.")
-            for file in sorted(root.glob("*/*.yaml")):
-                known = self.options.setdefault(file.parent.name, {})
-                if known.setdefault(file.stem, file) != file and file.parent.name == "experiment":
-                    known[file.stem] = file
+            for folder in sorted(root.glob("*/")):
+                self.add(folder)
+
+    def add(self, folder: Path) -> None:
+        """An experiment replaces a known one of its name, and any other option gives way."""
+        for file in sorted(folder.glob("*.yaml")):
+            known = self.options.setdefault(folder.name, {})
+            known[file.stem] = file if folder.name == "experiment" else known.get(file.stem, file)
 
     def file(self, group: str, option: object) -> Path:
         if group not in self.options:
@@ -34,39 +39,26 @@ class Groups:
             raise ConfigError(f"{group}={option}: no such option. {suggestion(str(option), self.options[group])}")
         return file
 
-    def compose(self, choices: Mapping[str, str], root: str | None) -> Tree:
-        """The root config with these choices; or with no root, what the choices alone set."""
-        files = [self.file(group, option) for group, option in choices.items()]
-        own_files = tuple(repr(read_file(file)) for file in files if not file.is_relative_to(CONF))
-        overrides = tuple(
-            f"{'' if root and (CONF / group).is_dir() else '+'}{group}='{option}'"
-            for group, option in sorted(choices.items())
-        )
-        return _compose(root, overrides, self.config_dirs, own_files)
+    def compose(self, choices: Mapping[str, str], with_root: bool = False) -> Tree:
+        """What the choices set; `with_root`, over conf/config.yaml and the default options of its groups."""
+        identity = (*sorted(choices.items()), with_root)
+        if identity not in self._composed:
+            self._composed[identity] = self._compose(dict(sorted(choices.items())), with_root)
+        return self._composed[identity]
 
+    def _compose(self, choices: dict[str, str], with_root: bool) -> Tree:
+        folders = [CONF, *self.config_dirs, *(self.file(*choice).parents[1] for choice in choices.items())]
+        root = read_source(CONF / "config.yaml")
+        usual = {group: option for entry in root.defaults if entry != "_self_" for group, option in entry.items()}
+        defaults: list[Any] = ["_self_"]
+        defaults += [{group: usual.get(group) if with_root else None} for group in usual | choices]
+        defaults += [{f"override {group}": option} for group, option in choices.items()]
 
-@lru_cache(maxsize=1024)
-def _compose(root: str | None, overrides: tuple[str, ...], folders: tuple[Path, ...], contents: object) -> Tree:
-    """`contents` is part of the cache's key, so that an edited file is composed again."""
-    import yaml
-    from hydra import compose, initialize_config_dir
-    from hydra.core.global_hydra import GlobalHydra
-    from hydra.core.override_parser.types import Quote, QuotedString
-    from hydra.errors import HydraException
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
+        def load(name: str) -> Source | None:
+            if name == _PRIMARY:
+                return replace(root, values=root.values if with_root else {}, defaults=defaults)
+            return read_source(file) if (file := find(name, folders)) else None
 
-    search_path = ",".join(QuotedString(f"file://{folder}", Quote.single).with_quotes() for folder in folders)
-    with _HYDRA_IS_GLOBAL:
-        callers_hydra = GlobalHydra.instance().hydra
-        GlobalHydra.instance().clear()
-        try:
-            with initialize_config_dir(str(CONF), version_base="1.3"):
-                composed = compose(root, [*overrides, *([f"hydra.searchpath=[{search_path}]"] if folders else [])])
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise ConfigError(f"{' '.join(overrides)}: {error.__cause__ or error}") from None
-        finally:
-            GlobalHydra.instance().hydra = callers_hydra
-    tree = OmegaConf.to_container(composed)
-    assert isinstance(tree, dict)
-    return {str(key): value for key, value in tree.items()}
+        origin = " ".join(f"{group}={option}" for group, option in choices.items())
+        tree = merged([source.under(entry.package) for entry, source in expand(_PRIMARY, load, origin)], origin)
+        return {key: value for key, value in tree.items() if key != "hydra"}

@@ -6,6 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.tree import map_text
+
+RESOLVER = "kernelbed.beside"  # calls `beside`, for a path that is known only once it is interpolated
+
+_NO_NEW_PATH = re.compile(r"|\?\?\?|\$\{[\w.]*\.(source|path|function|include_dirs|force_include)\}")
 _PATH_KEY = re.compile(
     r"(verify\.)?kernel\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
     r"|(tensors\.[^.]+\.)?init\.path|verify\.stored\.[^.]+\.path|sweep\.problems|output\.path"
@@ -15,16 +20,29 @@ _FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.function|
 
 def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
     """`value`, which stands at `key`, with `change(path, its key)` in place of each path in it."""
-    if isinstance(value, dict):
-        return {name: map_paths(child, change, f"{key}.{name}" if key else name) for name, child in value.items()}
-    if isinstance(value, list):
-        return [map_paths(child, change, f"{key}.{index}") for index, child in enumerate(value)]
-    if isinstance(value, str) and _PATH_KEY.fullmatch(key):
-        return change(value, key)
-    if isinstance(value, str) and _FUNCTION_KEY.fullmatch(key) and ":" in value:
-        path, _, function = value.rpartition(":")
-        return f"{change(path, key)}:{function}"
-    return value
+
+    def changed(text: str, key: str) -> str:
+        if _FUNCTION_KEY.fullmatch(key) and ":" in text:
+            path, _, function = text.rpartition(":")
+            return f"{change(path, key)}:{function}"
+        return change(text, key) if _PATH_KEY.fullmatch(key) else text
+
+    return map_text(value, changed, key)
+
+
+def from_base(value: Any, key: str, base: str) -> Any:
+    """Rewrites the paths of an extended file in the folder `base`, so that they hold from the experiment's folder."""
+
+    def rebased(text: str, key: str) -> str:
+        if not (_PATH_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key)) or _NO_NEW_PATH.fullmatch(text):
+            return text
+        return f"${{{RESOLVER}:{base!r},{text}}}" if text.startswith("${") else beside(base, text)
+
+    return value if base == "." else map_text(value, rebased, key)
+
+
+def beside(base: str, path: Any) -> Any:
+    return map_text(path, lambda text, _: text if text.startswith("~") else str(Path(base, text)))
 
 
 def from_command_line(value: Any, key: str, current: Path, folder: Path) -> Any:

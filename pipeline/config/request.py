@@ -1,18 +1,19 @@
 """What a command asks for: the axes of its sweep, and the config at any point of them.
 
 From weakest to strongest: conf/config.yaml, the groups that the experiment picks, the experiment's own values, groups
-chosen on the command line, values from the command line, the point.
+chosen on the command line, values from the command line, the point. Hydra composes once for each choice of groups;
+values are then assigned to plain data, which is far quicker and is tested to give Hydra's answer.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.experiment import Experiment, HydraSettings, read_experiment
+from pipeline.config.experiment import Experiment, read_experiment, with_short_forms_expanded
 from pipeline.config.groups import Groups
-from pipeline.config.interpolation import interpolate
+from pipeline.config.hydra_keys import HydraSettings
+from pipeline.config.interpolation import Interpolator
 from pipeline.config.operations import known_operations
 from pipeline.config.overrides import Axis, Override, parse_override
 from pipeline.config.paths import from_command_line
@@ -52,7 +53,7 @@ class Request:
     def __init__(self, source: Path | Experiment | None, words: Words, multirun: bool, groups: Groups) -> None:
         self._groups = groups
         self._current = Path.cwd()
-        self._now = datetime.now()
+        self._interpolator = Interpolator()
         self._compositions: dict[tuple[tuple[str, str], ...], _Composition] = {}
         self._experiment = read_experiment(source, groups) if isinstance(source, Path) else source
 
@@ -81,6 +82,7 @@ class Request:
         self.skips_own_sweep = bool(own.sweep) and not is_multirun
         if is_multirun:
             swept = {key: item for key, item in own.sweep.items() if not self.sets(key)} | swept
+        self.overruled = [key for key in self._experiment_of(self._choices).overruled if not self.sets(key)]
         self._added = [item.key for item in (*typed.values(), *swept.values()) if item.is_addition]
         self.axes: list[Axis] = [item.value for item in swept.values()]
         self.base: Config = self.resolve({}).config
@@ -106,8 +108,8 @@ class Request:
         for key, value in self._values.items():
             if key.startswith(parents) and value is not ABSENT:  # a file's swept mapping must not undo a typed key
                 tree = self._assign(tree, key, value, composition.experiment)
-        tree = _with_short_forms_expanded(tree)
-        resolved = normalised(interpolate(tree, self._now))
+        tree = with_short_forms_expanded(tree)
+        resolved = normalised(self._interpolator.resolve(tree))
         return Resolved(build_config(resolved, composition.experiment.folder), resolved, tree, composition.choices)
 
     def _split(self, settings: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -120,10 +122,10 @@ class Request:
 
     def _experiment_of(self, choices: Mapping[str, str]) -> Experiment:
         if "experiment" not in choices:
-            return self._experiment or Experiment(self._current)
+            return self._experiment or Experiment(self._current, [{}])
         if self._experiment:
             raise ConfigError(f"experiment={choices['experiment']}: a file is given too. Use one or the other.")
-        return read_experiment(self._groups.file("experiment", choices["experiment"]), self._groups)
+        return read_experiment(self._groups.file("experiment", choices["experiment"]), self._groups, "experiment")
 
     def _own_sweep(self, swept: Mapping[str, Override]) -> HydraSettings:
         for name in swept["experiment"].value.values if "experiment" in swept else ():
@@ -138,7 +140,7 @@ class Request:
         if key in self.typed_keys:
             return True
         group = key.split(".")[0]
-        by_group = self._groups.compose({group: self._typed_groups[group]}, None) if group in self._typed_groups else {}
+        by_group = self._groups.compose({group: self._typed_groups[group]}) if group in self._typed_groups else {}
         return key in leaves(by_group) or any(key in leaves(value, name) for name, value in self._values.items())
 
     def _compose(self, chosen: dict[str, str]) -> _Composition:
@@ -153,7 +155,7 @@ class Request:
 
     def _layers(self, experiment: Experiment, chosen: dict[str, str]) -> Tree:
         choices = experiment.choices | chosen
-        tree = {} if experiment.is_complete else self._groups.compose(choices, "config")
+        tree = {} if experiment.is_complete else self._groups.compose(choices, with_root=True)
         if experiment.has_own_kernel:
             for group in {*choices} & {*_BUILTIN_SECTIONS}:
                 if self._groups.file(group, choices[group]).is_relative_to(CONF):
@@ -162,13 +164,10 @@ class Request:
                         f"its own. Set the keys under {group} one by one."
                     )
             tree = {key: value for key, value in tree.items() if key not in _BUILTIN_SECTIONS}
-            if self._groups.config_dirs:
-                tree = merge(tree, self._groups.compose(choices, None))
-        tree = merge(tree, experiment.tree)
-        # Composing is slow, and a shipped group sets only the section of its own name.
-        if chosen and (experiment.is_complete or self._groups.config_dirs or chosen.keys() & experiment.tree.keys()):
-            tree = merge(tree, self._groups.compose(chosen, None))
-        return _with_short_forms_expanded(tree)
+            tree = merge(tree, self._groups.compose(choices))
+        own_choices = {group: option for group, option in experiment.choices.items() if group not in chosen}
+        tree = merge(experiment.over(tree, self._groups, own_choices), self._groups.compose(chosen))
+        return with_short_forms_expanded(tree)
 
     def _assign(self, tree: Tree, key: str, value: Any, experiment: Experiment) -> Tree:
         if experiment.has_own_kernel and not any(f"{key}.".startswith(f"{added}.") for added in self._added):
@@ -194,14 +193,6 @@ def _check_name_exists(tree: Tree, key: str) -> None:
                 )
 
 
-def _with_short_forms_expanded(tree: Tree) -> Tree:
-    """`init: uniform` on a tensor means `init: {kind: uniform}`."""
-    for name, tensor in tensors.items() if isinstance(tensors := tree.get("tensors"), dict) else ():
-        if isinstance(tensor, dict) and isinstance(kind := tensor.get("init"), str) and "${" not in kind:
-            tree = merge(tree, {"tensors": {name: {"init": {"kind": kind}}}})
-    return tree
-
-
 def load_request(
     file: Path | None, overrides: Words = (), multirun: bool = False, config_dirs: Sequence[Path] = ()
 ) -> Request:
@@ -210,9 +201,9 @@ def load_request(
 
 def request_from_experiment(tree: Tree, overrides: Words = ()) -> Request:
     """A request for an experiment that is in no file."""
-    return Request(Experiment(Path.cwd(), tree), overrides, False, Groups())
+    return Request(Experiment(Path.cwd(), [tree]), overrides, False, Groups())
 
 
 def request_from_tree(unresolved: Tree, folder: Path, overrides: Words = ()) -> Request:
     """A request that starts from a recorded one, and takes nothing from today's defaults."""
-    return Request(Experiment(folder, unresolved, is_complete=True), overrides, False, Groups())
+    return Request(Experiment(folder, [unresolved], is_complete=True), overrides, False, Groups())

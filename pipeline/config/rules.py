@@ -10,7 +10,7 @@ from pipeline.config.expressions import evaluate, names_in
 from pipeline.config.operations import OperationKeys, TypeName, operations_by_builtin
 from pipeline.config.schema import Config
 from pipeline.config.tree import Tree, assign, select
-from pipeline.config.typed import build_fields, converter
+from pipeline.config.typed import build, checked
 from pipeline.config.yaml_text import has_leading_zero, number
 from pipeline.errors import ConfigError, suggestion
 
@@ -52,7 +52,7 @@ def build_config(tree: Tree, folder: Path) -> Config:
     for key in ("output.path", "sweep.problems"):
         if isinstance(path := select(tree, key), str):
             tree = assign(tree, key, str(folder / path))
-    config = Config(folder=folder, **build_fields(Config, tree, ""))
+    config: Config = build(Config, tree, "", folder=folder)
     if config.kernel.builtin:
         _check_builtin(operations_by_builtin()[config.kernel.builtin], tree, config)
     _check_bounds(config)
@@ -86,7 +86,7 @@ def _problem_value(keys: OperationKeys, value: Any, key: str) -> Any:
         raise ConfigError(f"{key}: a built-in {keys.noun} has no such value. {advice} {_OWN_KERNEL}")
     if kind in (int, float) and isinstance(value := _as_written(value, key), str):
         value = value if names_in(value, key) else evaluate(value, {}, key)
-    value = converter(str | None if kind is TypeName else kind)(value, key)
+    value = checked(str | None if kind is TypeName else kind, value, key)
     if isinstance(value, float) and not math.isfinite(value):
         raise ConfigError(f"{key}: {value} is not a finite number.")
     if kind is int and not 0 <= value < 2**63:

@@ -1,6 +1,6 @@
 """A config as plain nested data. No function here changes its argument, so trees can share their parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipeline.errors import ConfigError, suggestion
@@ -48,6 +48,15 @@ def assign(tree: Tree, key: str, value: Any) -> Tree:
     if value is ABSENT and select(tree, key) is ABSENT:
         raise ConfigError(f"~{key}: there is no such key to remove. {nearest_key(tree, key)}")
     return assigned(tree, key.split("."))
+
+
+def map_text(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:
+    """`value`, which stands at `key`, with `change(text, its key)` in place of each text in it."""
+    if isinstance(value, dict):
+        return {name: map_text(child, change, f"{key}.{name}" if key else name) for name, child in value.items()}
+    if isinstance(value, list):
+        return [map_text(child, change, f"{key}.{index}") for index, child in enumerate(value)]
+    return change(value, key) if isinstance(value, str) else value
 
 
 def leaves(value: Any, key: str = "") -> Iterator[str]:

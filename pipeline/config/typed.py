@@ -1,7 +1,10 @@
-"""Checks plain data against the schema's annotations, and builds its dataclasses."""
+"""Checks plain data against the schema's annotations, and builds its dataclasses.
+
+OmegaConf's structured configs cannot do this: they take neither a Literal nor a union that holds a list.
+"""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -11,11 +14,10 @@ from pipeline.config.schema import Config
 from pipeline.config.yaml_text import number
 from pipeline.errors import ConfigError, suggestion
 
-Converter = Callable[[Any, str], Any]  # of a value and its dotted key
-
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", NoneType: "null"}
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
+@cache
 def keys_of(schema: type) -> dict[str, Any]:
     return {name: hint for name, hint in get_type_hints(schema).items() if (schema, name) != (Config, "folder")}
 
@@ -27,28 +29,81 @@ def all_keys(hint: Any = Config, key: str = "") -> Iterator[str]:
             yield (child_key := f"{key}.{name}".lstrip("."))
             yield from all_keys(child, child_key)
     elif get_origin(hint) is not Literal:
-        step = {dict: ".NAME", list: ".N"}.get(get_origin(hint), "")
         for argument in get_args(hint):
-            yield from all_keys(argument, key + step)
+            yield from all_keys(argument, key + {dict: ".NAME", list: ".N"}.get(get_origin(hint), ""))
 
 
-def build_fields(schema: type, value: Any, key: str) -> dict[str, Any]:
-    converters = _field_converters(schema)
-    fields = {}
-    for name, child in value.items():
+def checked(hint: Any, value: Any, key: str) -> Any:
+    """One item stands for a list of it, and null for an empty list or mapping."""
+    forms = _forms(hint)
+    if Any in forms or forms.get(type(value)) is type(value):
+        return value
+    if Literal in forms:
+        if value is not None and (word := str(value).lower()) in forms[Literal]:
+            return word
+        raise ConfigError(f"{_refusal(key, value, 'one of its values')} {suggestion(str(value), forms[Literal])}")
+    scalars = [kind for kind in forms if kind in _NOUNS]
+    if list in forms and (isinstance(value, list) or not (scalars or dict in forms)):
+        items = [] if value is None else value if isinstance(value, list) else [value]
+        return [checked(forms[list][0], item, f"{key}.{index}") for index, item in enumerate(items)]
+    if scalars and not (dict in forms and isinstance(value, dict)):
+        return _scalar(scalars, value, key, NoneType in forms)
+    schema = forms[dict]
+    if not isinstance(value := {} if value is None else value, dict):
+        wanted = f". Its keys are {', '.join(keys_of(schema))}" if isinstance(schema, type) else " of names to values"
+        raise _refusal(key, value, f"a mapping{wanted}")
+    if isinstance(schema, type):
+        return build(schema, value, key)
+    return {name: checked(schema[1], child, f"{key}.{name}") for name, child in value.items()}
+
+
+def build(schema: type, values: dict[str, Any], key: str, **fields: Any) -> Any:
+    hints, required = keys_of(schema), _required(schema)
+    for name, value in values.items():
         child_key = f"{key}.{name}" if key else name
-        if name not in converters:
-            raise ConfigError(f"{child_key}: no such key. {_nearest_field(name, converters, key)}")
-        fields[name] = converters[name](child, child_key)
-    return fields
+        if name not in hints:
+            raise ConfigError(f"{child_key}: no such key. {_nearest_field(name, hints, key)}")
+        fields[name] = checked(hints[name], value, child_key)
+    if missing := [name for name in required if name not in fields]:
+        raise ConfigError(f"{key}.{missing[0]}: missing. {key} needs {', '.join(required)}.")
+    return schema(**fields)
 
 
 @cache
-def _field_converters(schema: type) -> dict[str, Converter]:
-    return {name: converter(hint) for name, hint in keys_of(schema).items()}
+def _forms(hint: Any) -> dict[Any, Any]:
+    """An annotation's alternatives by their kind: `int | list[str]` gives {int: int, list: (str,)}."""
+    hints = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    return {dict if dataclasses.is_dataclass(one) else get_origin(one) or one: get_args(one) or one for one in hints}
 
 
-def _nearest_field(name: str, fields: dict[str, Converter], parent: str) -> str:
+@cache
+def _required(schema: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(schema) if field.default is field.default_factory]
+
+
+def _scalar(types: list[type], value: Any, key: str, is_optional: bool) -> Any:
+    parsed: Any = number(value.strip()) if isinstance(value, str) else value
+    if type(parsed) in (int, float):
+        if float in types:
+            return parsed
+        if int in types and parsed % 1 == 0:
+            return int(parsed)
+        if bool in types and parsed in (0, 1):
+            return bool(parsed)
+        if str in types:
+            return str(value)
+    if bool in types and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    nouns = [_NOUNS[kind] for kind in types if kind is not int or float not in types]
+    raise _refusal(key, value, " or ".join([*nouns, "null"] if is_optional else nouns))
+
+
+def _refusal(key: str, value: Any, wanted: str) -> ConfigError:
+    shown = "null" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
+    return ConfigError(f"{key}: {shown[:80]} is not {wanted}.")
+
+
+def _nearest_field(name: str, fields: dict[str, Any], parent: str) -> str:
     if "." in name:
         return "In a file, nest the parts of a dotted key."
     if not parent and any(name in keys.problem for keys in known_operations().values()):
@@ -58,110 +113,3 @@ def _nearest_field(name: str, fields: dict[str, Converter], parent: str) -> str:
     if advice.startswith("Did") or not elsewhere:
         return advice.replace("mean ", f"mean {parent}.") if parent else advice
     return f"Did you mean {min(elsewhere, key=len)}?"
-
-
-@cache
-def converter(hint: Any) -> Converter:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return lambda value, key: value
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return _record(hint)
-    if origin is Literal:
-        return _choice(arguments)
-    if origin is list:
-        return _list(converter(arguments[0]))
-    if origin is dict:
-        return _named(converter(arguments[1]))
-    if origin is tuple:
-        items = _list(converter(arguments[0]))
-        return lambda value, key: tuple(items(value, key))
-    return _one_of(arguments) if origin in (Union, UnionType) else _scalar((hint,))
-
-
-def _refusal(key: str, value: Any, wanted: str) -> ConfigError:
-    shown = "null" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
-    return ConfigError(f"{key}: {shown[:80]} is not {wanted}.")
-
-
-def _record(schema: type) -> Converter:
-    required = [
-        field.name
-        for field in dataclasses.fields(schema)
-        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-    ]
-
-    def convert(value: Any, key: str) -> Any:
-        if not isinstance(value := {} if value is None else value, dict):
-            raise _refusal(key, value, f"a mapping. Its keys are {', '.join(keys_of(schema))}")
-        fields = build_fields(schema, value, key)
-        if missing := [name for name in required if name not in fields]:
-            raise ConfigError(f"{key}.{missing[0]}: missing. {key} needs {', '.join(required)}.")
-        return schema(**fields)
-
-    return convert
-
-
-def _choice(choices: tuple[str, ...]) -> Converter:
-    def convert(value: Any, key: str) -> str:
-        if (word := str(value).lower()) in choices and value is not None:
-            return word
-        raise ConfigError(f"{_refusal(key, value, 'one of its values')} {suggestion(str(value), choices)}")
-
-    return convert
-
-
-def _list(item: Converter) -> Converter:
-    def convert(value: Any, key: str) -> list[Any]:
-        items = [] if value is None else value if isinstance(value, list) else [value]
-        return [item(child, f"{key}.{index}") for index, child in enumerate(items)]
-
-    return convert
-
-
-def _named(item: Converter) -> Converter:
-    def convert(value: Any, key: str) -> dict[str, Any]:
-        if not isinstance(value := {} if value is None else value, dict):
-            raise _refusal(key, value, "a mapping of names to values")
-        return {name: item(child, f"{key}.{name}") for name, child in value.items()}
-
-    return convert
-
-
-def _one_of(hints: tuple[Any, ...]) -> Converter:
-    scalars = tuple(hint for hint in hints if hint in _NOUNS)
-    others = [hint for hint in hints if hint not in _NOUNS]
-    for_list = next((converter(hint) for hint in others if get_origin(hint) is list), None)
-    for_rest = next((converter(hint) for hint in others if get_origin(hint) is not list), None)
-    for_scalar = _scalar(scalars) if set(scalars) - {NoneType} else for_rest or for_list
-    assert for_scalar
-
-    def convert(value: Any, key: str) -> Any:
-        if value is None and NoneType in scalars:
-            return None
-        chosen = for_list if isinstance(value, list) else for_rest if isinstance(value, dict) else None
-        return (chosen or for_scalar)(value, key)
-
-    return convert
-
-
-def _scalar(types: tuple[type, ...]) -> Converter:
-    def convert(value: Any, key: str) -> Any:
-        if type(value) in types:
-            return value
-        parsed: Any = number(value.strip()) if isinstance(value, str) else value
-        if type(parsed) in (int, float):
-            if float in types:
-                return parsed
-            if int in types and parsed % 1 == 0:
-                return int(parsed)
-            if bool in types and parsed in (0, 1):
-                return bool(parsed)
-            if str in types:
-                return str(value)
-        if bool in types and str(value).lower() in ("true", "false"):
-            return str(value).lower() == "true"
-        nouns = [_NOUNS[kind] for kind in types if kind is not int or float not in types]
-        raise _refusal(key, value, " or ".join(nouns))
-
-    return convert

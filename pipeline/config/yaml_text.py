@@ -37,12 +37,16 @@ def has_leading_zero(text: str) -> bool:
 
 
 def read_file(path: Path) -> Any:
+    return parse(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a config file.")
-        return parse(data.decode("utf-8-sig"), str(path))
+        return data.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -28,18 +28,6 @@ hydra:
 """
 
 
-@pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def write(text, name="work/experiment.yaml"):
-        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-        return file
-
-    return write
-
-
 def axes(request):
     return {axis.key: list(axis.values) for axis in request.axes}
 
@@ -117,6 +105,10 @@ def test_a_size_is_the_same_however_it_is_spelt(spelling):
         ("problem.m=" + "[" * 5000, "limit of 20 levels"),
         ("hydra.run.dir=here", "hydra.run.dir: not supported"),
         ("hydra/launcher=joblib", "Use sweep.launcher"),
+        ("-m +hydra/launcher=joblib,ray", "Use sweep.launcher"),
+        ("hydra.launcher.partition=gpu", "Use sweep.launcher"),
+        ("hydra/sweeper=optuna", "Use sweep.search"),
+        ("hydra/output=mine", "Use output.path"),
         ("init@tensors.A.init=normal", "@package is not supported"),
     ],
     ids=lambda text: text[:40],
@@ -147,13 +139,13 @@ def test_a_huge_range_is_not_listed():
 
 
 def test_a_key_follows_a_swept_one_and_hydra_composes_once_for_each_choice_of_groups(monkeypatch):
-    composed, compose = [], groups._compose
-    monkeypatch.setattr(groups, "_compose", lambda *arguments: composed.append(arguments) or compose(*arguments))
+    composed, expand = [], groups.expand
+    monkeypatch.setattr(groups, "expand", lambda *arguments: composed.append(arguments) or expand(*arguments))
     request = load_request(None, ["problem.m=range(1,50)", "problem.n=${problem.m}", "init=auto,uniform"], True)
     cases = [request.resolve({"problem.m": m, "init": init}) for m in range(1, 50) for init in ("auto", "uniform")]
     assert [case.config.problem["n"] for case in cases[::2]] == list(range(1, 50))
     assert (cases[-1].unresolved["problem"]["n"], cases[-1].choices) == ("${problem.m}", {"init": "uniform"})
-    assert len(composed) == 2
+    assert len(composed) == 2 * 2  # each option over the root config, and alone
 
 
 def test_a_request_survives_pickling():
@@ -167,6 +159,11 @@ def test_a_users_file_inherits_nothing_from_the_gemm(write):
     assert (config.problem, list(config.tensors), config.kernel.builtin) == ({"size": 100, "a": 2.5}, ["x"], None)
     assert (config.folder, config.kernel.grid) == (file.parent, ["ceil_div(size, BLOCK)", 1])
     assert (config.init.kind, config.timing.mode) == ("uniform", "sustained")
+
+
+def test_a_file_with_an_operation_inherits_nothing_from_the_gemm(write):
+    config = load_request(write("operation: ops.py:Scale\nproblem: {size: 3}")).base
+    assert (config.problem, config.tensors, config.kernel.builtin) == ({"size": 3}, {}, None)
 
 
 def test_the_command_line_beats_the_file(write):
@@ -233,7 +230,13 @@ def test_a_file_with_no_kernel_of_its_own_is_a_gemm_experiment(write, text):
         ("kernel: [a]", "is not a mapping"),
         ("hydra: {run: {dir: x}}", "hydra.run.dir: not supported"),
         ("hyrda: {mode: RUN}", "Did you mean hydra?"),
-        ("defaults: [other]", "the defaults entry other is not supported"),
+        ("defaults: [other]", "Could not load 'other'. There is no such file beside"),
+        ("defaults: [{override hydra/launcher: joblib}]", "hydra/launcher: not supported"),
+        ("defaults: [{override /hydra/launcher: joblib}]", "Use sweep.launcher"),
+        ("defaults: [{hydra/launcher: joblib}]", "Use sweep.launcher"),
+        ("defaults: [/hydra/launcher/joblib]", "Use sweep.launcher"),
+        ("defaults: [{override hydra/sweeper: optuna}]", "Use sweep.search"),
+        ("hydra: {launcher: {n_jobs: 2}}", "Use sweep.launcher"),
     ],
 )
 def test_a_bad_file_names_the_cause(write, text, message):
