@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,9 @@ def read_experiment(file: Path, groups: Groups, group: str = "") -> Experiment:
     own_values: dict[str | None, Tree] = {}
     for entry, source in _Files(file, groups, group).expanded():
         if source.file:
-            base = os.path.relpath(source.file.parent.resolve(), folder)
-            values = own_values[entry.config_path] = from_base(source.under(entry.package), "", base)
-            hydra.set("hydra", values.pop("hydra", {}), groups, base)
+            rebase = partial(from_base, home=source.file.parent.resolve(), folder=folder)
+            values = own_values[entry.config_path] = rebase(source.under(entry.package), "")
+            hydra.set("hydra", values.pop("hydra", {}), groups, rebase)
             layers.append(values)
             in_hydras_order.append(values)
         elif choice := _CHOICE.fullmatch(str(entry.config_path)):
@@ -102,7 +102,7 @@ class _Files:
     def __init__(self, file: Path, groups: Groups, group: str) -> None:
         self._file = file
         self._groups = groups
-        self._primary = os.path.join(group, "_file_")  # noqa: PTH118 - a name, not a path
+        self._primary = f"{group}/_file_" if group else "_file_"
         home = file.parents[1] if group else file.parent
         self._folders = [home, *reversed(groups.config_dirs), CONF, Path("/")]
         for name in groups.options.keys() - {"experiment"}:

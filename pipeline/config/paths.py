@@ -30,11 +30,13 @@ def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> A
     return map_text(value, changed, key)
 
 
-def from_base(value: Any, key: str, base: str) -> Any:
-    """Rewrites the paths of an extended file in the folder `base`, so that they hold from the experiment's folder."""
+def from_base(value: Any, key: str, home: Path, folder: Path) -> Any:
+    """Rewrites the paths of an extended file in `home`, so that they hold from the experiment's `folder`."""
+    base = os.path.relpath(home, folder)
 
     def rebased(text: str, key: str) -> str:
-        if not (_PATH_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key)) or _NO_NEW_PATH.fullmatch(text):
+        is_path = _PATH_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key)
+        if not is_path or _NO_NEW_PATH.fullmatch(text) or ("${" not in text and is_searched_for(key, home / text)):
             return text
         return f"${{{RESOLVER}:{base!r},{text}}}" if text.startswith("${") else beside(base, text)
 

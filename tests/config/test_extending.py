@@ -87,11 +87,12 @@ def test_a_group_beside_the_file_is_chosen_and_swept_like_any_other(write):
 
 
 def test_paths_in_a_base_start_from_the_base(write, tmp_path):
-    write(SCALE + "hydra: {sweeper: {params: {kernel.force_include: 'a.h,b.h'}}}", "lib/base.yaml")
+    write(SCALE + "hydra: {sweeper: {params: {kernel.force_include: 'a.h,cuda_fp16.h'}}}", "lib/base.yaml")
+    write("", "lib/a.h")
     request = load_request(write("defaults: [../lib/base]\noutput: {path: out.h5}"), multirun=True)
     kernel = request.base.kernel
     assert (kernel.source, kernel.include_dirs) == ("../lib/scale.cu", ["../lib/include", "/opt/include", "~/include"])
-    assert request.axes[0].values == ["../lib/a.h", "../lib/b.h"]
+    assert request.axes[0].values == ["../lib/a.h", "cuda_fp16.h"]  # the second is left to the include path
     assert request.base.verify.function == "../lib/reference.py:scale"
     assert request.base.output.path == str(tmp_path / "work/out.h5")
 
