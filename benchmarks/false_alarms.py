@@ -70,7 +70,7 @@ def main() -> int:
         for problem in problems(options.problems, options.seed, options.widest, options.deepest)
         for kernel in options.kernels
     )
-    columns = open_results(run_cases(cases, request.base)).columns
+    columns = open_results(run_cases(list(cases), request.base)).columns
     for kernel in options.kernels:
         counts = Counter(
             status for name, status in zip(columns["kernel"], columns["status"], strict=True) if name == kernel

@@ -150,7 +150,7 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
     from pipeline.cli.table import print_outcome, print_rows
     from pipeline.results.reader import open_results
     from pipeline.results.selection import best_rows
-    from pipeline.results.wording import status_counts
+    from pipeline.results.wording import status_counts, thorough_counts
 
     entries = list(reporter.entries.values())
     with open_results(path) as results:
@@ -167,6 +167,7 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
             _print_causes(console, entries)
         if reporter.total != 1:
             print_text(console, f"\n{status_counts(results.table, rows)}")
+            print_text(console, thorough_counts(results.table, rows))
     notes = [f"{reporter.resumed:,} finished earlier"] if reporter.resumed else []
     notes += [f"{count:,} {reason}" for reason, count in reporter.skips.items()]
     has_failed = any(entry.status.failed for entry in entries)

@@ -68,7 +68,8 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     slots = {case: plan_resolved(resolved, Point()).slot for case, resolved in rebuilt.items()}
     base = next(iter(rebuilt.values())).config
     output = replace(base.output, path=base.output.path or str(scratch / "results.h5"))
-    path = run_cases(list(rebuilt.values()), replace(base, output=output))
+    sampled = {index for index, case in enumerate(rebuilt) if recorded.case(case).row.get("thorough")}
+    path = run_cases(list(rebuilt.values()), replace(base, output=output), sampled=sampled)
 
     changes: dict[str, None] = {}
     statuses, reproduced = [], 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from pipeline.cli.layout import print_text
-from pipeline.cli.table import print_case, print_problems_without_best, print_rows
+from pipeline.cli.table import print_best_without_checks, print_case, print_problems_without_best, print_rows
 from pipeline.results.reader import Results, open_results
 from pipeline.results.selection import best_rows, filter_rows, find_columns, sort_rows
 from pipeline.results.wording import counted, status_counts
@@ -34,6 +34,7 @@ def main(argv: Sequence[str]) -> int:
         print_rows(console, results.table, shown_rows(results, rows, options), extra)
         if options.best:
             print_problems_without_best(console, results.table, rows)
+            print_best_without_checks(console, results.table, best_rows(results.table, rows))
         hidden = f" ({len(results) - len(rows):,} more do not match)" if len(rows) < len(results) else ""
         print_text(console, f"\n{status_counts(results.table, rows)}{hidden}")
         warn_if_unfinished(console, results)

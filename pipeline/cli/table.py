@@ -22,6 +22,11 @@ def print_problems_without_best(console: Console, summary: Summary, rows: list[i
         )
 
 
+def print_best_without_checks(console: Console, summary: Summary, best: list[int]) -> None:
+    if count := sum(not summary["thorough"][row] for row in best):
+        print_text(console, f"{count:,} of these had no thorough checks. See verify.thorough.", "yellow")
+
+
 def print_outcome(console: Console, record: CaseRecord, path: Path | None = None) -> None:
     """One run's result, with any failure and warning in full."""
     print_fields(console, _outcome_fields(record))

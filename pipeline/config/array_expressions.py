@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,15 @@ _ALIASES = {"flatten": "ravel", "conjugate": "conj", "pow": "power", "amax": "ma
 
 
 class ArrayInterpreter(Interpreter):
-    def __init__(self, names: Mapping[str, Any]) -> None:
+    def __init__(self, names: Mapping[str, Any], watch: Callable[[Any], Any] | None = None) -> None:
         super().__init__(names)
+        self.watch = watch  # may stand something in for the value of each step
         self.max_elements = max(MAX_ELEMENTS, MAX_GROWTH * max(map(np.size, names.values()), default=0))
 
     def value(self, node: ast.expr) -> Any:
+        return self.watch(self._value(node)) if self.watch else self._value(node)
+
+    def _value(self, node: ast.expr) -> Any:
         match node:
             case ast.Attribute(ast.Name(module), name) if module in _MODULES and module not in self.names:
                 if name not in _VALUES:
@@ -116,12 +120,12 @@ class ArrayInterpreter(Interpreter):
             raise Refused(f"it takes {price.work:,} multiply-adds, past the limit of {limit:,}. {_WAY_OUT}")
 
 
-def evaluate_array(expr: Any, names: Mapping[str, Any], key: str) -> Any:
+def evaluate_array(expr: Any, names: Mapping[str, Any], key: str, watch: Callable[[Any], Any] | None = None) -> Any:
     if not isinstance(expr, str):
         return expr
     array_names_in(expr, key)
     with np.errstate(all="ignore"):
-        return ArrayInterpreter(names).run(expr, key)
+        return ArrayInterpreter(names, watch).run(expr, key)
 
 
 def array_names_in(expr: Any, key: str) -> frozenset[str]:

@@ -15,7 +15,7 @@ _PATH_KEY = re.compile(
     r"(verify\.)?kernel\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
     r"|(tensors\.[^.]+\.)?init\.path|verify\.stored\.[^.]+\.path|sweep\.problems|output\.path"
 )
-_FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.function|operation|instruments(\.\d+)?")
+_FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.(function|check)|operation|instruments(\.\d+)?")
 
 
 def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:

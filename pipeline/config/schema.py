@@ -13,7 +13,7 @@ Dims = Expr | list[Expr]
 
 InitKind = Literal[
     "auto", "integers", "uniform", "normal", "sequential", "identity", "constant", "sparse_meta", "file", "function",
-    "none",
+    "outliers", "constant_rows", "masked", "none",
 ]  # fmt: skip
 
 # The parts of the schema that the operations give.
@@ -137,6 +137,9 @@ class VerifyConfig(Claims):
     references: list[ReferenceName] | None = None  # None: the operation's usual ones
     tolerance: dict[str, ToleranceConfig] = field(default_factory=dict)
     region: dict[str, str | list[str]] = field(default_factory=dict)  # NumPy slices: "1:-1, 1:-1"
+    check: str | None = None  # "file.py:name"
+    thorough: Literal["auto", "all", "none"] = "auto"
+    strict: bool = False  # a warning of the thorough checks fails the case
     repeats: int = 2  # launches checked in each pass
     timeout_s: float = 3600  # the longest wait for a reference, or any other Python of the user's
 

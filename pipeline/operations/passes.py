@@ -6,7 +6,7 @@ from pipeline.config.schema import Config, Distribution
 from pipeline.operations.protocol import Operation
 from pipeline.subjects.protocol import Subject
 from pipeline.tensor.fill import Fill
-from pipeline.verify.configured import plan_references
+from pipeline.verify.configured import plan_references, plan_user_check
 from pipeline.verify.passes import Check, Pass
 
 _ZEROS = Fill("constant", value=0)
@@ -29,7 +29,8 @@ def plan_passes(operation: Operation, subject: Subject) -> tuple[Pass, ...]:
 
     own_checks = operation.checks(subject)
     configured = tuple(map(Check, plan_references(config, operation.names, tensors)))
-    last = Pass(name, fills, own_checks + configured)
+    user_check = plan_user_check(config, operation.names, tensors)
+    last = Pass(name, fills, own_checks + configured, user_check=user_check, automatic=automatic)
     if config.timing.mode == "once":
         return (last,)
     if exact := operation.exact_fills(subject, automatic):

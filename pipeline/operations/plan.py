@@ -36,6 +36,7 @@ class Plan:
     baselines: tuple[Baseline, ...]
     workload: Workload
     instruments: tuple[tuple[Path, str], ...]  # the user's, by file and name
+    is_thorough: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._own_operation(), pickle.dumps(vars(self)))
@@ -76,7 +77,8 @@ class Plan:
         modules = (str(stage.get("_target_")).replace(":", ".").split(".")[0] for stage in self.config.stages)
         beside = [self.config.folder / f"{module}.py" for module in dict.fromkeys(modules) if module != "pipeline"]
         extensions = (path for path, _ in (*self._own_operation(), *self.instruments))
-        named = (*self._files("function", "python_files"), *filter(Path.is_file, beside), *extensions)
+        checks = (each.user_check.path for each in self.passes if each.user_check)
+        named = (*checks, *self._files("function", "python_files"), *filter(Path.is_file, beside), *extensions)
         return tuple(dict.fromkeys(file for path in named for file in with_imports(path)))
 
     @property
@@ -107,7 +109,8 @@ class Plan:
         return tuple(dict.fromkeys(paths + self._of_references(attribute)))
 
 
-def plan_case(config: Config, facts: DeviceFacts) -> Plan:
+def plan_case(config: Config, facts: DeviceFacts, is_sampled: bool = True) -> Plan:
+    """`is_sampled`: whether the run picked this case for the checks of `verify.thorough=auto`."""
     operation = operation_of(config, facts)
     if config.kernel.builtin:
         subject = operation.builtin(config.kernel.builtin)
@@ -123,7 +126,12 @@ def plan_case(config: Config, facts: DeviceFacts) -> Plan:
         operation.baselines(subject) if is_raced else (),
         _workload(operation),
         tuple(locate_function(text, config.folder, "instruments") for text in config.instruments),
+        allows_thorough(config) and (is_sampled or config.verify.thorough == "all"),
     )
+
+
+def allows_thorough(config: Config) -> bool:
+    return config.verify.thorough != "none" and config.verify.enabled and config.timing.mode != "once"
 
 
 def problem_columns(operation: Operation) -> dict[str, Value]:

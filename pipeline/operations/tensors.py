@@ -12,6 +12,7 @@ from pipeline.errors import ConfigError
 from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.fill import Fill, FillKind
+from pipeline.tensor.patterns import PATTERNS
 from pipeline.tensor.recipe import check_fill
 from pipeline.tensor.spec import TensorSpec
 
@@ -25,6 +26,7 @@ _KEYS_OF_KIND = {
     "sparse_meta": ("element_bits",),
     "file": ("path", "dataset"),
     "function": ("function",),
+    **dict.fromkeys(PATTERNS, ("mean", "stddev")),
 }
 _NUMBER_KEYS = ("min", "max", "mean", "stddev", "start", "delta", "value", "density")
 _DEFAULTS = {field.name: field.default for field in fields(Distribution) if field.name != "kind"}

@@ -75,6 +75,15 @@ def status_counts(summary: Summary, rows: Sequence[int]) -> str:
     return counted(len(rows), "case") + (f": {', '.join(parts)}" if parts else "")
 
 
+def thorough_counts(summary: Summary, rows: Sequence[int]) -> str:
+    thorough, warnings = summary["thorough"], summary["warnings"]
+    fragile = sum(
+        any(line.startswith(("fragile", "race")) for line in as_text(warnings[row]).splitlines()) for row in rows
+    )
+    text = f"{sum(bool(thorough[row]) for row in rows):,} had the thorough checks"
+    return f"{text}, and {fragile:,} of those drew a warning" if fragile else text
+
+
 def short_names(names: Iterable[str]) -> dict[str, str]:
     """Each column's short name, or its full one where two would be alike."""
     short = {name: short_name(name) for name in names}

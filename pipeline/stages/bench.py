@@ -16,14 +16,20 @@ from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome
 from pipeline.stages.cache import WorkerCache
 from pipeline.stages.case import Case
+from pipeline.stages.thorough import check_thoroughly
 
 Stage = Callable[[Case], None]
 
 
 class Bench:
-    def __init__(self, device: Device, watch: Watch = nullcontext) -> None:
-        self._cache = WorkerCache(device, watch)
-        self.is_broken = False
+    def __init__(
+        self, device: Device, watch: Watch = nullcontext, should_it_die: Callable[[Outcome], None] = lambda _: None
+    ) -> None:
+        self._cache, self._should_it_die = WorkerCache(device, watch), should_it_die
+
+    @property
+    def is_broken(self) -> bool:
+        return self._cache.is_broken
 
     def run(self, plan: Plan, binaries: Mapping[Build, Binary], blob_folder: Path) -> Outcome:
         case = Case(plan, binaries, self._cache, blob_folder)
@@ -32,8 +38,12 @@ class Bench:
                 is_ours = entry["_target_"].startswith("pipeline.")
                 with nullcontext() if is_ours else self._cache.users_python(f"the stage {entry['_target_']}"):
                     _stage(index, entry, plan.config.folder)(case)
+            is_thorough = plan.is_thorough and case.outcome.status == Status.PASSED
+            case.report("thorough", is_thorough)
+            if is_thorough:
+                check_thoroughly(case, self._should_it_die)
         except CaseError as error:
-            self.is_broken = isinstance(error, DeviceError)
+            self._cache.is_broken = isinstance(error, DeviceError)
             case.outcome.status, case.outcome.message = error.status, str(error)
         except MemoryError as error:
             self._cache.is_suspect = True

@@ -40,6 +40,7 @@ class WorkerCache:
         self.allocations = Allocations(device)  # the current case's tensors
         self.timer = Timer(device, watch)
         self.is_suspect = False  # a stray write may have reached what is kept
+        self.is_broken = False  # a fault has left the device unusable
         self._memory = Allocations(device)
         self._passes: dict[Hashable, PassData] = {}  # least recently used first
 
@@ -62,6 +63,11 @@ class WorkerCache:
             self._drop_passes(keeping=0)
             self._memory.trim()
         self.allocations.require(specs)
+
+    def trim(self) -> None:
+        """Between passes, when no pass's data is needed any more."""
+        if not self.is_broken:
+            self._drop_passes(keeping=_MOST_TENSORS)
 
     def end_case(self) -> None:
         self.allocations.release_all()

@@ -36,6 +36,7 @@ class Case:
     current: Pass = field(default_factory=lambda: Pass("given", {}))
     data: PassData = field(init=False)  # of the current pass
     expectations: list[tuple[Check, Expectation]] = field(default_factory=list)
+    judged: list[str] = field(default_factory=list)  # the outputs that verify.check takes
     unsupported: dict[str, str] = field(default_factory=dict)  # references that were left out, and why
     variants: dict[str, int] = field(default_factory=dict)  # of the poison, by tensor; 0 if absent
     launches: int = 0  # of the kernel under test, so far

@@ -1,5 +1,6 @@
 """Asking a pass's references what the outputs must be."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -14,15 +15,14 @@ from pipeline.verify.reference import Expectation, Inputs, Reference
 
 def compute_expectations(case: Case) -> None:
     """Must run while the tensors still hold their initial values."""
-    this, data = case.current, case.data
-    inputs = Inputs(case.device, case.tensors, this.fills, data.allocate, this.is_exact, data.expectations)
     case.expectations = []
-    for check in this.checks:
+    for check in case.current.checks:
         name = check.reference.name
         try:
-            with _watched(case, check.reference):
-                expectations = inputs.expectations_of(check.reference)
+            expectations = _ask(case, check.reference, case.tensors)
         except NotSupported as reason:
+            if case.current.depths is not None:
+                raise
             case.unsupported[name] = str(reason)
             if not check.is_optional:
                 case.warn(f"The {name} reference is not_supported here, and was left out: {reason}")
@@ -34,6 +34,20 @@ def compute_expectations(case: Case) -> None:
                 case.warn(warning)
             if check.may_be_vacuous:
                 _warn_if_vacuous(case, check, expectation)
+
+
+def look_again(case: Case, first: Expectation) -> Expectation:
+    """After a launch, so tensors that it changed in place are given as their copies."""
+    assert first.second_look
+    tensors = {**case.tensors, **case.data.copies}
+    return next((each for each in _ask(case, first.second_look, tensors) if each.tensor == first.tensor), first)
+
+
+def _ask(case: Case, reference: Reference, tensors: Mapping[str, TensorRef]) -> list[Expectation]:
+    this, data = case.current, case.data
+    inputs = Inputs(case.device, tensors, this.fills, data.allocate, this.is_exact, data.expectations, this.depths)
+    with _watched(case, reference):
+        return inputs.expectations_of(reference)
 
 
 def _watched(case: Case, reference: Reference) -> AbstractContextManager:

@@ -14,14 +14,21 @@ def initialize(case: Case, this: Pass, ready: Container[str] = ()) -> None:
     """The tensors in `ready` hold this data already."""
     tensors = case.plan.all_tensors
     # A kernel's own workspace is left out, so that its variants share the data and the references.
-    key = (this.is_exact, *((tensor.spec, this.fills[name]) for name, tensor in case.plan.tensors.items()))
+    key = (
+        this.is_exact,
+        this.depths is None,
+        *((tensor.spec, this.fills[name]) for name, tensor in case.plan.tensors.items()),
+    )
     case.current, case.data, case.seen, case.variants = this, case.cache.pass_data(key), {}, {}
     for name, ref in case.tensors.items():
         if name in ready:
             continue
-        poison(case.device, ref)
         values, data = this.fills[name], case.data
-        if name in data.copies:
+        variant = case.variants[name] = this.poison if tensors[name].role == "input" else 0
+        poison(case.device, ref, variant)
+        if variant and values and ref.spec.has_padding:  # a copy would bring its own padding
+            fill(case.device, ref, values)
+        elif name in data.copies:
             case.device.copy(ref.pointer, data.copies[name].pointer, ref.spec.nbytes)
         elif values:
             with case.cache.users_python(f"the init of {name}") if values.kind == "function" else nullcontext():
@@ -47,7 +54,6 @@ def restore(case: Case) -> None:
 
 def reset(case: Case, variant: int = 0) -> None:
     """Also poisons what a launch has to write, so that nothing is left of the launch before."""
-    case.variants = {}
     for name, tensor in case.plan.all_tensors.items():
         # Narrow types have few patterns, so an input's guard may equal an output's; it cannot equal both variants.
         # Restoring a tensor would put back its padding's first variant.

@@ -34,11 +34,11 @@ def check_launches(case: Case, repeats: int) -> None:
 
 
 def conclude(case: Case) -> None:
-    checked = {expectation.tensor for _, expectation in case.expectations}
+    checked = {expectation.tensor for _, expectation in case.expectations} | {*case.judged}
     unchecked = [name for name in case.plan.outputs if name not in checked]
     if checked and not unchecked:
         case.outcome.status = Status.PASSED
-        if partly := checked - {each.tensor for _, each in case.expectations if not each.region}:
+        if partly := checked - {*case.judged} - {each.tensor for _, each in case.expectations if not each.region}:
             case.outcome.message = f"only verify.region of {', '.join(sorted(partly))} was checked"
     elif checked:
         case.outcome.message = f"{', '.join(unchecked)} had no reference. Give one, or set role: workspace."

@@ -24,7 +24,13 @@ SHIPPED = "kernelbed:"  # starts the name of a source from kernels/
 HOW_IT_IS_RUN = ("output", "sweep")
 _ONLY_LIMITS = ("kernel.compile_timeout_s", "verify.kernel.compile_timeout_s", "verify.timeout_s")
 # Keys that version 1 files lack. At its default each is left out, so that those files still resume.
-_ADDED_KEYS: dict[str, Any] = {"operation": None, "instruments": []}
+_ADDED_KEYS: dict[str, Any] = {
+    "operation": None,
+    "instruments": [],
+    "verify.check": None,
+    "verify.thorough": "auto",
+    "verify.strict": False,
+}
 _ID_LENGTH = 16
 
 

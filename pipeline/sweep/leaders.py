@@ -1,4 +1,7 @@
-"""Naming each problem's winner. The least of many noisy times is partly luck, so the leaders run again first."""
+"""Naming each problem's winner. The least of many noisy times is partly luck, so the leaders run again first.
+
+That run has the thorough checks.
+"""
 
 import os
 import re
@@ -36,7 +39,7 @@ def retime_leaders(
     """Goes on until the least time of every problem is one from a second run."""
     standings = {entry.slot: entry for entry in entries}
     while due := _due_for_retiming(standings.values(), request.base.sweep.leaders):
-        cases = (plan_point(request, entry.point, []) for entry in due)
+        cases = (plan_point(request, replace(entry.point, is_sampled=True), []) for entry in due)
         for case, result in runner.run(filter(None, cases), blob_folder):
             outcome = as_outcome(result)
             outcome = replace(outcome, metrics=outcome.metrics | {"first_time_ms": standings[case.slot].time_ms or 0})
@@ -48,7 +51,7 @@ def _due_for_retiming(entries: Iterable[Entry], count: int) -> list[Entry]:
     return [
         entry
         for ranking in _rankings(entries)
-        if len(ranking) > 1 and ranking[0].first_time_ms is None
+        if ranking and ranking[0].first_time_ms is None and (len(ranking) > 1 or ranking[0].awaits_thorough)
         for entry in ranking[:count]
         if entry.first_time_ms is None
     ]

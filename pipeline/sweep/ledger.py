@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pipeline.config.files import file_digest
 from pipeline.errors import ConfigError, Status
+from pipeline.operations.plan import allows_thorough
 from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.results.summary import is_shared_by_rivals
@@ -31,6 +32,7 @@ class Earlier:
     first_time_ms: float | None
     slot: str
     files_read: tuple[str, ...]
+    was_thorough: bool
 
 
 class StopSweep(Exception):
@@ -128,7 +130,7 @@ def read_earlier(recorder: Recorder) -> dict[str, Earlier]:
     if not recorder.finished:
         return {}
     with open_results(recorder.path) as results:
-        names = ("case", "slot", "message", "time_ms", "first_time_ms", FILES_READ)
+        names = ("case", "slot", "message", "time_ms", "first_time_ms", FILES_READ, "thorough")
         rows = zip(*(results.table[name] for name in names), strict=True)
     return {
         case: Earlier(
@@ -138,8 +140,9 @@ def read_earlier(recorder: Recorder) -> dict[str, Earlier]:
             _time(first_time_ms),
             str(slot),
             tuple(str(files_read or "").splitlines()),
+            bool(thorough),
         )
-        for case, slot, message, time_ms, first_time_ms, files_read in rows
+        for case, slot, message, time_ms, first_time_ms, files_read, thorough in rows
         if isinstance(case, str) and case in recorder.finished
     }
 
@@ -156,6 +159,7 @@ def entry_of(case: Planned, result: Outcome | ConfigError) -> Entry:
         _time(outcome.metrics.get("time_ms")),
         _time(outcome.metrics.get("first_time_ms")),
         config_error=str(result) if isinstance(result, ConfigError) else "",
+        awaits_thorough=not outcome.metrics.get("thorough") and allows_thorough(case.resolved.config),
     )
 
 
@@ -170,6 +174,7 @@ def _resumed_entry(case: Planned, earlier: Earlier) -> Entry:
         earlier.time_ms,
         earlier.first_time_ms,
         is_resumed=True,
+        awaits_thorough=not earlier.was_thorough and allows_thorough(case.resolved.config),
     )
 
 

@@ -1,6 +1,8 @@
 """The launcher that uses this machine."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from pipeline.sweep.observer import Entry
 from pipeline.sweep.planner import Planned, plan_point
 from pipeline.sweep.runner import Runner
 from pipeline.sweep.space import Point, constraints_of
+from pipeline.sweep.thorough import MOST_THOROUGH, spread_evenly
 
 if TYPE_CHECKING:
     from pipeline.sweep.search import Search
@@ -33,12 +36,16 @@ class LocalLauncher:
 
     def search(self, search: "Search", ledger: Ledger) -> None:
         def measure(points: list[Point]) -> list[float | None]:
-            cases = [plan_point(self._request, point, []) for point in points]
+            cases = [
+                plan_point(self._request, replace(point, is_sampled=next(turns) in sampled), []) for point in points
+            ]
             run_planned(cases, self._runner, ledger)
             entries = [ledger.entries[case.slot] for case in cases if case]
             # The first time, so that a resumed search takes the same path.
             return [entry.first_time_ms or entry.time_ms if entry.can_win else None for entry in entries]
 
+        # A search bounded only by time has no length to spread them over.
+        sampled, turns = spread_evenly(search.most_cases or MOST_THOROUGH), count()
         constraints = constraints_of(self._request)
         search.run(lambda point: plan_point(self._request, point, constraints) is not None, measure)
 

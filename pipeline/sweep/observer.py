@@ -25,6 +25,7 @@ class Entry:
     first_time_ms: float | None = None  # set once a leader has run again
     is_resumed: bool = False  # an earlier run finished it
     config_error: str = ""
+    awaits_thorough: bool = False  # it passed without the checks that a winner must have
 
     @property
     def can_win(self) -> bool:

@@ -88,7 +88,7 @@ def plan_point(request: Request, point: Point, constraints: list[str]) -> Planne
 def plan_resolved(resolved: Resolved, point: Point) -> Planned:
     config = resolved.config
     try:
-        plan = plan_case(config, devices_for(config).devices[0])
+        plan = plan_case(config, devices_for(config).devices[0], point.is_sampled)
         return _planned(point, resolved, plan, read_inputs(plan, config.folder))
     except ConfigError as error:
         return _planned(point, resolved, error.with_traceback(None))

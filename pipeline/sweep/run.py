@@ -1,6 +1,6 @@
 """A run from start to end. A single run is a sweep of one case."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -14,7 +14,7 @@ from pipeline.sweep.devices import describe_devices, devices_for
 from pipeline.sweep.observer import Observer
 from pipeline.sweep.runner import Runner
 from pipeline.sweep.search import Search
-from pipeline.sweep.space import Point, count_points, dimensions_of, is_search, points_of
+from pipeline.sweep.space import Point, count_points, dimensions_of, is_search
 
 if TYPE_CHECKING:
     from pipeline.sweep.ledger import Ledger
@@ -33,6 +33,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
         from pipeline.sweep.cluster import ClusterLauncher
         from pipeline.sweep.leaders import name_winners
         from pipeline.sweep.local import LocalLauncher
+        from pipeline.sweep.thorough import sampled_points
 
         launcher = LocalLauncher(request, runner) if runner else ClusterLauncher(request)
         with _recording(base, observer) as ledger:
@@ -41,24 +42,29 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
                 if search and isinstance(launcher, LocalLauncher):
                     launcher.search(search, ledger)
                 else:
-                    launcher.run(points_of(dimensions), ledger)
+                    launcher.run(sampled_points(request, dimensions), ledger)
                 name_winners(request, launcher.retime, ledger)
             finally:
                 launcher.stop()
     return ledger.recorder.path
 
 
-def run_cases(cases: Iterable[Resolved], base: Config, observer: Observer | None = None) -> Path:
-    """Runs these cases on this machine, with no constraints and no winners."""
+def run_cases(
+    cases: Sequence[Resolved], base: Config, observer: Observer | None = None, sampled: Container[int] | None = None
+) -> Path:
+    """Runs these cases on this machine, with no constraints and no winners. `sampled` are the thorough ones."""
     observer = observer or Observer()
     with _early_runner(base, observer) as runner:
         from pipeline.sweep.local import run_planned
         from pipeline.sweep.planner import plan_resolved
+        from pipeline.sweep.thorough import spread_evenly
 
+        sampled = spread_evenly(len(cases)) if sampled is None else sampled
+        points = (Point(is_sampled=index in sampled) for index in range(len(cases)))
         with _recording(base, observer) as ledger:
             try:
-                observer.started(describe_devices(base), len(cases) if isinstance(cases, Sized) else None)
-                run_planned((plan_resolved(resolved, Point()) for resolved in cases), runner, ledger)
+                observer.started(describe_devices(base), len(cases))
+                run_planned(map(plan_resolved, cases, points), runner, ledger)
             finally:
                 runner.stop()
     return ledger.recorder.path

@@ -21,6 +21,7 @@ class Point:
     values: Mapping[str, Any] = field(default_factory=dict)  # by dotted key, or by group
     name: str = ""  # from a problem list
     groups: tuple[str, ...] = ()  # the keys that choose an option of a config group
+    is_sampled: bool = True  # for the checks of verify.thorough=auto
 
     def __or__(self, other: "Point") -> "Point":
         return Point({**self.values, **other.values}, self.name or other.name, self.groups + other.groups)
@@ -107,6 +108,15 @@ def points_of(dimensions: Sequence[Dimension], start: Point = Point()) -> Iterat
         return
     for index in range(dimensions[0].size):
         yield from points_of(dimensions[1:], start | dimensions[0].point(index))
+
+
+def point_at(dimensions: Sequence[Dimension], index: int) -> Point:
+    """In the order of `points_of`."""
+    point = Point()
+    for dimension in reversed(dimensions):
+        index, place = divmod(index, dimension.size)
+        point = dimension.point(place) | point
+    return point
 
 
 def _check_settings(sweep: SweepConfig) -> None:

@@ -47,6 +47,7 @@ class Reply:
 
     result: Outcome | ConfigError | None = None
     is_last: bool = False
+    is_provisional: bool = False  # the result, should the worker hang or die before it says more
 
 
 def main(socket: int, deadline: int) -> NoReturn:
@@ -80,7 +81,7 @@ def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline
 
     facts = pickle.loads(inbox.get())
     with _turn_on_gpu(facts.uuid, deadline, alone=False):
-        bench = Bench(open_device(facts), watch)
+        bench = Bench(open_device(facts), watch, lambda outcome: connection.send(Reply(outcome, is_provisional=True)))
     connection.send(reply := Reply())
     while not reply.is_last:
         order: Order = pickle.loads(inbox.get())

@@ -24,6 +24,7 @@ class WorkerProcess(Generic[Tag]):
         self.orders: deque[tuple[Tag, Order]] = deque()  # sent and unanswered
         self.has_ended = False
         self._is_open = False
+        self._provisional: Outcome | None = None  # of the oldest order
         with TemporaryFile(buffering=0) as shared:
             shared.write(bytes(SHARED_BYTES))
             self.deadline = Deadline(shared.fileno())
@@ -54,6 +55,9 @@ class WorkerProcess(Generic[Tag]):
         if reply.result is None:
             self._is_open = True
             return None
+        self._provisional = reply.result if reply.is_provisional else None
+        if reply.is_provisional:
+            return self.collect()
         self.has_ended = reply.is_last
         return self.orders.popleft()[0], reply.result
 
@@ -67,7 +71,7 @@ class WorkerProcess(Generic[Tag]):
 
     def _time_out(self, wait: Wait) -> tuple[Tag, Outcome]:
         self.kill()
-        return self.orders.popleft()[0], Outcome(Status.TIMEOUT, str(wait.timed_out()))
+        return self.orders.popleft()[0], self._provisional or Outcome(Status.TIMEOUT, str(wait.timed_out()))
 
     def _report_death(self) -> tuple[Tag, Outcome] | None:
         """The orders that are left go to the next worker."""
@@ -81,4 +85,5 @@ class WorkerProcess(Generic[Tag]):
         ending = f"the worker process {self._child.describe_ending()}"
         if not self._is_open:
             raise KernelbedError(f"device: {ending} while opening the device.")
-        return tag, Outcome(Status.RUNTIME_ERROR, f"{ending}{', on the second try' if order.is_retry else ''}")
+        ending += ", on the second try" if order.is_retry else ""
+        return tag, self._provisional or Outcome(Status.RUNTIME_ERROR, ending)

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 FillKind = Literal[
-    "uniform", "normal", "integers", "sequential", "identity", "constant", "sparse_meta", "file", "function"
-]
+    "uniform", "normal", "integers", "sequential", "identity", "constant", "sparse_meta", "file", "function",
+    "outliers", "constant_rows", "masked",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

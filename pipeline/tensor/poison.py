@@ -2,9 +2,11 @@
 
 from functools import lru_cache
 
+from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DType
 
 _SPREAD = 0x9E3779B97F4A7C55  # a prime, so names that differ a little at their ends never share a pattern
+GREATEST, LEAST = 2, 3  # the variants that win a maximum and a minimum, where a NaN is dropped
 
 
 @lru_cache(maxsize=1024)
@@ -17,7 +19,9 @@ def poison_word(name: str, dtype: DType, variant: int) -> int:
     number = int.from_bytes(name.encode(), "big") * _SPREAD
     part = dtype.part
     width = max(part.bits, 8)
-    if dtype.is_integer:
+    if variant in (GREATEST, LEAST):
+        bits = _extreme(part, variant == GREATEST, number)
+    elif dtype.is_integer:
         bits = 1 + number % (2**width - 3)
         bits ^= variant * (2**width - 1)
     elif width == 8:
@@ -30,6 +34,16 @@ def poison_word(name: str, dtype: DType, variant: int) -> int:
     return bits * ((2**64 - 1) // (2**width - 1))
 
 
+def _extreme(dtype: DType, is_greatest: bool, number: int) -> int:
+    """The bits of a finite value at or near one end of the type's range."""
+    end = dtype.highest if is_greatest else dtype.lowest
+    bits = int.from_bytes(convert([end], dtype).tobytes(), "little") % 2**dtype.bits
+    if dtype.bits < 8:
+        return bits * (0xFF // (2**dtype.bits - 1))
+    inwards = number % 7 << dtype.unused_bits  # so that one tensor's differs from another's
+    return bits + inwards if dtype.is_integer and not is_greatest else bits - inwards
+
+
 def is_nan(dtype: DType, variant: int) -> bool:
     """Whether this poison is a NaN, and so a value that no kernel means to write."""
-    return not dtype.is_integer and (dtype.bits > 8 or variant == 0)
+    return not dtype.is_integer and variant < (GREATEST if dtype.bits > 8 else 1)

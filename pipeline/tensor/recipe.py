@@ -13,6 +13,7 @@ from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.files import open_array
 from pipeline.tensor.fill import Fill
+from pipeline.tensor.patterns import PATTERNS
 from pipeline.tensor.sparse import VALID_NIBBLES
 from pipeline.tensor.spec import TensorSpec
 
@@ -56,6 +57,10 @@ def check_fill(spec: TensorSpec, fill: Fill) -> None:
     if fill.kind == "file" and fill.path:
         with open_array(fill.path, fill.name, spec.shape, f"tensors.{spec.name}.init"):
             pass
+    elif fill.kind in PATTERNS:
+        if spec.dtype.kind != "float":
+            raise ConfigError(f"tensors.{spec.name}.init: {fill.kind} is for real floats, and this holds {spec.dtype}.")
+        make_recipe(spec, replace(fill, kind="normal"))
     elif fill.kind != "function":
         make_recipe(spec, fill)
 

@@ -37,6 +37,7 @@ class Mismatch:
     coordinate: tuple[int, ...]
     expected: Number  # rounded to the computed type
     computed: Number
+    allowance: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def compare(
         return Comparison(count, *totals)
 
     report, rank = run("memory", spec.shape, _FULL_REPORT), len(spec.shape)
-    first = [_mismatch(device, computed, expected, int(~kept)) for kept in report["first"] if kept]
+    first = [_mismatch(device, computed, expected, tolerance, int(~kept)) for kept in report["first"] if kept]
     bounds = tuple(zip((~report["lowest"][:rank]).tolist(), report["highest"][:rank].tolist(), strict=True))
     rows, columns = (1, *spec.shape)[-2:]
     return Comparison(count, *totals, first, bounds, report["map"][:rows, :columns].tolist())
@@ -130,11 +131,13 @@ def _check_operands(computed: TensorRef, expected: TensorRef, slack: TensorRef |
         raise ValueError(f"the region {region} does not lie within the shape {shape}")
 
 
-def _mismatch(device: Device, computed: TensorRef, expected: TensorRef, index: int) -> Mismatch:
+def _mismatch(device: Device, computed: TensorRef, expected: TensorRef, tolerance: Tolerance, index: int) -> Mismatch:
     dtype = computed.spec.dtype
     pair = convert(_element(device, expected, index), dtype), _element(device, computed, index)
     coordinate = tuple(map(int, np.unravel_index(index, computed.spec.shape)))
-    return Mismatch(coordinate, *(widen(value, dtype).item() for value in pair))
+    wanted, got = (widen(value, dtype).item() for value in pair)
+    slack = _element(device, tolerance.slack, index).item() if tolerance.slack else 0
+    return Mismatch(coordinate, wanted, got, tolerance.atol + tolerance.rtol * abs(wanted) + slack)
 
 
 def _element(device: Device, ref: TensorRef, index: int) -> np.ndarray:

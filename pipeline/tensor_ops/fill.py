@@ -1,7 +1,7 @@
 """Gives a tensor its initial values."""
 
 import struct
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -13,12 +13,13 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.files import flat_chunks, open_array
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.functions import call_function
-from pipeline.tensor.recipe import block_parts, make_recipe, random_key
+from pipeline.tensor.patterns import PATTERNS, with_pattern
+from pipeline.tensor.recipe import block_parts, make_recipe, random_key, real_type
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor.values import COSINE, LOG, SINE, values
 from pipeline.tensor_ops.tensor_kernels import address, launch, tensor_build
-from pipeline.tensor_ops.transfer import upload_chunks
+from pipeline.tensor_ops.transfer import download, upload, upload_chunks
 from pipeline.tensor_ops.walk import Walk, plan_walk, stored_region
 
 _HOST_CHUNK = 1 << 16  # elements, so that NumPy's temporaries stay in cache
@@ -33,6 +34,8 @@ def fill(device: Device, ref: TensorRef, fill: Fill) -> None:
     spec = ref.spec
     if fill.kind in ("file", "function"):
         _fill_from_outside(device, ref, fill)
+    elif fill.kind in PATTERNS:
+        _fill_with_pattern(device, ref, fill)
     elif fill.provider == "host" or (spec.is_tangled and spec.overlaps):
         recipe, starts = make_recipe(spec, fill), range(0, spec.size, _HOST_CHUNK)
         chunks = (values(recipe, spec.dtype, start, min(start + _HOST_CHUNK, spec.size)) for start in starts)
@@ -46,6 +49,12 @@ def fill(device: Device, ref: TensorRef, fill: Fill) -> None:
 def _plan(spec: TensorSpec, fill: Fill) -> tuple[Walk, bytes]:
     walk = plan_walk(spec, "blocks", block_parts(spec.dtype) // spec.dtype.parts, stored_region(spec))
     return walk, struct.pack("8Q6d16f", *astuple(make_recipe(spec, fill)), *LOG, *SINE, *COSINE)
+
+
+def _fill_with_pattern(device: Device, ref: TensorRef, wanted: Fill) -> None:
+    fill(device, ref, replace(wanted, kind="normal"))
+    normal = download(device, ref).astype(real_type(ref.spec.dtype))
+    upload(device, ref, with_pattern(wanted.kind, normal, random_key(wanted.seed, ref.spec.name)))
 
 
 def _fill_from_outside(device: Device, ref: TensorRef, fill: Fill) -> None:

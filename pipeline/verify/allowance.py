@@ -1,7 +1,7 @@
 """The default tolerance of an output whose algorithm is unknown. docs/your-kernel.md explains the model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,13 +30,18 @@ class Allowance:
     slack: np.ndarray | None = None
 
     @classmethod
-    def given(cls, tolerance: Tolerance | None) -> "Allowance":
-        return cls(tolerance.atol, tolerance.rtol) if tolerance else cls()
+    def given(cls, tolerance: Tolerance | None, is_extra_data: bool = False) -> "Allowance":
+        """An atol was chosen for values near 1, so on other data it grows with them."""
+        return cls(tolerance.atol, tolerance.rtol + is_extra_data * tolerance.atol) if tolerance else cls()
 
     @classmethod
     def exact(cls) -> "Allowance":
         """For whole numbers: room for a kernel that rounds on its way, and none for a lost term."""
         return cls(atol=0.4)
+
+    def __add__(self, other: "Allowance") -> "Allowance":
+        slack = self.slack if other.slack is None else other.slack if self.slack is None else self.slack + other.slack
+        return Allowance(self.atol + other.atol, self.rtol + other.rtol, slack)
 
     @property
     def hides_a_unit(self) -> bool:
@@ -50,10 +55,22 @@ class Arithmetic:
     input_bits: int = F64_BITS  # the fewest significand bits among the float inputs
     workspace_bits: int = F64_BITS
     is_regular: bool = False  # the inputs are constant or sequential, so that successive terms round the same way
+    tensor_core_type: DType | None = None  # the narrowest of the inputs that a tensor core takes in 16 bits or as tf32
 
     @classmethod
-    def of(cls, inputs: Iterable[TensorSpec], workspace: Iterable[TensorSpec], is_regular: bool) -> "Arithmetic":
-        return cls(_fewest_bits(inputs), _fewest_bits(workspace), is_regular)
+    def of(cls, inputs: Sequence[TensorSpec], workspace: Iterable[TensorSpec], is_regular: bool) -> "Arithmetic":
+        narrow = (spec.dtype for spec in inputs if spec.dtype.name in ("f16", "bf16", "tf32"))
+        narrowest = min(narrow, key=lambda dtype: dtype.precision, default=None)
+        return cls(_fewest_bits(inputs), _fewest_bits(workspace), is_regular, narrowest)
+
+    def step_error(self, output: DType) -> float:
+        """Of one value that a few operations lie behind, fast math's among them."""
+        return 16 * 2.0 ** -(F32_BITS if output.is_integer else self._summed_bits(output))
+
+    def least_allowance(self, output: DType, values: np.ndarray, depth: float) -> Allowance:
+        """The part that needs no sensitivity, and so no more evaluations."""
+        error = self.stored_error(output) + self.summed_error(output, depth)
+        return Allowance(error * typical_scale(np.abs(sample(values))) + self._flushed(output), error)
 
     def stored_error(self, output: DType) -> float:
         """Of rounding a few intermediate results to the output's type, as a share of an element's scale."""

@@ -1,24 +1,23 @@
 """References that NumPy computes on the host, from inputs widened to float64 or int64."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
-from pipeline.errors import ConfigError
 from pipeline.tensor.convert import widen
-from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.transfer import download
-from pipeline.verify.allowance import DEEP_SUM, FEW_OUTPUTS, Allowance, Arithmetic, least_depth
-from pipeline.verify.output import CheckedOutput, is_whole
+from pipeline.verify.allowance import Allowance, Arithmetic, least_depth
+from pipeline.verify.output import CheckedOutput
+from pipeline.verify.probes import Arrays, Probes, Results
 from pipeline.verify.reference import Expectation, Inputs
+from pipeline.verify.rounding import Rounding
 
-Arrays = Mapping[str, np.ndarray]
+_LARGEST_SECOND_LOOK = 2**25  # elements; it takes about a microsecond for each
 
-LEAST_NUDGE = 2.0**-12
-NUDGE_PERIOD = 65537  # a prime, so that no row length lines up with it
+Depths = dict[CheckedOutput, float]
 
 
 class Formula(Protocol):
@@ -30,7 +29,7 @@ class Formula(Protocol):
     def reads(self) -> tuple[str, ...]:
         """The tensors that it needs."""
 
-    def __call__(self, tensors: Arrays) -> Mapping[str, object]:
+    def __call__(self, tensors: Arrays, rounding: Rounding | None = None) -> Mapping[str, object]:
         """The outputs by name. It leaves the arrays as they are."""
 
 
@@ -38,113 +37,66 @@ class Formula(Protocol):
 class ComputedReference:
     name: str
     formula: Formula
-    checks: tuple[CheckedOutput, ...]  # of every output that the formula may give
+    outputs: tuple[CheckedOutput, ...]  # every one that the formula may give
     arithmetic: Arithmetic
     exact_range: tuple[int, int] | None = None  # of the data for an exact pass, where one is worth running
     python_files: tuple[Path, ...] = ()
+    is_second_look: bool = False
+    takes_any_data: ClassVar[bool] = True
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
         refs = {name: inputs.tensors[name] for name in self.formula.reads()}
         tensors = {name: widen(download(inputs.device, ref), ref.spec.dtype) for name, ref in refs.items()}
-        results = self._compute(tensors)
+        results, probes, key = self._compute(tensors), Probes(self._compute, self.arithmetic, tensors), self.formula.key
         with np.errstate(all="ignore"):
             if inputs.is_exact_pass:
-                allowances = dict.fromkeys(self._exact_outputs(tensors, results), Allowance.exact())
-            else:
-                allowances = {check: Allowance.given(check.tolerance) for check in results}
-                inexact = {check: values for check, values in results.items() if check.needs_default}
-                allowances |= self._defaults(tensors, inexact, [ref.spec for ref in refs.values()])
-            return [
-                check.expectation(inputs, results[check], allowance, self.formula.key)
-                for check, allowance in allowances.items()
-            ]
+                exact = probes.exact_outputs(results)
+                return [output.expectation(inputs, results[output], Allowance.exact(), key) for output in exact]
+            is_extra_data = inputs.depths is not None
+            for output, values in results.items() if is_extra_data else ():
+                output.require_finite(values)
+            # The user's tolerance was chosen for the usual data. On other data, ours is added to it.
+            ours = {each: results[each] for each in results if each.size and (is_extra_data or not each.tolerance)}
+            depths = self._depths(probes, ours, inputs)
+            allowances = self._allowances(probes, ours, depths, is_extra_data)
+            is_last = self.is_second_look or sum(map(np.size, results.values())) > _LARGEST_SECOND_LOOK
+            expectations = []
+            for output, values in results.items():
+                allowance = Allowance.given(output.tolerance, is_extra_data) + allowances.get(output, Allowance())
+                again = None if is_last or output not in ours else replace(self, is_second_look=True)
+                expectation = output.expectation(inputs, values, allowance, key)
+                expectations.append(replace(expectation, depth=depths.get(output, 0), second_look=again))
+            return expectations
 
-    def _defaults(
-        self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray], specs: list[TensorSpec]
+    def _depths(self, probes: Probes, results: Results, inputs: Inputs) -> Depths:
+        """Of the outputs that are floats."""
+        floats = {output: values for output, values in results.items() if not output.spec.dtype.is_integer}
+        if inputs.depths is None:
+            reach = probes.depth(floats)
+        else:
+            reach = {output: inputs.depths.get(output.spec.name, 0) for output in floats}
+        specs = [inputs.tensors[name].spec for name in probes.tensors]
+        return {output: max(depth, least_depth(specs, output.spec.size)) for output, depth in reach.items()}
+
+    def _allowances(
+        self, probes: Probes, results: Results, depths: Depths, is_extra_data: bool
     ) -> dict[CheckedOutput, Allowance]:
-        sensitivity, reach = self._sensitivity(tensors, results), self._depth(tensors, results)
-        allowances = {}
-        for check, values in results.items():
-            dtype, depth = check.spec.dtype, max(reach[check], least_depth(specs, check.spec.size))
-            allowance = self.arithmetic.allowance(dtype, values, sensitivity[check], depth)
+        if is_extra_data and not self.is_second_look:  # most right kernels are within this, which costs nothing
+            least = self.arithmetic.least_allowance
+            return {output: least(output.spec.dtype, results[output], depth) for output, depth in depths.items()}
+        allowances = probes.rounding(results, is_extra_data) if self.is_second_look else {}
+        for output, sensitivity in probes.sensitivity({output: results[output] for output in depths}).items():
+            dtype, depth, values = output.spec.dtype, depths[output], results[output]
+            allowance = self.arithmetic.allowance(dtype, values, sensitivity, depth)
             # The user's own whole numbers, such as all ones, sum exactly too, while no partial sum outgrows the type.
-            if allowance.hides_a_unit and sensitivity[check].max() * depth**0.5 < 2**dtype.precision:
-                allowance = Allowance.exact() if self._exact_outputs(tensors, {check: values}) else allowance
-            allowances[check] = allowance
+            could_be_exact = allowance.hides_a_unit and sensitivity.max() * depth**0.5 < 2**dtype.precision
+            if could_be_exact and not is_extra_data and probes.exact_outputs({output: values}):
+                allowances[output] = Allowance.exact()
+            else:
+                allowances[output] = allowance + allowances.get(output, Allowance())
         return allowances
 
-    def _compute(self, tensors: Arrays) -> dict[CheckedOutput, np.ndarray]:
-        results = self.formula(tensors)
-        given = (check for check in self.checks if check.spec.name in results)
-        return {check: check.fit(results[check.spec.name], self.formula.key) for check in given}
-
-    def _moves(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> dict[CheckedOutput, np.ndarray]:
-        """How far each result moves on other inputs. A formula that refuses them only tells us less."""
-        try:
-            others = self._compute(tensors)
-        except ConfigError:
-            return {}
-        return {check: _distance(others[check], values) for check, values in results.items() if check in others}
-
-    def _sensitivity(
-        self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]
-    ) -> dict[CheckedOutput, np.ndarray]:
-        """The size of the terms behind each element, which a sum that cancels does not show."""
-        largest = {check: np.zeros(values.shape) for check, values in results.items()}
-        if not (floats := _floats(tensors)) or not results:
-            return largest
-        # Well above the rounding errors, so that a step in the function cannot excuse a wrong side of it.
-        nudge = max(LEAST_NUDGE, *(8 * self.arithmetic.stored_error(check.spec.dtype) for check in results))
-        random = np.random.default_rng(0)
-        for _ in range(4 if min(check.size for check in results) < FEW_OUTPUTS else 3):
-            nudged = {name: _nudged(values, nudge, random) for name, values in floats.items()}
-            for check, move in self._moves({**tensors, **nudged}, results).items():
-                np.maximum(largest[check], move, out=largest[check])
-        return {check: np.divide(move, nudge, out=move) for check, move in largest.items()}
-
-    def _depth(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> dict[CheckedOutput, float]:
-        """Terms in an output: the share of outputs that one input element reaches, times the input's size."""
-        depth = dict.fromkeys(results, 0.0)
-        for name, values in _floats(tensors).items() if results else ():
-            if values.size >= DEEP_SUM:
-                for check, move in self._moves({**tensors, name: _poked(values, 1 / 16)}, results).items():
-                    depth[check] = max(depth[check], values.size * np.count_nonzero(move) / move.size)
-        return depth
-
-    def _exact_outputs(self, tensors: Arrays, results: Mapping[CheckedOutput, np.ndarray]) -> list[CheckedOutput]:
-        """Those that are whole on these whole inputs, and on others too, as a mean that is whole by luck is not."""
-        whole = {
-            check: values for check, values in results.items() if check.needs_default and check.holds_whole(values)
-        }
-        if not whole or not all(is_whole(values) for values in tensors.values()):
-            return []
-        doubled = {name: _poked(values, 1) for name, values in _floats(tensors).items()}
-        return [check for check, move in self._moves({**tensors, **doubled}, whole).items() if is_whole(move)]
-
-
-def _floats(tensors: Arrays) -> dict[str, np.ndarray]:
-    return {name: values for name, values in tensors.items() if values.dtype.kind in "fc" and values.size}
-
-
-def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    distance = np.abs(a - b)
-    distance[~np.isfinite(distance)] = 0
-    return distance
-
-
-def _nudged(values: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """Each element moved by its own random share, from a repeating table, since drawing them all is slow."""
-    factors = random.uniform(1 - share, 1 + share, min(values.size, NUDGE_PERIOD))
-    flat, nudged = values.reshape(-1), np.empty(values.size, values.dtype)
-    for start in range(0, flat.size, factors.size):
-        part = slice(start, start + factors.size)
-        np.multiply(flat[part], factors[: flat.size - start], out=nudged[part])
-    return nudged.reshape(values.shape)
-
-
-def _poked(values: np.ndarray, share: float) -> np.ndarray:
-    """A copy with one element grown: the first that is not zero, from a start away from any edge or centre."""
-    poked = values.copy()
-    rest = poked.reshape(-1)[int(0.382 * values.size) :]
-    rest[np.argmax(rest != 0)] *= 1 + share
-    return poked
+    def _compute(self, tensors: Arrays, rounding: Rounding | None = None) -> Results:
+        results = self.formula(tensors, rounding)
+        given = (output for output in self.outputs if output.spec.name in results)
+        return {output: output.fit(results[output.spec.name], self.formula.key) for output in given}

@@ -25,6 +25,7 @@ from pipeline.verify.kernel import KernelReference
 from pipeline.verify.output import CheckedOutput, Region
 from pipeline.verify.reference import Reference
 from pipeline.verify.stored import StoredReference
+from pipeline.verify.user_check import UserCheck
 
 LONG_SCAN = 2**16
 
@@ -41,6 +42,14 @@ def plan_references(config: Config, names: Names, tensors: Mapping[str, TensorPl
     if verify.kernel:
         references.append(planner.kernel(verify.kernel))
     return tuple(references)
+
+
+def plan_user_check(config: Config, names: Names, tensors: Mapping[str, TensorPlan]) -> UserCheck | None:
+    if not config.verify.check:
+        return None
+    path, function = locate_function(config.verify.check, config.folder, "verify.check")
+    outputs = tuple(name for name, tensor in tensors.items() if tensor.role in ("output", "inout"))
+    return UserCheck(path, function, outputs, tuple(names.items()))
 
 
 def given_tolerance(name: str, config: Config) -> Tolerance | None:

@@ -16,10 +16,24 @@ def explain(spec: TensorSpec, found: Comparison, where: str, is_poisoned: bool, 
         lines.append(f"Pattern: {'; '.join(pattern)}.")
     for each in found.first[:_SHOWN]:
         element = f"{spec.name}[{', '.join(map(str, each.coordinate))}]"
-        lines.append(f"{element}: expected {_number(each.expected, spec)}, got {_number(each.computed, spec)}")
+        allowed = f", allowance {each.allowance:.2g}" if each.allowance > 0 and cmath.isfinite(each.computed) else ""
+        lines.append(f"{element}: expected {_number(each.expected, spec)}, got {_number(each.computed, spec)}{allowed}")
     if is_poisoned and found.mismatches == found.count and (spec.dtype.is_integer or _starts_with_nans(found)):
         lines.append(f"{spec.name} starts poisoned. If the kernel adds into it, set tensors.{spec.name}.init.value=0.")
     return "\n".join(lines)
+
+
+def remedy_for(spec: TensorSpec, found: Comparison, is_default: bool) -> str:
+    """What to do if the kernel is right after all. `is_default`: the allowance is ours, and not the user's."""
+    if spec.dtype.is_integer and not found.unwritten:
+        return "If more than one answer is right, as with ties, judge it with verify.check in place of this reference."
+    if not 1 <= found.allowance_used < cmath.inf:
+        return ""
+    advice = "give one of your own in" if is_default else "widen"
+    return (
+        f"The worst error is {found.allowance_used:.3g} times its allowance. "
+        f"If the kernel is meant to be this rough, {advice} verify.tolerance.{spec.name}."
+    )
 
 
 def _starts_with_nans(found: Comparison) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from keyword import iskeyword
@@ -12,7 +13,8 @@ import numpy as np
 from pipeline.config.array_expressions import evaluate_array
 from pipeline.errors import ConfigError, suggestion
 from pipeline.tensor.functions import call_function, load_function
-from pipeline.verify.computed import Arrays
+from pipeline.verify.probes import Arrays
+from pipeline.verify.rounding import Rounding, rounding_steps, tracked
 
 Values = tuple[tuple[str, object], ...]
 
@@ -32,10 +34,13 @@ class Expression:
     def reads(self) -> tuple[str, ...]:
         return self.tensors
 
-    def __call__(self, tensors: Arrays) -> Mapping[str, object]:
+    def __call__(self, tensors: Arrays, rounding: Rounding | None = None) -> Mapping[str, object]:
         for array in tensors.values():
             array.flags.writeable = False
-        result = evaluate_array(self.text, {**dict(self.values), **tensors}, self.key)
+        with rounding_steps(rounding, {}) if rounding else nullcontext():
+            result = evaluate_array(
+                self.text, {**dict(self.values), **tensors}, self.key, tracked if rounding else None
+            )
         if self.fills_shape and isinstance(result, int | float | complex):
             result = np.broadcast_to(result, self.fills_shape)
         return {self.output: result}
@@ -61,14 +66,19 @@ class Function:
                     f"Return {{{name!r}: ...}} instead, or give it role inout if the kernel reads it."
                 )
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-        return tuple(name for name in self.tensors if takes_all or _parameter(name) in parameters)
+        return tuple(name for name in self.tensors if takes_all or parameter_name(name) in parameters)
 
-    def __call__(self, tensors: Arrays) -> Mapping[str, object]:
+    def __call__(self, tensors: Arrays, rounding: Rounding | None = None) -> Mapping[str, object]:
+        if rounding:
+            with rounding_steps(
+                rounding, getattr(load_function(self.path, self.function, self.key), "__globals__", {})
+            ):
+                return self({name: tracked(values) for name, values in tensors.items()})
         available: dict[str, Callable[[], object]] = {name: partial(_itself, value) for name, value in self.values}
         available |= {name: partial(_copy, tensors, name) for name in self.tensors}
         with np.errstate(all="ignore"):
             results = call_function(
-                self.path, self.function, {_parameter(name): give for name, give in available.items()}, self.key
+                self.path, self.function, {parameter_name(name): give for name, give in available.items()}, self.key
             )
         if not isinstance(results, Mapping) and results is not None and self.has_one_result:
             return {self.outputs[0]: results}
@@ -86,7 +96,7 @@ class Function:
         return results
 
 
-def _parameter(name: str) -> str:
+def parameter_name(name: str) -> str:
     return f"{name}_" if iskeyword(name) else name
 
 

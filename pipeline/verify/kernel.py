@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from pipeline.device.parameters import check_arguments
 from pipeline.errors import ConfigError
 from pipeline.tensor.convert import widen
 from pipeline.tensor.fill import Fill
+from pipeline.tensor.patterns import OUTLIER
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.compare import compare
 from pipeline.tensor_ops.guards import poison, trespass
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.tensor_ops.transfer import download
-from pipeline.verify.allowance import FEW_OUTPUTS, SAMPLE, Allowance, Arithmetic, least_depth
+from pipeline.verify.allowance import FEW_OUTPUTS, SAMPLE, Allowance, Arithmetic, least_depth, typical_scale
 from pipeline.verify.output import CheckedOutput
 from pipeline.verify.reference import Expectation, Inputs
 
@@ -37,6 +39,7 @@ class KernelReference:
     arithmetic: Arithmetic
     exact_range: tuple[int, int] | None = None
     name: str = "kernel"
+    takes_any_data: ClassVar[bool] = True
 
     @property
     def builds(self) -> tuple[Build, ...]:
@@ -57,8 +60,11 @@ class KernelReference:
 
     def _expectation(self, rig: "_Rig", check: CheckedOutput, expected: TensorRef) -> Expectation | None:
         values = rig.sample(check, expected)
-        allowance = Allowance.given(check.tolerance)
-        if rig.inputs.is_exact_pass:
+        allowance, depth = Allowance.given(check.tolerance, rig.inputs.depths is not None), 0.0
+        if (depths := rig.inputs.depths) is not None:
+            check.require_finite(values)
+            allowance += self._on_extra_data(rig, check, values, depths.get(check.spec.name, 0))
+        elif rig.inputs.is_exact_pass:
             if not (check.needs_default and rig.is_whole(check, values)):
                 return None
             allowance = Allowance.exact()
@@ -66,12 +72,27 @@ class KernelReference:
             sizes = np.abs(values)
             if check.size < FEW_OUTPUTS:
                 sizes = sizes + rig.spread(check, values)
-            allowance = self.arithmetic.allowance_of_rounded(check.spec.dtype, sizes, rig.depth(check, expected))
+            depth = rig.depth(check, expected)
+            allowance = self.arithmetic.allowance_of_rounded(check.spec.dtype, sizes, depth)
             fills = [rig.inputs.fills[spec.name] for spec in rig.floats]
             if allowance.hides_a_unit and all(map(_counts, fills)) and rig.is_whole(check, values):
                 allowance = Allowance.exact()
         warnings = check.doubts(values, allowance, KEY) if values.size == check.size else ()
-        return Expectation(check.spec.name, expected, Tolerance(allowance.atol, allowance.rtol), check.region, warnings)
+        tolerance = Tolerance(allowance.atol, allowance.rtol)
+        return Expectation(check.spec.name, expected, tolerance, check.region, warnings, depth)
+
+    def _on_extra_data(self, rig: "_Rig", check: CheckedOutput, values: np.ndarray, depth: float) -> Allowance:
+        if check.spec.dtype.is_integer or not check.size:
+            return Allowance()
+        sizes = np.abs(values) + (rig.spread(check, values) if check.size < FEW_OUTPUTS else 0)
+        usual = self.arithmetic.allowance_of_rounded(check.spec.dtype, sizes, depth)
+        # No sensitivity is known, but a mean that cancels, or an outlier, leaves errors on its own scale.
+        fills = filter(None, map(rig.inputs.fills.get, self.used))
+        growth = max(
+            (OUTLIER if each.kind == "outliers" else abs(each.mean) / (each.stddev or 1) for each in fills), default=0
+        )
+        summed = self.arithmetic.summed_error(check.spec.dtype, depth)
+        return usual + Allowance(growth * summed * typical_scale(sizes), growth * summed)
 
 
 def _counts(fill: Fill | None) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, NotSupported
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
@@ -65,9 +65,16 @@ class CheckedOutput:
             f"{key}: the result has shape {values.shape}, but {name} has {self.spec.shape}{region}. Make them agree."
         )
 
+    def require_finite(self, values: np.ndarray) -> None:
+        """Extra data is no test where the right answer is past the output's type."""
+        dtype = self.spec.dtype
+        parts = (values.real, values.imag) if np.iscomplexobj(values) else (values,)
+        if values.size and not all(dtype.lowest <= part.min() and part.max() <= dtype.highest for part in parts):
+            raise NotSupported(f"{self.spec.name} is not finite on this data")
+
     def expectation(self, inputs: Inputs, values: np.ndarray, allowance: Allowance, key: str) -> Expectation:
         dtype = self.spec.dtype
-        warnings = self.doubts(values, allowance, key)
+        warnings = self.doubts(values, allowance, key) if inputs.depths is None else ()
         if dtype.is_integer and (lost := np.count_nonzero((values < dtype.lowest) | (values > dtype.highest))):
             warnings += (
                 f"{key}: {lost} expected values do not fit {dtype.name}, and were saturated. "

@@ -21,6 +21,8 @@ class Inputs:
     allocate: Callable[[TensorSpec], TensorRef]  # memory that lives as long as the expectations are kept
     is_exact_pass: bool = False
     known: dict["Reference", list["Expectation"]] = field(default_factory=dict)
+    # On extra data: the terms in each output. A reference raises NotSupported where its results are not finite there.
+    depths: Mapping[str, float] | None = None
 
     def expectations_of(self, reference: "Reference") -> list["Expectation"]:
         """Asks each reference once."""
@@ -36,6 +38,8 @@ class Expectation:
     tolerance: Tolerance
     region: tuple[tuple[int, int], ...] | None = None  # start and stop on each axis of the shape
     warnings: tuple[str, ...] = ()
+    depth: float = 0  # the terms in one element, where the reference found them
+    second_look: "Reference | None" = None  # knows more of a right kernel's errors, at a price; asked before failing
 
 
 class Reference(Protocol):

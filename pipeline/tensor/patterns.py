@@ -1,0 +1,44 @@
+"""Normal data with something awkward laid over its rows. A row is the last axis."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+OUTLIER = 1000.0
+_LEAST_ROW = 2
+
+
+def _outliers(rows: np.ndarray, random: np.random.Generator) -> None:
+    """One in each row: at its end, at its start or anywhere, by turns from the last row up."""
+    count, length = rows.shape
+    turn = np.arange(count)[::-1]
+    places = np.choose(turn % 3, [length - 1, 0, random.integers(length, size=count)])
+    rows[np.arange(count), places] = np.where(turn % 2, -OUTLIER, OUTLIER)
+
+
+def _constant_rows(rows: np.ndarray, random: np.random.Generator) -> None:
+    rows[:] = np.round(8 * rows[:, :1]) / 8  # so that long sums of them stay exact
+
+
+def _masked(rows: np.ndarray, random: np.random.Generator) -> None:
+    """Minus infinity over a row's start, its end, or here and there, by turns. No row is wholly masked."""
+    count, length = rows.shape
+    turn, place = np.arange(count)[:, None] % 3, np.arange(length)
+    kept = random.integers(length // 2, length, size=(count, 1))
+    scattered = (random.random(rows.shape) < 0.5) & (place != kept)
+    rows[np.choose(turn, [place < kept, place > length - 1 - kept, scattered]).astype(bool)] = -np.inf
+
+
+PATTERNS: dict[str, Callable[[np.ndarray, np.random.Generator], None]] = {
+    "outliers": _outliers,
+    "constant_rows": _constant_rows,
+    "masked": _masked,
+}
+
+
+def with_pattern(kind: str, values: np.ndarray, key: int) -> np.ndarray:
+    """Changes `values`, which are contiguous floats. Trailing axes of length 1 are no rows."""
+    length = next((length for length in reversed(values.shape) if length >= _LEAST_ROW), 1)
+    if values.size:
+        PATTERNS[kind](values.reshape(-1, length), np.random.default_rng(key))
+    return values
