@@ -13,6 +13,7 @@ from pipeline.errors import KernelbedError, Status
 # Each is a module of this package with `main(argv) -> int`, imported only when it is used.
 SUBCOMMANDS = {
     "new": ("NAME", "write a kernel and its experiment file to start from"),
+    "fuzz": ("FILE.yaml [KEY=VALUE ...]", "try awkward sizes, and shrink a failure"),
     "show": ("RESULTS.h5", "the table; --best for each problem; --case ID"),
     "compare": ("OLD.h5 NEW.h5", "faster, slower or same, case by case"),
     "replay": ("RESULTS.h5 [KEY=VALUE ...]", "run again from the file alone and check the tensors"),

@@ -32,15 +32,15 @@ MOST_CAUSES = 20
 
 
 def run_and_report(request: "Request") -> int:
-    return _report(lambda observer: run_sweep(request, observer))[0]
+    return report_run(lambda observer: run_sweep(request, observer))[0]
 
 
 def report_cases(cases: Sequence["Resolved"], base: "Config") -> tuple[int, Path]:
     """The exit status, and the results file."""
-    return _report(lambda observer: run_cases(cases, base, observer))
+    return report_run(lambda observer: run_cases(cases, base, observer))
 
 
-def _report(run: Callable[[Observer], Path]) -> tuple[int, Path]:
+def report_run(run: Callable[[Observer], Path]) -> tuple[int, Path]:
     console = Console()
     reporter = _Reporter(console)
     try:

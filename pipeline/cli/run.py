@@ -23,7 +23,7 @@ _HYDRA_FLAGS = {
 
 def main(argv: list[str]) -> int:
     arguments = _parse(argv)
-    file, overrides = _file_and_overrides(arguments.words)
+    file, overrides = file_and_overrides(arguments.words)
 
     from pipeline.cli.names import check_swept_names
     from pipeline.config.request import load_request
@@ -113,7 +113,7 @@ def _epilog() -> str:
     )
 
 
-def _file_and_overrides(words: list[str]) -> tuple[Path | None, list[str]]:
+def file_and_overrides(words: list[str]) -> tuple[Path | None, list[str]]:
     def is_file(word: str) -> bool:
         if "=" in word or word.startswith("~"):
             return word.lower().endswith((".yaml", ".yml")) and Path(word).is_file()

@@ -1,7 +1,7 @@
 """The launcher that uses this machine."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,15 +32,13 @@ class LocalLauncher:
 
     def run(self, points: Iterable[Point], ledger: Ledger) -> None:
         constraints = constraints_of(self._request)
-        run_planned((plan_point(self._request, point, constraints) for point in points), self._runner, ledger)
+        LocalRun(self._runner, ledger).each(plan_point(self._request, point, constraints) for point in points)
 
     def search(self, search: "Search", ledger: Ledger) -> None:
         def measure(points: list[Point]) -> list[float | None]:
-            cases = [
-                plan_point(self._request, replace(point, is_sampled=next(turns) in sampled), []) for point in points
-            ]
-            run_planned(cases, self._runner, ledger)
-            entries = [ledger.entries[case.slot] for case in cases if case]
+            marked = (replace(point, is_sampled=next(turns) in sampled) for point in points)
+            cases = [case for point in marked if (case := plan_point(self._request, point, []))]
+            entries = LocalRun(self._runner, ledger).entries(cases)
             # The first time, so that a resumed search takes the same path.
             return [entry.first_time_ms or entry.time_ms if entry.can_win else None for entry in entries]
 
@@ -56,6 +54,20 @@ class LocalLauncher:
         self._runner.stop()
 
 
-def run_planned(cases: Iterable[Planned | None], runner: Runner, ledger: Ledger) -> None:
-    for case, result in runner.run(ledger.admit(cases), ledger.recorder.blob_folder):
-        ledger.add(case, result)
+@dataclass(frozen=True)
+class LocalRun:
+    runner: Runner
+    ledger: Ledger
+
+    @property
+    def path(self) -> Path:
+        return self.ledger.recorder.path
+
+    def each(self, cases: Iterable[Planned | None]) -> None:
+        for case, result in self.runner.run(self.ledger.admit(cases), self.ledger.recorder.blob_folder):
+            self.ledger.add(case, result)
+
+    def entries(self, cases: list[Planned]) -> list[Entry]:
+        """Runs those that have not run yet."""
+        self.each(case for case in cases if case.slot not in self.ledger.entries)
+        return [self.ledger.entries[case.slot] for case in cases]

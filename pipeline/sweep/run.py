@@ -18,6 +18,7 @@ from pipeline.sweep.space import Point, count_points, dimensions_of, is_search
 
 if TYPE_CHECKING:
     from pipeline.sweep.ledger import Ledger
+    from pipeline.sweep.local import LocalRun
 
 
 def run_sweep(request: Request, observer: Observer | None = None) -> Path:
@@ -53,21 +54,26 @@ def run_cases(
     cases: Sequence[Resolved], base: Config, observer: Observer | None = None, sampled: Container[int] | None = None
 ) -> Path:
     """Runs these cases on this machine, with no constraints and no winners. `sampled` are the thorough ones."""
-    observer = observer or Observer()
-    with _early_runner(base, observer) as runner:
-        from pipeline.sweep.local import run_planned
+    with local_run(base, observer or Observer(), len(cases)) as run:
         from pipeline.sweep.planner import plan_resolved
         from pipeline.sweep.thorough import spread_evenly
 
         sampled = spread_evenly(len(cases)) if sampled is None else sampled
-        points = (Point(is_sampled=index in sampled) for index in range(len(cases)))
-        with _recording(base, observer) as ledger:
-            try:
-                observer.started(describe_devices(base), len(cases))
-                run_planned(map(plan_resolved, cases, points), runner, ledger)
-            finally:
-                runner.stop()
-    return ledger.recorder.path
+        run.each(plan_resolved(case, Point(is_sampled=index in sampled)) for index, case in enumerate(cases))
+    return run.path
+
+
+@contextmanager
+def local_run(base: Config, observer: Observer, total: int | None) -> Iterator["LocalRun"]:
+    """A run on this machine, of cases that the caller plans."""
+    with _early_runner(base, observer) as runner, _recording(base, observer) as ledger:
+        from pipeline.sweep.local import LocalRun
+
+        try:
+            observer.started(describe_devices(base), total)
+            yield LocalRun(runner, ledger)
+        finally:
+            runner.stop()
 
 
 @contextmanager
