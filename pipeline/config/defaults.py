@@ -24,9 +24,9 @@ from pipeline.config.yaml_text import parse, read_text
 from pipeline.errors import ConfigError, suggestion
 
 MAX_ENTRIES = 100
+REFERENCE = re.compile(r"\$\{[\w.]+\}")  # an interpolation that is one key and nothing more
 
 _PACKAGE_HEADER = re.compile(r"(?:\s*#[^\r\n]*+)*?\s*#\s*@package +(?!_group_)(\S+)")
-_REFERENCE = re.compile(r"\$\{[\w.]+\}")
 _INSTEAD = {
     r"hydra.(run|sweep|output)\b": "Use output.path.",
     r"hydra.launcher": "Use sweep.launcher: local, submitit or ray.",
@@ -93,7 +93,7 @@ def merged(trees: Sequence[Tree], origin: object) -> Tree:
     """Merging onto an interpolation resolves it, with no limit. So OmegaConf sees only those that name one key."""
     if len(trees) < 2:
         return trees[0] if trees else {}
-    hidden = map_text(list(trees), lambda text, _: text if _REFERENCE.fullmatch(text) else text.replace("${", "$\0{"))
+    hidden = map_text(list(trees), lambda text, _: text if REFERENCE.fullmatch(text) else text.replace("${", "$\0{"))
     try:
         tree = OmegaConf.to_container(OmegaConf.unsafe_merge(*hidden))
     except (OmegaConfBaseException, TypeError) as error:

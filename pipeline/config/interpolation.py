@@ -16,7 +16,9 @@ from hydra.core.plugins import Plugins
 from omegaconf import AnyNode, Container, DictConfig, OmegaConf, grammar_parser
 from omegaconf.errors import GrammarParseError
 from omegaconf.grammar_visitor import GrammarVisitor
+from omegaconf.resolvers import oc
 
+from pipeline.config.defaults import REFERENCE
 from pipeline.config.paths import RESOLVER, beside
 from pipeline.config.tree import ABSENT, Tree, count_values, map_text, nearest_key, select
 from pipeline.config.yaml_text import MAX_DEPTH, MAX_VALUES
@@ -86,6 +88,8 @@ class _Resolution:
     def visit(self, text: str, key: str) -> Any:
         look_up = partial(self.look_up, key)
         try:
+            if REFERENCE.fullmatch(text):  # the usual case, which needs no parser
+                return look_up(text[2:-1])
             while len(text) <= MAX_TEXT and (part := _PART_OF_A_KEY.search(text)):  # OmegaConf wants a whole name here
                 text = f"{text[: part.end(1)]}{str(look_up(part[2])).replace('$', '')}{text[part.end() :]}"
             visitor = GrammarVisitor(look_up, partial(self.call, key), None)
@@ -116,8 +120,10 @@ class _Resolution:
             return self.shared.now.strftime(*args)
         if name == RESOLVER:
             return beside(*args)
-        if name == "oc.env" and len(args) == 1 and str(args[0]) not in os.environ:
-            raise ConfigError(f"{key}: the environment variable {args[0]} is not set.")
+        if name == "oc.env":
+            if len(args) == 1 and args[0] not in os.environ:
+                raise ConfigError(f"{key}: the environment variable {args[0]} is not set.")
+            return oc.env(*args)
         root, (parent_key, _, own_name) = self.mirror(), key.rpartition(".")
         parent = OmegaConf.select(root, parent_key, default=root) if parent_key else root
         args = tuple(DictConfig(item) if isinstance(item, dict) else item for item in args)
