@@ -53,7 +53,6 @@ class Draft:
         self._blank_cases: dict[str, GroupID] = {}
         if published:
             shutil.copyfile(published, path)
-            shutil.copymode(published, path)
         self._disk = DeferredErrorFile(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
         self._file = h5py.File(self._disk, "r+" if published else "w", libver=_HDF5_VERSION)
         cache = self._file.id.get_mdc_config()

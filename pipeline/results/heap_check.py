@@ -13,6 +13,7 @@ from typing import Any
 
 _SIGNATURE = b"GCOL\x01\0\0\0"
 _HEADER = struct.Struct("<H6xQ")  # of an object: its index and its size. The collection's own has its size there too.
+_SMALLEST_HEAP = 4096
 _LOST_SECTOR = bytes(512)
 
 
@@ -22,19 +23,24 @@ class HeapCheckedFile(io.FileIO):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.size = os.fstat(self.fileno()).st_size
-        self.on_read: Callable[[int], None] | None = None  # told how many bytes; may raise, to stop a long copy
+        self.bytes_read = 0
+        self.on_read: Callable[[], None] | None = None  # called now and then; may raise, to stop a long copy
         self._checked: set[int] = set()
 
     def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer)
-        count = super().readinto(view) or 0
-        if view[: len(_SIGNATURE)] == _SIGNATURE and (start := self.tell() - count) not in self._checked:
-            if not _is_whole(os.pread(self.fileno(), min(_HEADER.unpack_from(view)[1], self.size), start)):
+        count = super().readinto(buffer) or 0
+        self.bytes_read += count
+        if count >= _SMALLEST_HEAP:
+            self._check(bytes(memoryview(buffer)[: _HEADER.size]), self.tell() - count)
+            if self.on_read:
+                self.on_read()
+        return count
+
+    def _check(self, header: bytes, start: int) -> None:
+        if header.startswith(_SIGNATURE) and start not in self._checked:
+            if not _is_whole(os.pread(self.fileno(), min(_HEADER.unpack(header)[1], self.size), start)):
                 raise ValueError(f"the text at byte {start:,} is lost")
             self._checked.add(start)
-        if self.on_read:
-            self.on_read(count)
-        return count
 
 
 def _is_whole(heap: bytes) -> bool:

@@ -49,14 +49,18 @@ def _refuse_if_taken(into: Path) -> None:
 
 
 def _write(paths: Sequence[Path], into: Path, advance: Callable[[int, float], None]) -> Summary:
-    with closing(Draft(into, None, "auto", Summary(), {})) as draft:
-        for done, path in enumerate(paths):
+    with open_results(paths[0]) as first:
+        # Copying bytes takes next to no time, but would not notice damage: so a small file goes the long way.
+        is_copied = first.is_large and not first.unpublished
+        summary, digests = (first.table, first.digests) if is_copied else (Summary(), {})
+    with closing(Draft(into, paths[0] if is_copied else None, "auto", summary, digests)) as draft:
+        for done, path in list(enumerate(paths))[is_copied:]:
             with open_results(path, checks_blobs=True) as results:
                 _add(draft, results, partial(advance, done))
-        if not draft.summary:
+        if not summary:
             raise ConfigError(f"{paths[0]}: there is no case to merge.")
         draft.finish()
-    return draft.summary
+    return summary
 
 
 def _add(draft: Draft, results: Results, advance: Callable[[float], None]) -> None:

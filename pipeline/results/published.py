@@ -103,19 +103,13 @@ class PublishedFile:
     @contextmanager
     def copied_into(self, parent: GroupID, progress: Callable[[float], None]) -> Iterator[GroupID]:
         """A passing copy of the whole file. What the block links to stays. Links that lead out are not followed."""
-        done = 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            progress(min(1, done / self._disk.size))
-
+        disk = self._disk
         with self._reading():
-            self._disk.on_read = advance
+            disk.bytes_read, disk.on_read = 0, lambda: progress(min(1, disk.bytes_read / disk.size))
             try:
                 copy = copy_group(self._file.id, parent, "copy")
             finally:
-                self._disk.on_read = None
+                disk.on_read = None
             yield copy
             parent.unlink(b"copy")
 

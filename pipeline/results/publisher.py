@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
@@ -40,6 +41,8 @@ class Publisher:
         if not self._published and self._staging.results.exists():
             raise FileExistsError("another program made a file of that name during the run")
         if has_cases:
+            if self._published:
+                shutil.copymode(self._published, self._staging.draft)
             sync(self._staging.draft)
             self._staging.draft.replace(self._staging.results)
             sync(self._staging.results.parent)

@@ -88,6 +88,11 @@ class Results:
         """How many of the cases are in the journal of a run that is still going, or was cut short."""
         return len(self._offsets)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it would take seconds to open every case."""
+        return len(self) > _FEW_CASES
+
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         return {name: self.table.array(name) for name in self.table.names}
@@ -117,7 +122,7 @@ class Results:
     def digest(self, row: int) -> Digest:
         """From the file's index if that is worth reading, and is not older than the row."""
         case = str(self.table["case"][row])
-        digest = self.digests.get(case) if len(self) > _FEW_CASES and case not in self._offsets else None
+        digest = self.digests.get(case) if self.is_large and case not in self._offsets else None
         if digest and digest.time_ms == self.table["time_ms"][row]:
             return digest
         return Digest.of(self.record(case, brief=True))

@@ -43,6 +43,16 @@ def test_copying_files_whole_merges_as_case_by_case_does(shards, tmp_path, monke
         assert (set(file), len(file["cases"])) == ({"cases", "digests", "sources", "summary", "tensors"}, 10)
 
 
+def test_a_large_first_file_is_built_on_and_left_as_it_was(shards, tmp_path, monkeypatch):
+    merging.merge(paths := shards(8), tmp_path / "small.h5")
+    before = paths[0].read_bytes()
+    monkeypatch.setattr(reader, "_FEW_CASES", 0)
+    merging.merge(paths, tmp_path / "large.h5")
+    with open_results(tmp_path / "small.h5") as small, open_results(tmp_path / "large.h5") as large:
+        assert {c.id: (c.row, c.record) for c in large} == {c.id: (c.row, c.record) for c in small}
+    assert paths[0].read_bytes() == before
+
+
 def test_a_merge_stores_a_large_tensor_once(shards, tmp_path):
     merging.merge(shards(250_000), tmp_path / "all.h5")
     assert (tmp_path / "all.h5").stat().st_size < 1.2 * 250_000 * 8
