@@ -16,6 +16,7 @@ from rich.style import Style
 from pipeline.errors import Status
 
 _GAP = "  "
+_NEVER_FOLDED = 2  # the case and its verdict
 _BAR_INTERVAL_S = 0.1
 _PLAIN_LINE_INTERVAL_S = 5
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -59,9 +60,19 @@ def print_fields(console: Console, fields: Sequence[tuple[str, str]]) -> None:
 
 def print_table(console: Console, columns: Sequence[TextColumn]) -> None:
     padded = [_padded(column) for column in columns]
-    too_wide = _has_margin(console) and cell_len(_GAP.join(cells[0] for cells in padded)) > console.width
-    folded = [column for column in columns if too_wide and column.folds]
-    kept = [cells for column, cells in zip(columns, padded, strict=True) if not (too_wide and column.folds)]
+
+    def is_too_wide() -> bool:
+        titles = (cells[0] for at, cells in enumerate(padded) if at not in away)
+        return _has_margin(console) and cell_len(_GAP.join(titles)) > console.width
+
+    away: set[int] = set()
+    if is_too_wide():
+        away.update(at for at, column in enumerate(columns) if column.folds)
+    for at in range(len(columns) - 1, _NEVER_FOLDED - 1, -1):  # then the rest, from the right
+        if is_too_wide():
+            away.add(at)
+    folded = [columns[at] for at in sorted(away)]
+    kept = [cells for at, cells in enumerate(padded) if at not in away]
     verdict = next((index for index, column in enumerate(columns) if column.is_verdict), 0)
     title, *rows = zip(*kept, strict=True)
     segments = [Segment(_GAP.join(title).rstrip() + "\n", Style(bold=True))]

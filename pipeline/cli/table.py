@@ -7,10 +7,10 @@ from rich.console import Console
 
 from pipeline.cli.layout import TextColumn, print_fields, print_table, print_text
 from pipeline.results import wording
-from pipeline.results.columns import all_columns, without_old_names
+from pipeline.results.columns import ERRORS, all_columns, without_old_names
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, Outcome, Value, Verification
-from pipeline.results.selection import contests, ranked_rows
+from pipeline.results.selection import contests, ranked_rows, warned_rows
 from pipeline.results.summary import Summary, as_text
 from pipeline.results.wording import counted, duration, figure
 
@@ -90,12 +90,11 @@ def print_rows(console: Console, summary: Summary, rows: list[int], extra: Seque
 def _print_notes(console: Console, summary: Summary, rows: list[int]) -> None:
     """Each cause and each warning once, with the cases that have it."""
     notes: dict[tuple[str, str], list[int]] = {}
-    statuses, messages, warnings = summary["status"], summary["message"], summary["warnings"]
+    statuses, messages = summary["status"], summary["message"]
     for row in rows:
         if messages[row]:
             notes.setdefault((str(statuses[row]), as_text(messages[row]).partition("\n")[0]), []).append(row)
-        for warning in as_text(warnings[row]).splitlines():
-            notes.setdefault(("warning", warning), []).append(row)
+    notes |= {("warning", warning): group for warning, group in warned_rows(summary, rows).items()}
     firsts = wording.column_text(summary, "case", [group[0] for group in notes.values()])
     lines = [
         f"{kind} ({case}{f' and {len(group) - 1:,} more' if group[1:] else ''}): {text}"
@@ -107,11 +106,12 @@ def _print_notes(console: Console, summary: Summary, rows: list[int]) -> None:
 
 def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
     metrics = {name: value for name, value in without_old_names(record.outcome.metrics).items() if value == value}
+    if "peak_tflops" not in metrics:  # earlier files do not name the limit
+        metrics.setdefault("peak_limit", "bandwidth")
     lines: dict[str, list[str]] = {"error": [], "time": [_time_text(record, metrics)]}
     for name, column in all_columns(record.outcome.columns).items():
         if column.line and wording.is_worth_saying(column, metrics.get(name)):
-            phrase = column.phrase or f"{{}} {column.title}"
-            lines.setdefault(column.line, []).append(phrase.replace("{}", wording.value_text(column, metrics[name]), 1))
+            lines.setdefault(column.line, []).append(wording.phrase(column, metrics))
     measured = [(label, ", ".join(filter(None, parts))) for label, parts in lines.items()]
     return [("status", str(record.outcome.status)), *wording.setting_fields(record.columns), *measured]
 
@@ -150,6 +150,8 @@ def _check_fields(checks: Mapping[str, Verification], indent: str = "") -> Itera
     for name, check in checks.items():
         verdict = "passed" if check.passed else f"FAILED, {check.mismatches:,} mismatches"
         errors = f"max abs {figure(float(check.max_abs_error), 3)}, max rel {figure(float(check.max_rel_error), 3)}"
+        if "allowance_used" in check.attrs:
+            errors = f"{wording.phrase(ERRORS['allowance_used'], check.attrs)}, {errors}"
         stored = f"; stored: {', '.join(check.tensors)}" if check.tensors else ""
         yield indent + name, f"{verdict}, {errors}{stored}"
         yield from _check_fields(check.parts, indent + "  ")

@@ -17,7 +17,7 @@ class Column:
     better: Literal["lower", "higher"] | None = None  # a column that has one can be plotted
     in_table: bool = False
     line: str = ""  # the label of the line that shows it in one case's detail
-    phrase: str = ""  # its words on that line, with {} for the value; else the value, then the title
+    phrase: str = ""  # its words on that line, with {} for its value and {NAME} for another; else value, then title
 
 
 def by_name(*columns: Column) -> dict[str, Column]:
@@ -35,14 +35,42 @@ def baseline_columns(name: str, title: str) -> dict[str, Column]:
     )
 
 
-# Files older than descriptions have these columns too, so a reader has to know them.
+# The bed's own columns need no describing: files older than descriptions have most of them.
 SPEED = by_name(
     Column("time_ms", "time", "The median of the samples", "duration", "lower", True),
     Column("tflops", "TFLOP/s", "The declared flops over the time", "number", "higher", True, "speed"),
     Column("gbps", "GB/s", "The declared bytes over the time", "number", "higher", True, "speed"),
-    Column("peak_share", "of peak", "The share reached of the card's nearer limit", "share", "higher", line="speed"),
+    Column(
+        "peak_share",
+        "share of peak",
+        "The share reached of the card's nearer limit",
+        "share",
+        "higher",
+        line="speed",
+        phrase="{} of peak {peak_limit}",
+    ),
+    Column("peak_limit", "limit", "Which limit peak_share is a share of"),
+    Column(
+        "bandwidth_share",
+        "share of bandwidth",
+        "The share reached of the card's bandwidth",
+        "share",
+        "higher",
+        line="speed",
+        phrase="{} of peak bandwidth (the arithmetic peak is not known)",
+    ),
 )
 ERRORS = by_name(
+    Column(
+        "allowance_used",
+        "allowance used",
+        "The largest error, as a share of what its element is allowed",
+        "share",
+        "lower",
+        in_table=True,
+        line="error",
+        phrase="{} of the allowance",
+    ),
     Column("max_abs_error", "max error", "The largest error", "error", "lower", True, "error", "{} max abs"),
     Column(
         "deterministic",

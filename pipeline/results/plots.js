@@ -22,6 +22,9 @@ function describe(row, settings) {
   return given.map((name) => (name === "kernel" ? "" : `${names.get(name)}=`) + cell(name, row)).join(" ");
 }
 
+// A problem goes by its name, if a list of shapes gave it one.
+const problemTitle = (row) => [cell("name", row), describe(row, problemColumns)].filter(Boolean).join(": ");
+
 function hover(row) {
   const lines = data.table.filter(({ cells }) => cells[row]).map(({ title, cells }) => `${title}: ${cells[row]}`);
   return lines.map(plain).join("<br>");
@@ -73,17 +76,18 @@ function points(name, rows, x, y, style) {
 }
 
 function throughputFigure(size, metric) {
-  const x = size.of;
+  const x = size.isLabel ? (row) => plain(size.of(row)) : size.of;
   const y = (row) => cell(metric.name, row);
-  const measured = data.drawn.filter((row) => x(row) !== null && y(row) !== null);
+  const along = (a, b) => (size.isLabel ? a - b : x(a) - x(b));
+  const measured = data.drawn.filter((row) => size.of(row) !== null && y(row) !== null);
   const groups = series(measured).map(([name, rows], index) => {
     const fastest = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
-    return { name, index, rows: fastest.sort((a, b) => x(a) - x(b)) };
+    return { name, index, rows: fastest.sort(along) };
   });
   // A line would suggest a trend between shapes that have nothing but their size in common.
   const isTrend = ({ rows }) => new Set(rows.map(x)).size === rows.length && rows.every((row, index) =>
     !index || sizeColumns.every((name) => cell(name, row) >= cell(name, rows[index - 1])));
-  const mode = groups.every(isTrend) ? "lines+markers" : "markers";
+  const mode = !size.isLabel && groups.every(isTrend) ? "lines+markers" : "markers";
   const traces = groups.map(({ name, index, rows }) =>
     points(name, rows, x, y, { mode, marker: { size: 8, color: colour(index) } }));
   const fastest = groups.flatMap(({ rows }) => rows);
@@ -93,13 +97,39 @@ function throughputFigure(size, metric) {
     for (const [types, rows] of grouped(fastest.filter(time), (row) => describe(row, kindColumns))) {
       const once = [...grouped(rows, (row) => describe(row, problemColumns)).values()].map(([row]) => row);
       const marker = { size: 9, color: types ? seriesColour(rows[0]) : PEER_COLOUR, symbol: peerSymbol(index) };
-      traces.unshift(points(`${title} ${types}`.trim(), once.sort((a, b) => x(a) - x(b)), x, peerY, {
+      traces.unshift(points(`${title} ${types}`.trim(), once.sort(along), x, peerY, {
         mode, marker, line: { dash: "dot" }, hoverinfo: "name+x+y",
       }));
     }
   }
   const yaxis = metric.lessIsBetter ? axis(metric.title, measured.map(y)) : axis(metric.title);
-  return [traces, { xaxis: axis(size.title, measured.map(x)), yaxis: { ...yaxis, rangemode: "tozero" } }];
+  const xaxis = size.isLabel ? { ...axis(size.title), type: "category" } : axis(size.title, measured.map(x));
+  return [traces, { xaxis, yaxis: { ...yaxis, rangemode: "tozero" } }];
+}
+
+// The worst loss comes first. The axis is logarithmic, so that half the speed looks as large as twice.
+function ratiosFigure(rows, { key, title }) {
+  const ratio = (row) => cell(`${key}.ratio`, row);
+  rows = rows.toSorted((a, b) => ratio(a) - ratio(b));
+  const reach = 1.15 * Math.max(0.04, ...[rows[0], rows.at(-1)].map((row) => Math.abs(Math.log10(ratio(row)))));
+  const isNamedOnce = new Set(rows.map((row) => cell("name", row) ?? cell("name", rows[0]))).size === rows.length;
+  const label = (row) => (isNamedOnce && cell("name", row)) || problemTitle(row) || caseId(row);
+  const trace = {
+    type: "bar", orientation: "h", base: 1, x: rows.map((row) => ratio(row) - 1), y: [...rows.keys()],
+    marker: { color: rows.map((row) => (ratio(row) < 1 ? COLOURS[1] : COLOURS[0])) }, cliponaxis: false,
+    text: rows.map((row) => ratio(row).toFixed(3)), textposition: "outside",
+    hovertext: rows.map(hover), hoverinfo: "text",
+  };
+  const steps = [1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10, 30, 100].filter((step) => Math.log10(step) > reach / 8);
+  const tickvals = [1, ...steps, ...steps.map((step) => Number((1 / step).toPrecision(2)))];
+  return [[trace], {
+    showlegend: false, height: 90 + 20 * rows.length,
+    xaxis: { ...axis(`speed over ${title}'s`), type: "log", range: [-reach, reach], tickvals, side: "top" },
+    yaxis: {
+      ...axis(""), showgrid: false, range: [rows.length - 0.5, -0.5],
+      tickvals: trace.y, ticktext: rows.map((row) => plain(label(row))),
+    },
+  }];
 }
 
 function heatmapFigure(rows, across, down, metric) {
@@ -137,12 +167,15 @@ function rooflineFigure(rows) {
   const knees = roofs.map(([row]) => cell("peak_tflops", row) * 1e3 / cell("peak_gbps", row)).filter(Boolean);
   const span = [...rows.map(intensity), ...knees].sort(ascending);
   const [left, right] = [span[0] / 2, span.at(-1) * 2];
+  const highest = rows.reduce((most, row) => Math.max(most, cell("tflops", row)), 0);
   for (const [row] of roofs) {
     const [gbps, peak] = [cell("peak_gbps", row), cell("peak_tflops", row)];
     const color = roofs.length > 1 ? seriesColour(row) : PEER_COLOUR;
-    const x = peak ? [left, peak * 1e3 / gbps, right] : [left, right];
+    // With no known arithmetic peak, the slope ends just above the dots: nothing says how far it goes on.
+    const end = Math.min(right, 1.5 * highest * 1e3 / gbps);
+    const x = peak ? [left, peak * 1e3 / gbps, right] : [Math.min(left, end / 4), end];
     traces.unshift({
-      name: `peak: ${Math.round(gbps)} GB/s${peak ? `, ${Math.round(peak)} TFLOP/s` : ""}`,
+      name: `peak: ${Math.round(gbps)} GB/s${peak ? `, ${Math.round(peak)} TFLOP/s` : "; arithmetic not known"}`,
       x, y: x.map((at) => Math.min(at * gbps / 1e3, peak ?? Infinity)),
       mode: "lines", line: { color, width: 2 }, hoverinfo: "name", hoverlabel: { namelength: -1 },
     });
@@ -180,16 +213,16 @@ function samplesFigure(problem) {
   }];
 }
 
-function errorMapFigure({ tensor, counts, shape }) {
-  const [height, width] = shape ?? [100, 100];
-  const edges = (size, cells) => Array.from({ length: cells + 1 }, (_, index) => index * size / cells);
+function errorMapFigure({ tensor, counts, shares, edges }) {
+  const percents = (cells) => Array.from({ length: cells + 1 }, (_, index) => index * 100 / cells);
+  const [y, x] = edges ?? [percents(counts.length), percents(counts[0].length)];
   const trace = {
-    type: "heatmap", z: counts, zmin: 0, x: edges(width, counts[0].length), y: edges(height, counts.length),
-    colorscale: [[0, "#eef1f5"], [1e-9, "#f2a08f"], [1, "#9c1111"]],
-    colorbar: { title: { text: "mismatches", side: "right" }, thickness: 12, outlinewidth: 0 },
-    hovertemplate: "%{z} mismatches near row %{y:d}, column %{x:d}<extra></extra>",
+    type: "heatmap", z: shares, zmin: 0, zmax: 1, x, y, customdata: counts,
+    colorscale: [[0, "#eef1f5"], [1e-12, "#f2a08f"], [1, "#9c1111"]],
+    colorbar: { title: { text: "elements wrong", side: "right" }, tickformat: ".0%", thickness: 12, outlinewidth: 0 },
+    hovertemplate: "%{customdata} wrong (%{z:.3~p}) near row %{y:d}, column %{x:d}<extra></extra>",
   };
-  const along = (what) => ({ ...axis(`${what} of ${tensor}${shape ? "" : " (%)"}`), showgrid: false });
+  const along = (what) => ({ ...axis(`${what} of ${tensor}${edges ? "" : " (%)"}`), showgrid: false });
   const isMatrix = counts.length > 1;
   const yaxis = { ...along("row"), autorange: "reversed", visible: isMatrix };
   return [[trace], { xaxis: along(isMatrix ? "column" : "element"), yaxis, showlegend: false }];

@@ -1,11 +1,18 @@
 // Lays out the report. Text from the results reaches the page only as text nodes.
-const TABLE_PAGE = 300;
 
 function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
 const note = (parent, text) => add(parent, "p", { className: "note", textContent: text });
+
+function addFields(list, fields) {
+  for (const [label, text] of fields.filter(([, text]) => text)) {
+    const pair = add(list, "div");
+    add(pair, "dt", { textContent: label });
+    add(pair, "dd", { textContent: text });
+  }
+}
 
 function draw(plot, [traces, layout]) {
   const common = {
@@ -14,13 +21,14 @@ function draw(plot, [traces, layout]) {
     showlegend: true, legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" }, hovermode: "closest",
   };
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
+  if (layout.height) plot.style.height = `${layout.height}px`;
   Plotly.react(plot, traces, { ...common, ...layout }, { responsive: true, displaylogo: false, modeBarButtons });
 }
 
 // A plot under its menus. Each menu is [label, choices, index of the first shown]; a choice has a title.
 function plotWithMenus(section, menus, figure) {
   const controls = add(section, "div", { className: "controls" });
-  const plot = add(section, "div", { className: "plot" });
+  const plot = add(add(section, "div", { className: "scroller" }), "div", { className: "plot" });
   const chosen = menus.map(([label, choices, selectedIndex = 0]) => {
     const select = add(add(controls, "label", { textContent: label, hidden: choices.length < 2 }), "select");
     for (const { title } of choices) add(select, "option", { textContent: title });
@@ -30,20 +38,18 @@ function plotWithMenus(section, menus, figure) {
   redraw();
 }
 
+const hasNames = data.current.some((row) => cell("name", row) !== null);
 const largest = (problems) => problems.reduce((most, rows) => (rows.length >= most.length ? rows : most), []);
 
 function problemChoices(problems) {
-  const choices = problems.map((rows) => ({ title: describe(rows[0], problemColumns), rows }));
-  return ["problem", choices, problems.indexOf(largest(problems))];
+  const choices = problems.map((rows) => ({ title: problemTitle(rows[0]), rows }));
+  const plotted = problems.filter((rows) => rows.some((row) => cell(METRICS[0].name, row) !== null));
+  return ["problem", choices, Math.max(0, problems.indexOf(largest(plotted)))];
 }
 
 function showHeader() {
   document.getElementById("counts").textContent = data.counts;
-  for (const [label, text] of data.shared.filter(([, text]) => text)) {
-    const pair = add(document.getElementById("shared"), "div");
-    add(pair, "dt", { textContent: label });
-    add(pair, "dd", { textContent: text });
-  }
+  addFields(document.getElementById("shared"), data.shared);
   document.getElementById("cautions").textContent = [
     data.onHost && "Host times say nothing of a GPU.",
     data.drawn.length && cell("status", data.drawn[0]) !== "passed" && "The plotted cases were not verified.",
@@ -51,6 +57,29 @@ function showHeader() {
   ].filter(Boolean).join(" ");
   const versions = Object.entries(data.provenance);
   document.getElementById("provenance").textContent = versions.map((pair) => pair.join(" ")).join(", ");
+}
+
+function showWarnings(section) {
+  section.hidden = !data.warnings.length;
+  const list = add(section, "ul");
+  for (const { text, rows } of data.warnings) {
+    const others = rows.length > 1 ? ` and ${rows.length - 1} more` : "";
+    const item = add(list, "li", { textContent: `${caseId(rows[0])}${others}: ` });
+    add(item, "span", { className: "caution", textContent: text });
+  }
+}
+
+function showRatios(section) {
+  const raced = (rows, { key }) => rows.filter((row) => cell(`${key}.ratio`, row) > 0);
+  const baselines = data.baselines.filter((baseline) => raced(data.drawn, baseline).length);
+  section.hidden = !baselines.length;
+  if (section.hidden) return;
+  note(section, "Each problem's fastest case, worst first. Left of 1, the baseline is faster.");
+  const problemOf = new Map(data.problems.flatMap((rows, index) => rows.map((row) => [row, index])));
+  plotWithMenus(section, [["baseline", baselines]], (baseline) => {
+    const problems = grouped(raced(data.drawn, baseline), (row) => problemOf.get(row));
+    return ratiosFigure([...problems.values()].map(([row]) => row), baseline);
+  });
 }
 
 function showThroughput(section) {
@@ -65,6 +94,7 @@ function showThroughput(section) {
     amounts.push({ title, of: (row) => sizes.reduce((product, { of }) => product * of(row), 1) });
   }
   const choices = sizes.length === 1 ? [...sizes, ...amounts] : [...amounts, ...sizes];
+  if (hasNames) choices.push({ ...column("name", "name"), isLabel: true });
   if (!choices.length) return note(section, "This needs a swept size, or declared flops or bytes on a GPU.");
   note(section, "Each kernel's fastest case for each problem.");
   plotWithMenus(section, [["size", choices], ["figure", METRICS]], throughputFigure);
@@ -76,12 +106,13 @@ function showHeatmap(section) {
   const tuned = mostValuesFirst(tunedColumns, largest(data.problems));
   const settings = [...tuned, ...mostValuesFirst(problemColumns, data.current)];
   if (settings.length < 2 || !data.drawn.length) return note(section, "This needs a timed sweep of two settings.");
+  if (hasNames && !settings.includes("name")) settings.push("name");
   const choices = settings.map((name) => ({ name, title: names.get(name) }));
   note(section, "Each cell is the fastest case with those two settings.");
   const menus = [["across", choices, 0], ["down", choices, 1], ["figure", METRICS], problemChoices(data.problems)];
   plotWithMenus(section, menus, (across, down, metric, problem) => {
     // An axis frees its own part of the problem, and any part that was swept in step with it.
-    const axes = [across.name, down.name].filter((name) => problemColumns.includes(name));
+    const axes = [across.name, down.name].filter((name) => name === "name" || problemColumns.includes(name));
     const follows = (name) => grouped(data.current, (row) => describe(row, [...axes, name])).size
       === grouped(data.current, (row) => describe(row, axes)).size;
     const fixed = problemColumns.filter((name) => !follows(name));
@@ -108,68 +139,21 @@ function showFailures(section) {
   const { count, shown } = data.failures;
   section.hidden = !count;
   if (count > shown.length) note(section, `${shown.length} of ${count}. kernelbed show --case explains any other.`);
-  for (const { row, maps } of shown) {
+  for (const { row, maps, others } of shown) {
     const failure = add(section, "div", { className: "failure" });
     const words = add(failure, "div");
     const heading = add(words, "h3");
     add(heading, "span", { className: cell("status", row), textContent: cell("status", row) });
-    heading.append(` ${caseId(row)} ${describe(row, [...new Set(["kernel", ...problemColumns, ...tunedColumns])])}`);
+    heading.append(` ${caseId(row)} ${problemTitle(row)} ${describe(row, [...new Set(["kernel", ...tunedColumns])])}`);
     add(words, "pre", { textContent: cell("message", row) });
+    if (others.length) note(words, `Also wrong: ${others.join(", ")}`);
     for (const map of maps) draw(add(failure, "div", { className: "plot" }), errorMapFigure(map));
   }
 }
 
-function showTable(section) {
-  note(section, "Click a heading to sort. The fastest of rival kernels is in bold.");
-  const controls = add(section, "div", { className: "controls" });
-  const filter = add(add(controls, "label", { textContent: "filter" }), "input", { type: "search" });
-  const table = add(add(section, "div", { className: "scroller" }), "table");
-  const headings = add(add(table, "thead"), "tr");
-  const body = add(table, "tbody");
-  const more = add(add(section, "p"), "button");
-  const best = new Set(data.best);
-  const alignment = data.table.map(({ name }) => (isNumeric(name) ? "figure" : ""));
-  const order = [...columns.get("case").keys()];
-  let limit = TABLE_PAGE;
-
-  function fill() {
-    const words = filter.value.toLowerCase().split(/\s+/);
-    const rows = order.filter((row) =>
-      words.every((word) => data.table.some(({ cells }) => cells[row].toLowerCase().includes(word))));
-    body.replaceChildren();
-    for (const row of rows.slice(0, limit)) {
-      const className = best.has(row) ? "best" : cell("superseded", row) ? "superseded" : "";
-      const line = add(body, "tr", { className, title: cell("message", row) ?? cell("warnings", row) ?? "" });
-      data.table.forEach(({ name, cells }, at) =>
-        add(line, "td", { textContent: cells[row], className: name === "status" ? cell(name, row) : alignment[at] }));
-    }
-    Object.assign(more, { hidden: rows.length <= limit, textContent: `Show more (${rows.length - limit} left)` });
-  }
-
-  function sortBy(name, heading) {
-    const sign = heading.ariaSort === "ascending" ? -1 : 1;
-    for (const other of headings.children) other.ariaSort = null;
-    heading.ariaSort = sign > 0 ? "ascending" : "descending";
-    order.sort((a, b) => {
-      const [first, second] = [cell(name, a), cell(name, b)];
-      return (first === null) - (second === null) || sign * ascending(first, second);
-    });
-    fill();
-  }
-
-  data.table.forEach(({ name, title }, at) => {
-    const heading = add(headings, "th", { className: alignment[at], onclick: () => sortBy(name, heading) });
-    add(heading, "button", { textContent: title });
-  });
-  filter.oninput = fill;
-  more.onclick = () => {
-    limit *= 4;
-    fill();
-  };
-  fill();
-}
-
 showHeader();
+showWarnings(document.getElementById("warnings"));
+showRatios(document.getElementById("ratios"));
 showThroughput(document.getElementById("throughput"));
 showHeatmap(document.getElementById("heatmap"));
 showRoofline(document.getElementById("roofline"));

@@ -3,11 +3,14 @@
 import html
 import json
 import math
+import re
+import shlex
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+import numpy as np
 from plotly.offline import get_plotlyjs
 
 from pipeline.errors import Status
@@ -15,17 +18,19 @@ from pipeline.results import wording
 from pipeline.results.columns import without_old_names
 from pipeline.results.export import json_value
 from pipeline.results.reader import Results
-from pipeline.results.record import CaseRecord
+from pipeline.results.record import CaseRecord, Outcome
 from pipeline.results.selection import (
     contests,
     current_rows,
     problem_columns,
     problems,
     ranked_rows,
+    short_name,
     sort_rows,
     telling_columns,
+    warned_rows,
 )
-from pipeline.results.summary import Cell, Summary, as_text
+from pipeline.results.summary import Cell, Summary, as_text, varying
 
 CASES_WITH_SAMPLES = 200
 FAILURES_IN_DETAIL = 12
@@ -40,7 +45,9 @@ def render_report(results: Results) -> str:
         style=(assets / "report.css").read_text(encoding="utf-8"),
         data=data,
         plotly=get_plotlyjs(),
-        script="\n".join((assets / name).read_text(encoding="utf-8") for name in ("plots.js", "report.js")),
+        script="\n".join(
+            (assets / name).read_text(encoding="utf-8") for name in ("plots.js", "where.js", "table.js", "report.js")
+        ),
     )
 
 
@@ -55,7 +62,11 @@ def page_data(results: Results) -> dict[str, Any]:
         "unpublished": results.unpublished,
         "shared": wording.setting_fields({name: summary[name][row] for name in shared for row in everything[:1]}),
         "provenance": _provenance(results, current),
-        "columns": {name: list(map(json_value, summary[name])) for name in summary.names if name != "slot"},
+        "columns": {name: list(map(json_value, summary[name])) for name in summary.names},
+        "shortNames": {name: short_name(name) for name in summary.names},
+        "settings": ["device", "kernel", *summary.settings],
+        "replay": f"kernelbed replay {shlex.quote(str(results.path))} --case",
+        "warnings": [{"text": text, "rows": rows} for text, rows in warned_rows(summary, current).items()],
         "names": wording.short_names(summary.names),
         "table": [
             {"name": name, "title": title, "cells": wording.column_text(summary, name, everything)}
@@ -87,8 +98,9 @@ def _axes(summary: Summary, rows: list[int]) -> dict[str, list[str]]:
     """The settings that tell cases apart, by the part that they play in a plot."""
     problem = ["device", *sorted(problem_columns(summary), key=lambda name: name.startswith("problem."))]
     sizes = [name for name in problem if summary.kind(name) in ("int", "float")]
+    without_twins = {tuple(summary[name][row] for row in rows): name for name in varying(summary, sizes, rows)[::-1]}
     return {
-        "sizeColumns": telling_columns(summary, rows, sizes),
+        "sizeColumns": list(without_twins.values())[::-1],
         "kindColumns": telling_columns(summary, rows, [name for name in problem if name not in sizes]),
         "tunedColumns": telling_columns(summary, rows, ["kernel", *summary.settings], given=problem),
     }
@@ -133,16 +145,40 @@ def _failures(results: Results, rows: list[int]) -> dict[str, Any]:
             cause = as_text(summary["message"][row]).partition("\n")[0]
             causes.setdefault((summary["status"][row], cause), []).append(row)
     places = sorted((place, row) for group in causes.values() for place, row in enumerate(group))
-    shown = [{"row": row, "maps": _error_maps(results, row)} for _, row in places[:FAILURES_IN_DETAIL]]
+    shown = [{"row": row, **_evidence(_record(results, row).outcome)} for _, row in places[:FAILURES_IN_DETAIL]]
     return {"count": len(places), "shown": shown}
 
 
-def _error_maps(results: Results, row: int) -> list[dict[str, Any]]:
-    outcome = _record(results, row).outcome
-    maps = []
-    for name, check in outcome.verification.items():
-        if check.error_map:
-            tensors = [outcome.tensors.get(name), *(part.tensors.get("computed") for part in check.parts.values())]
-            shape = next(((1, 1, *tensor.shape)[-2:] for tensor in tensors if tensor), None)
-            maps.append({"tensor": name, "counts": check.error_map, "shape": shape})
-    return maps
+def _evidence(outcome: Outcome) -> dict[str, Any]:
+    """A map of the tensor that the message is about, and the names of the other wrong ones."""
+    wrong = [name for name, check in outcome.verification.items() if not check.passed]
+    meant = [name for name in wrong if outcome.message.startswith(f"{name}: ")] or wrong
+    maps = [_error_map(outcome, name, counts) for name in meant if (counts := outcome.verification[name].error_map)]
+    return {"maps": maps, "others": [name for name in wrong if name not in meant]}
+
+
+def _error_map(outcome: Outcome, name: str, counts: list[list[int]]) -> dict[str, Any]:
+    """With the number of elements in each cell, which a share needs."""
+    rows, columns = len(counts), len(counts[0])
+    if shape := _shape(outcome, name):
+        *batch, height, width = (1, *shape)[-max(2, len(shape)) :]
+        edges = [
+            [-(-at * size // cells) for at in range(cells + 1)] for size, cells in ((height, rows), (width, columns))
+        ]
+        sizes = np.outer(*map(np.diff, edges)) * math.prod(batch)
+    else:  # an earlier file that stored no tensors: only its message has their number
+        total = re.match(rf"{re.escape(name)}: \d+ of (\d+) ", outcome.message)
+        edges, sizes = None, np.full((rows, columns), int(total[1]) / rows / columns if total else np.max(counts))
+    return {
+        "tensor": name,
+        "counts": counts,
+        "shares": (counts / np.maximum(sizes, counts).clip(1)).tolist(),
+        "edges": edges,
+    }
+
+
+def _shape(outcome: Outcome, name: str) -> tuple[int, ...]:
+    check = outcome.verification[name]
+    stored = [outcome.tensors.get(name), *(part.tensors.get("computed") for part in check.parts.values())]
+    recorded = tuple(map(int, re.findall(r"\d+", str(check.attrs.get("shape", "")))))
+    return next((tensor.shape for tensor in stored if tensor), recorded)

@@ -113,6 +113,15 @@ def current_rows(summary: Summary) -> list[int]:
     return [row for row, superseded in enumerate(summary["superseded"]) if not superseded]
 
 
+def warned_rows(summary: Summary, rows: Iterable[int]) -> dict[str, list[int]]:
+    """Each warning, with the rows that have it."""
+    warnings, warned = summary["warnings"], dict[str, list[int]]()
+    for row in rows:
+        for warning in as_text(warnings[row]).splitlines():
+            warned.setdefault(warning, []).append(row)
+    return warned
+
+
 def ranked_rows(summary: Summary, rows: Iterable[int]) -> list[int]:
     """The rows that may be best, fastest first: passed, timed and not superseded."""
     status, superseded, time = summary["status"], summary["superseded"], summary["time_ms"]

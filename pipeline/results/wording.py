@@ -1,6 +1,7 @@
 """How values read in tables, whether on a terminal, in Markdown or on a page."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -37,7 +38,7 @@ def duration(milliseconds: Cell) -> str:
 _FORMATS: dict[str, Callable[[float], str]] = {
     "duration": duration,
     "ratio": "{:.3f}x".format,
-    "share": "{:.1%}".format,
+    "share": lambda share: f"{share:.1%}" if share < 1e4 else f"{figure(100.0 * share)}%",
     "error": partial(figure, digits=3),
     "count": lambda count: as_text(count) if count % 1 == 0 else figure(count),
 }
@@ -161,6 +162,13 @@ def value_text(column: Column | None, value: Cell) -> str:
     if not column or isinstance(value, str | bool | None):
         return figure(value)
     return _FORMATS.get(column.format, figure)(value)
+
+
+def phrase(column: Column, metrics: Mapping[str, Cell]) -> str:
+    """A column's words on its line."""
+    values = {**metrics, "": value_text(column, metrics[column.name])}
+    template = column.phrase or f"{{}} {column.title}"
+    return re.sub(r"\{([\w.]*)\}", lambda name: figure(values.get(name[1])), template).strip()
 
 
 def counted(count: int, noun: str) -> str:

@@ -125,6 +125,7 @@ def _record(case: Case, name: str, label: str, check: Check, found: Comparison) 
             node.attrs["allowance_used"] = _worse(node.attrs.get("allowance_used", 0), found.allowance_used)
         if found.mismatches and node.error_map is None and found.error_map is not None:
             node.error_map = [[int(count) for count in row] for row in found.error_map]
+            node.attrs["shape"] = " x ".join(map(str, case.tensors[name].spec.shape))
     top.attrs |= {f"{other}_reference": f"not_supported: {reason}" for other, reason in case.unsupported.items()}
     if name in case.plan.tensors and is_truth:
         for column in ("max_abs_error", "allowance_used"):

@@ -13,7 +13,7 @@ from pipeline.results.writer import Recorder
 
 ENERGY = by_name(
     Column("energy_j", "joules", "Energy for one run", better="lower", in_table=True, line="energy"),
-    Column("idle", "idle", "The share of it drawn at rest", "share", line="energy", phrase="{} of it {idle}"),
+    Column("idle", "idle", "The share of it drawn at rest", "share", line="energy", phrase="{} of it, at {own} W"),
 )
 OLD_FILE = Path(__file__).parent / "data/version1.h5"
 
@@ -27,7 +27,7 @@ def test_a_new_column_is_shown_by_every_command(metered, written, command, tmp_p
     path = written(record := metered())
     assert re.search(r"time +joules\n.*1\.000 ms +2\.500\n", command("show", path)[1])
     detail = command("show", path, "--case", record.case)[1]
-    assert re.search(r"^energy +2\.500 joules, 25\.0% of it \{idle\}$", detail, re.MULTILINE)
+    assert re.search(r"^energy +2\.500 joules, 25\.0% of it, at 7 W$", detail, re.MULTILINE)
     assert re.search(r"energy_j +2\.500 +\(Energy for one run\)\n.*\n +own +7\n", detail)
     assert re.search(r"joules\n.*2\.500 -> 3\.000\n", command("compare", path, written(metered(3.0), name="b.h5"))[1])
     command("export", path, "-o", tmp_path / "cases.md")

@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import select
+import shlex
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from pipeline.results.columns import Column, baseline_columns, by_name
 from pipeline.results.record import Verification
+from pipeline.results.writer import Recorder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = [
@@ -79,6 +83,12 @@ class Browser:
     def traces(self, section):
         return self(f"document.querySelector('#{section} .plot').data")
 
+    def filtered(self, text):
+        """The ids in the table, and what the page says of them."""
+        self(f"""{{ const input = document.querySelector('#cases input');
+                    input.value = {json.dumps(text)}; input.dispatchEvent(new Event('input')); }}""")
+        return self.texts("td button"), self.texts("output")[0]
+
     def choose(self, section, menu, title):
         self(f"""{{ const select = document.querySelectorAll('#{section} select')[{menu}];
                     select.value = {json.dumps(title)}; select.dispatchEvent(new Event('change')); }}""")
@@ -123,7 +133,7 @@ def timed(case):
 
 
 def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
-    errors = {"D": Verification(False, 7, error_map=[[0, 0, 0], [0, 2, 5]])}
+    errors = {"D": Verification(False, 7, attrs={"shape": "10 x 2 x 3"}, error_map=[[0, 0, 0], [0, 2, 5]])}
     path = written(
         timed(100, 16, 2, 2.0),
         timed(100, 128, 2, 1.0),
@@ -133,7 +143,7 @@ def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
         timed(800, 128, 3, 0.5, "incorrect", message="7 differ", verification=errors),
     )
     browser = page(path)
-    assert browser("document.querySelectorAll('.js-plotly-plot').length") == 5
+    assert browser("document.querySelectorAll('.js-plotly-plot').length") == 6
     cublas, ours = browser.traces("throughput")
     assert (ours["x"], ours["y"], cublas["y"]) == ([100, 800], [100, 160], [25, 200])
     browser.choose("throughput", 1, "time (ms)")
@@ -150,7 +160,7 @@ def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
     assert (roof["x"][1], roof["y"][1:]) == (300, [900, 900])
     assert sorted(set(dots["x"])) == [1000, 8000]
     assert [trace["x"] for trace in browser.traces("samples")] == [[5, 7.5, 8, 12, 10, 15], [4, 4, 4]]
-    assert browser.traces("failures")[0]["z"] == [[0, 0, 0], [0, 2, 5]]
+    assert browser.traces("failures")[0]["z"] == [[0, 0, 0], [0, 0.2, 0.5]]
     assert browser.texts("#failures pre") == ["7 differ"]
 
     column = browser.texts("th").index("time")
@@ -205,3 +215,107 @@ def test_a_file_with_nothing_to_plot_still_explains_its_failure(page, written, c
     browser = page(written(case(ms=None, status="compile_error", message="gemm.cu:3: no such name")))
     assert browser.texts("#failures pre") == ["gemm.cu:3: no such name"]
     assert browser.texts(".js-plotly-plot") == []
+
+
+def counts_of(wrong):
+    """The map of a mask, as the comparing kernel counts it."""
+    wrong = wrong.reshape(-1, *(1, *wrong.shape)[-2:])
+    counts = np.zeros([min(32, size) for size in wrong.shape[1:]], int)
+    _, *positions = np.nonzero(wrong)
+    np.add.at(
+        counts,
+        tuple(at * cells // size for at, cells, size in zip(positions, counts.shape, wrong.shape[1:], strict=True)),
+        1,
+    )
+    return counts.tolist()
+
+
+@pytest.mark.parametrize("shape", [(33, 47), (1000,), (3, 5, 70)])
+def test_a_tensor_that_is_wrong_everywhere_is_drawn_so(page, case, blob, tmp_path, shape):
+    with Recorder(tmp_path / "results.h5") as recorder:
+        check = Verification(False, error_map=counts_of(np.ones(shape, bool)))
+        recorder.add(case(status="incorrect", tensors={"y": blob(recorder, np.ones(shape))}, verification={"y": check}))
+    (trace,) = page(tmp_path / "results.h5").traces("failures")
+    assert (np.unique(trace["z"]).tolist(), trace["zmin"], trace["zmax"]) == ([1], 0, 1)
+
+
+def test_a_real_failure_is_drawn_to_scale_with_no_tensor_stored(page, command, tmp_path):
+    words = ["experiment=saxpy", "problem.n=1001", "verify.expect.y=x+1e6", "output.tensors=none", "device=host"]
+    assert command(*words, f"output.path={tmp_path}/results.h5")[0] == 1
+    (trace,) = page(tmp_path / "results.h5").traces("failures")
+    assert (trace["z"], trace["x"][-1]) == ([[1] * 32], 1001)
+
+
+def test_the_map_is_of_the_tensor_that_the_text_names(page, written, case):
+    checks = {"a": Verification(False, 9, error_map=[[9, 0]]), "z": Verification(False, 1, error_map=[[0, 1]])}
+    browser = page(written(case(status="incorrect", message="z: 1 of 20 elements are wrong", verification=checks)))
+    assert browser.texts("#failures .xtitle") == ["element of z (%)"]
+    assert browser.traces("failures")[0]["z"] == [[0, 0.1]]
+    assert browser.texts("#failures .note") == ["Also wrong: a"]
+
+
+def test_warnings_are_listed_and_a_row_opens_to_its_settings_and_command(page, written, case):
+    settings = {f"kernel.params.same{index}": index for index in range(9)}
+    records = [case(block=block, settings=settings, warnings=["throttled", "<b>"][:block]) for block in range(3)]
+    browser = page(path := written(*records, name="it's mine.h5"))
+    first, second = (record.case[:8] for record in records[1:])
+    assert browser.texts("#warnings li") == [f"{first} and 1 more: throttled", f"{second}: <b>"]
+    assert len(browser.texts(".warned")) == 2
+    click = "document.querySelectorAll('td button')[2].click()"
+    browser(click)
+    assert "gemm BLOCK=2 " + " ".join(f"same{index}={index}" for index in range(9)) in browser.texts(".details dd")
+    assert browser.texts(".details .caution") == ["throttled\n<b>"]
+    assert shlex.split(*browser.texts(".details code")) == ["kernelbed", "replay", str(path), "--case", records[2].case]
+    browser(click)
+    assert browser.texts(".details") == []
+
+
+def test_a_list_of_shapes_shows_where_we_lose(page, written, case):
+    def shape(name, m, k, ratio):
+        metrics = {"cublas_ratio": ratio, "cublas_time_ms": ratio}
+        return case(m, settings={"name": name, "problem.k": k}, metrics=metrics)
+
+    browser = page(written(shape("qkv", 1, 8, 1.25), shape("<b>down", 2, 4, 0.5), shape("up", 3, 4, 1.0)))
+    (bars,) = browser.traces("ratios")
+    assert [bars["base"] + length for length in bars["x"]] == [0.5, 1, 1.25]
+    assert browser.texts("#ratios .ytick") == ["<b>down", "up", "qkv"]
+    assert sum(browser("document.querySelector('#ratios .plot').layout.xaxis.range")) == 0
+    assert {"m", "k", "name"} <= set(browser.texts("#throughput option")) & set(browser.texts("#heatmap option"))
+    assert "qkv: m=1 k=8" in browser.texts("#samples option")
+    assert browser.texts(".best") == []
+    browser.choose("throughput", 0, "name")
+    assert browser.texts("#throughput .xtick") == ["qkv", "<b>down", "up"]
+    browser.choose("heatmap", 1, "name")
+    assert browser.texts("#heatmap .ytick text") == ["<b>down", "qkv", "up"]
+
+
+def test_no_roof_is_drawn_above_a_kernel_whose_arithmetic_peak_is_not_known(page, written, case):
+    browser = page(written(case(metrics={"tflops": 120.0, "gbps": 120.0, "peak_gbps": 1000.0})))
+    slope, dots = browser.traces("roofline")
+    assert "arithmetic not known" in slope["name"]
+    assert max(slope["x"]) < dots["x"][0] == 1000
+    assert slope["y"] == slope["x"]
+
+
+CONDITIONS = [
+    *("BLOCK=64", "BLOCK = 64, 128", "kernel.params.BLOCK!=64", "m>=1024", "m<1e3", "time_ms<=2", "time_ms==2.0"),
+    *("status=PASSED", "status=*_*", "kernel!=gemm_*", "kernel=a.b", "kernel=[x]*", "kernel=g?mm*", "time_ms=", "m>1"),
+    *("superseded=false", "superseded=1", "A.dtype=f16", "max_abs_error>1", "max_abs_error=inf", "device=Test GPU"),
+]
+
+
+def test_the_filter_keeps_what_where_keeps_and_counts_it(page, written, case, command):
+    records = [
+        case(64, 64, 1.0, source="superseded"),
+        case(64, 64, 2.0),
+        case(1024, 128, 3.0, settings={"kernel": "gemm_simt"}, metrics={"max_abs_error": np.inf}),
+        case(2048, 640, None, "compile_error", settings={"kernel": "aab"}),
+        case(2048, 6, settings={"kernel": "[x]1", "device": "host"}),
+    ]
+    browser = page(path := written(*records))
+    for condition in CONDITIONS:
+        kept = re.findall(r"^[0-9a-f]{8}(?=  )", command("show", path, "--where", condition)[1], re.MULTILINE)
+        assert browser.filtered(f"'{condition}'") == (kept, f"{len(kept)} of 5 cases"), condition
+    for text in (records[2].case, "m >= 1000 BLOCK=64, 128", "--where 'm>100' --where status=passed simt"):
+        assert browser.filtered(text)[0] == [records[2].case[:8]], text
+    assert browser.filtered("BN=64") == ([], "These results have no column BN.")

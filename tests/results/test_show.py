@@ -146,10 +146,35 @@ def test_one_run_shows_its_figures_and_its_whole_failure_and_path(case):
     assert all(len(line) <= 80 for line in printed.splitlines() if path not in line)
 
 
+@pytest.mark.parametrize(
+    ("metrics", "words"),
+    [
+        ({"max_abs_error": 1.0, "allowance_used": 0.25}, "25.0% of the allowance, 1.00 max abs\n"),
+        ({"allowance_used": 3e30}, "3.00e+32% of the allowance"),
+        ({"peak_tflops": 9.0, "peak_share": 0.6, "peak_limit": "arithmetic"}, "60.0% of peak arithmetic\n"),
+        ({"peak_tflops": 9.0, "peak_share": 0.6}, "60.0% of peak\n"),
+        ({"peak_share": 0.12}, "12.0% of peak bandwidth\n"),
+        ({"bandwidth_share": 0.12}, "12.0% of peak bandwidth (the arithmetic peak is not known)\n"),
+    ],
+)
+def test_a_share_says_what_it_is_a_share_of(case, written, command, metrics, words):
+    record = case(metrics=metrics)
+    assert words in command("show", written(record), "--case", record.case)[1]
+
+
+def test_figures_fold_too_if_they_alone_are_too_wide(case, written, command, monkeypatch):
+    metrics = {"tflops": 612.3, "gbps": 900.0, "cublas_ratio": 1.02, "allowance_used": 0.5, "max_abs_error": 0.25}
+    monkeypatch.setenv("COLUMNS", "80")
+    _, printed = command("show", written(case(status="not_verified", metrics=metrics)))
+    assert max(map(len, printed.splitlines())) <= 80
+    assert re.search(r"1\.020x +50\.0%\n +max error=0\.250\n", printed)
+
+
 def test_a_case_in_full_has_its_checks_sources_and_config(case, written, command):
-    check = Verification(False, 1200, 0.5, 2, parts={"integers": Verification(True)})
+    check = Verification(False, 1200, 0.5, 2, parts={"integers": Verification(True, attrs={"allowance_used": 0.5})})
     record = case(status="incorrect", verification={"D": check}, checksums={"D": "c0ffee"})
     _, printed = command("show", written(record), "--case", record.case[:4])
+    assert re.search(r"integers +passed, 50\.0% of the allowance, max abs 0,", printed)
     for part in (record.case, "FAILED, 1,200 mismatches", "integers", "c0ffee", "kernels/gemm.cu", "580.1", "  m: 64"):
         assert part in printed
 
