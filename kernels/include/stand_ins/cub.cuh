@@ -11,7 +11,6 @@
 #include <cub/block/block_radix_rank.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
-#include <cub/block/block_run_length_decode.cuh>
 #include <cub/block/block_scan.cuh>
 #include <cub/block/block_shuffle.cuh>
 #include <cub/block/block_store.cuh>
@@ -19,7 +18,6 @@
 #include <cub/thread/thread_operators.cuh>
 #include <cub/thread/thread_reduce.cuh>
 #include <cub/thread/thread_scan.cuh>
-#include <cub/thread/thread_search.cuh>
 #include <cub/thread/thread_store.cuh>
 #include <cub/warp/warp_exchange.cuh>
 #include <cub/warp/warp_load.cuh>
@@ -27,4 +25,8 @@
 #include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
 #include <cub/warp/warp_store.cuh>
+#if __CUDACC_VER_MAJOR__ >= 13  // in 12.9 these include the host's <iterator>
+#include <cub/block/block_run_length_decode.cuh>
+#include <cub/thread/thread_search.cuh>
+#endif
 #endif
