@@ -1,5 +1,6 @@
 """kernelbed compare"""
 
+import gc
 import math
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import Counter
@@ -42,9 +43,11 @@ def main(argv: Sequence[str]) -> int:
     )
     options = parser.parse_args(argv)
     console = Console()
-    with ExitStack() as files:
+    with ExitStack() as cleanup:
+        gc.disable()  # large files make millions of objects and no cycles; searching them takes seconds
+        cleanup.callback(gc.enable)
         with progress_bar("comparing") as progress:
-            old, new = (files.enter_context(open_results(path)) for path in (options.old, options.new))
+            old, new = (cleanup.enter_context(open_results(path)) for path in (options.old, options.new))
             changes = compare(old, new, options.noise, progress)
         _print_changes(console, old.table, new.table, changes)
         _print_notes(console, changes)
@@ -79,7 +82,7 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
 
     following = {name for side in (old, new) for name in wording.brief_columns(side, current_rows(side)).following}
     names = [name for name in ("device", "kernel", *new.settings, *old.settings) if name not in following]
-    settings = {name: described(name) for name in names}
+    settings = {name: described(name) for name in dict.fromkeys(names) if len({*old[name], *new[name]}) > 1}
     settings = {name: cells for name, cells in settings.items() if len(set(cells)) > 1}
     columns = [
         TextColumn("case", described("case")),

@@ -85,10 +85,11 @@ def match_rows(old: Summary, new: Summary) -> dict[int, int]:
     settings = [name for name in old.settings if name in new.settings]
     problem = [name for name in problem_columns(old) if name in settings]
     matches: dict[int, int] = {}
+    most = min(len(current_rows(side)) for side in (old, new))
     for names in (["slot"], ["device", "kernel", *settings], ["kernel", *settings], settings, problem):
-        taken = set(matches.values())
-        if len(taken) in (old["superseded"].count(False), new["superseded"].count(False)):
+        if len(matches) == most:
             break
+        taken = set(matches.values())
         old_groups = _groups(old, names)
         for key, rows in _groups(new, names).items():
             others = old_groups.get(key, [])
