@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,7 @@ import numpy as np
 from h5py import h5d, h5g
 from h5py.h5g import GroupID
 
+from pipeline.errors import ConfigError
 from pipeline.results import digests
 from pipeline.results.columns import OLD_NAMES, without_old_names
 from pipeline.results.deferred_errors import DeferredErrorFile
@@ -34,6 +36,17 @@ _METADATA_CACHE_BYTES = 1 << 19  # HDF5's own cache grows with the number of cas
 _TWINS_REMEMBERED = 1024
 
 TensorSlabs = Callable[[StoredTensor], Iterable[np.ndarray]]
+
+
+@contextmanager
+def blaming(published: Path | None, remedy: str) -> Iterator[None]:
+    """HDF5 never sees the disk fail. So its own errors, in a draft that began as a copy, are damage in the original."""
+    try:
+        yield
+    except (OSError, RuntimeError, LookupError, ValueError) as error:
+        if not published or getattr(error, "errno", None):
+            raise
+        raise ConfigError(f"{published}: this results file is damaged ({error}). {remedy}") from error
 
 
 class Draft:
@@ -107,6 +120,8 @@ class Draft:
             self._disk.check()
             progress(share)
 
+        for case in summary.row_of:
+            self._remove_case(link_name(case))
         with file.copied_into(self._file.id, watch) as copy:
             for folder, own in (("sources", self._sources), ("tensors", self._tensors)):
                 theirs = h5g.open(copy, utf8(folder))
@@ -114,8 +129,7 @@ class Draft:
                     if not own.links.exists(utf8(name)):
                         link(own, name, theirs, name)
             for case in summary.oldest_first():
-                self._remove_case(name := link_name(case))
-                link(self._cases, name, copy, f"cases/{name}")
+                link(self._cases, link_name(case), copy, f"cases/{link_name(case)}")
                 self.summary.put(summary.as_row(case))
                 self._digests.pop(case, None)
         self._digests |= file.digests()

@@ -14,6 +14,7 @@ from typing import Any
 _SIGNATURE = b"GCOL\x01\0\0\0"
 _HEADER = struct.Struct("<H6xQ")  # of an object: its index and its size. The collection's own has its size there too.
 _SMALLEST_HEAP = 4096
+_BYTES_BETWEEN_CALLS = 1 << 15
 _LOST_SECTOR = bytes(512)
 
 
@@ -32,8 +33,8 @@ class HeapCheckedFile(io.FileIO):
         self.bytes_read += count
         if count >= _SMALLEST_HEAP:
             self._check(bytes(memoryview(buffer)[: _HEADER.size]), self.tell() - count)
-            if self.on_read:
-                self.on_read()
+        if self.on_read and self.bytes_read % _BYTES_BETWEEN_CALLS < count:
+            self.on_read()
         return count
 
     def _check(self, header: bytes, start: int) -> None:

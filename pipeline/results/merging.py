@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.errors import ConfigError
-from pipeline.results.draft import Draft
+from pipeline.results.draft import Draft, blaming
 from pipeline.results.journal import Staging
 from pipeline.results.reader import Results, open_results
 from pipeline.results.summary import Summary
@@ -53,7 +53,11 @@ def _write(paths: Sequence[Path], into: Path, advance: Callable[[int, float], No
         # Copying bytes takes next to no time, but would not notice damage: so a small file goes the long way.
         is_copied = first.is_large and not first.unpublished
         summary, digests = (first.table, first.digests) if is_copied else (Summary(), {})
-    with closing(Draft(into, paths[0] if is_copied else None, "auto", summary, digests)) as draft:
+    base = paths[0] if is_copied else None
+    with (
+        blaming(base, "Copy it again from where it was made."),
+        closing(Draft(into, base, "auto", summary, digests)) as draft,
+    ):
         for done, path in list(enumerate(paths))[is_copied:]:
             with open_results(path, checks_blobs=True) as results:
                 _add(draft, results, partial(advance, done))

@@ -11,11 +11,12 @@ from typing import BinaryIO
 
 from pipeline.results import journal
 from pipeline.results.digests import Digest
-from pipeline.results.draft import Draft
+from pipeline.results.draft import Draft, blaming
 from pipeline.results.summary import Summary
 from pipeline.results.whole_files import sync
 
 _CATCH_UP_S = 0.25  # how often the journal is synced to the disk and copied into the draft
+_IF_DAMAGED = "This run's cases are safe. Restore the file, or move it away, then run again with output.resume=true."
 
 
 class Publisher:
@@ -56,7 +57,8 @@ class Publisher:
 
     def _run(self) -> None:
         try:
-            has_cases = self._write_draft()
+            with blaming(self._published, _IF_DAMAGED):
+                has_cases = self._write_draft()
         except Exception as error:
             with suppress(OSError):
                 self._staging.draft.unlink()  # makes room for the journal

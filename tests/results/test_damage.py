@@ -24,8 +24,8 @@ from pipeline.results.writer import Recorder
 # In a process of its own, since only a signal's default action ends a loop inside HDF5.
 ZERO_EACH_PAGE = """
 import signal, sys
-from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 from pipeline import KernelbedError, open_results
 from pipeline.results.merging import merge
 from pipeline.results.writer import Recorder
@@ -39,16 +39,22 @@ def merged(path):
     merge([path], into)
     return read(into)
 
+def merged_onto(path):
+    (into := path.with_name("merged.h5")).unlink(missing_ok=True)
+    with patch("pipeline.results.reader._FEW_CASES", 0):
+        merge([path, Path(sys.argv[1])], into)
+    return read(into)
+
 def resumed(path):
     with Recorder(path, resume=True) as recorder:
-        recorder.add(replace(truth[0][0], case="new", slot="new", outcome=type(truth[0][0].outcome)("passed")))
-    return read(path)[:-1]
+        recorder.absorb(sys.argv[1])
+    return read(path)
 
 whole, truth = Path(sys.argv[1]).read_bytes(), read(sys.argv[1])
 for start in range(0, len(whole), 4096):
     (path := Path(f"{start}/results.h5")).parent.mkdir()
     path.write_bytes(whole[:start] + bytes(len(whole[start : start + 4096])) + whole[start + 4096 :])
-    for use in (read, merged, resumed):
+    for use in (read, merged, merged_onto, resumed):
         signal.alarm(30)
         try:
             print("right" if use(path) == truth else f"wrong: {use.__name__} at {start}")
