@@ -62,13 +62,11 @@ struct Packet {
   }
 };
 
-// Combines a value over the warp, and leaves it with one lane. Fibers take turns, so there each keeps its own.
+// Combines a value over the warp, and leaves it with one lane.
 template <class Combine>
 __device__ inline u64 gather_to_one_lane(u64 value, Combine combine) {
-#ifndef KERNELBED_HOST
   for (int distance = 16; distance; distance /= 2) value = combine(value, __shfl_xor_sync(~0u, value, distance));
   if (threadIdx.x % 32) return 0;
-#endif
   return value;
 }
 

@@ -21,13 +21,8 @@ struct Recipe {
 // A product that is rounded before it is used: NumPy has no fused multiply-add to match one with.
 template <class Real>
 __device__ inline Real product(Real a, Real b) {
-#ifdef KERNELBED_HOST
-  const volatile Real rounded = a * b;
-  return rounded;
-#else
   if constexpr (is_same<Real, f32>) return __fmul_rn(a, b);
   else return __dmul_rn(a, b);
-#endif
 }
 
 template <int Count>

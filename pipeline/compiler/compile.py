@@ -2,19 +2,20 @@
 
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 from pipeline.compiler import cache as disk
 from pipeline.compiler import toolkit
 from pipeline.compiler.options import sort_options
-from pipeline.compiler.program import Binary, Build
+from pipeline.compiler.program import Binary, Build, Target
 from pipeline.compiler.sources import source_files
 from pipeline.compiler.stand_ins import STAND_INS
-from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError
 
 _MOST_MEMOS = 4096
+_HOST_MACRO = "KERNELBED_HOST"
 
 
 class _Memo:
@@ -30,14 +31,14 @@ def _memo(*identity: object) -> _Memo:
     return _Memo()
 
 
-def compile_kernel(build: Build, facts: DeviceFacts, sources: Mapping[Path, str] | None = None) -> Binary:
+def compile_kernel(build: Build, target: Target, sources: Mapping[Path, str] | None = None) -> Binary:
     """Compiles `sources`, as `source_files(build)` gave them, whatever the files hold by now; by default, the files."""
     files = source_files(build) if sources is None else sources
-    memo = _memo(build, facts.kind, facts.arch, tuple(files.items()))
+    memo = _memo(build, target.is_gpu, target.arch, tuple(files.items()))
     with memo.lock:
         if memo.outcome is None or (isinstance(memo.outcome, Binary) and not _is_in_cache(memo.outcome)):
             try:
-                memo.outcome = _load_or_compile(sort_options(build), facts, files)
+                memo.outcome = _load_or_compile(sort_options(build), target, files)
             except CaseError as error:
                 memo.outcome = type(error)(*error.args)
         if isinstance(memo.outcome, CaseError):
@@ -45,9 +46,10 @@ def compile_kernel(build: Build, facts: DeviceFacts, sources: Mapping[Path, str]
         return memo.outcome
 
 
-def find_compiled(build: Build, facts: DeviceFacts, sources: Mapping[Path, str] | None = None) -> Binary | None:
+def find_compiled(build: Build, target: Target, sources: Mapping[Path, str] | None = None) -> Binary | None:
     """What `compile_kernel` would return, if the cache has it. Starts no compiler."""
-    return disk.load(_key(sort_options(build), facts, source_files(build) if sources is None else sources))
+    files = source_files(build) if sources is None else sources
+    return disk.load(_key(sort_options(build), target, files))
 
 
 def nvrtc_version() -> str:
@@ -60,27 +62,25 @@ def _is_in_cache(binary: Binary) -> bool:
     return str(binary.path).startswith(str(disk.cache_folder())) and binary.path.exists()
 
 
-def _key(build: Build, facts: DeviceFacts, files: Mapping[Path, str]) -> str:
-    from pipeline.compiler import host_compiler
-
-    host = None if facts.is_gpu else host_compiler.identity()
-    return disk.digest(build, facts.arch, [(str(path), text) for path, text in files.items()], _tools(), host)
+def _key(build: Build, target: Target, files: Mapping[Path, str]) -> str:
+    texts = [(str(path), text) for path, text in files.items()]
+    return disk.digest(build, target.arch, target.is_gpu, texts, _tools())
 
 
-def _load_or_compile(build: Build, facts: DeviceFacts, files: Mapping[Path, str]) -> Binary:
-    key = _key(build, facts, files)
+def _load_or_compile(build: Build, target: Target, files: Mapping[Path, str]) -> Binary:
+    """A GPU gets the cubin, and the host its PTX. Errors and resources are those of the GPU's build on both."""
+    key = _key(build, target, files)
     if binary := disk.load(key):
         return binary
 
-    from pipeline.compiler import host_compiler
     from pipeline.compiler.cubin import compile_cubin
 
-    cubin = compile_cubin(build, facts.arch, files)
-    if facts.is_gpu:
-        path, name, symbols = disk.store_code(cubin.code, ".cubin"), cubin.lowered_name, cubin.lowered_symbols
-    else:
-        path, name, symbols = host_compiler.compile_library(build, facts, cubin)
-    binary = Binary(key, path, name, symbols, cubin.parameters, cubin.resources)
+    cubin = compile_cubin(build, target.arch, files)
+    if not target.is_gpu and any(_HOST_MACRO in text for text in (repr(build), *files.values())):
+        variant = compile_cubin(replace(build, defines=(*build.defines, (_HOST_MACRO, "1"))), target.arch, files)
+        cubin = replace(variant, resources=cubin.resources)
+    path = disk.store_code(cubin.code, ".cubin") if target.is_gpu else disk.store_code(cubin.ptx.encode(), ".ptx")
+    binary = Binary(key, path, cubin.lowered_name, cubin.lowered_symbols, cubin.parameters, cubin.resources)
     disk.store(binary)
     return binary
 

@@ -34,12 +34,11 @@ class Reading:
 @dataclass(frozen=True)
 class Cubin:
     code: bytes
+    ptx: str
     lowered_name: str
     lowered_symbols: dict[str, str]
     parameters: tuple[Parameter, ...]
     resources: Resources
-    has_clusters: bool
-    reading: Reading
 
 
 def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
@@ -58,7 +57,7 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
                 raise bad_entry(build, files)
             if failures:
                 _needs_adapting[source] = adapt
-            return _describe(output, build, reading)
+            return _describe(output, build)
         if is_past_a_limit(output.log):
             raise explain(output.log, build, arch, files)
         failures.insert(0 if adapt else len(failures), (reading, output.log))
@@ -97,6 +96,8 @@ def _options(build: Build, arch: str, unit: Unit, reading: Reading) -> list[str]
     options += ["--ptxas-options=-v", *(f"-I{folder}" for folder in (STAND_INS.parent, *header_folders()))]
     if not any(re.match(r"--?std\b", option) for option in build.options):
         options.append("-std=c++20")
+    if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(build.options):
+        options.append("-lineinfo")
     is_plain = unit.libraries <= _FIT_MINIMAL and len(reading.stand_ins) <= 1
     if is_plain and not any(_NEEDS_ALL_BUILT_INS.search(without_comments(text)) for text in reading.files.values()):
         options.append("-minimal")
@@ -109,14 +110,13 @@ def _is_the_entry(output: nvrtc.Output, build: Build) -> bool:
     return f".entry {name}(" in output.ptx and (not build.entry.rstrip().endswith(">") or signature.is_template(name))
 
 
-def _describe(output: nvrtc.Output, build: Build, reading: Reading) -> Cubin:
+def _describe(output: nvrtc.Output, build: Build) -> Cubin:
     name, description, *symbols = output.lowered
     return Cubin(
         code=output.cubin,
+        ptx=output.ptx,
         lowered_name=name,
         lowered_symbols=dict(zip(build.symbols, symbols, strict=True)),
         parameters=signature.parameters(description),
         resources=output.resources(name),
-        has_clusters="cluster" in output.directives(name),
-        reading=reading,
     )

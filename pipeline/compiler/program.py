@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
+
+
+class Target(Protocol):
+    """What the compiler needs to know of a device."""
+
+    @property
+    def arch(self) -> str: ...
+
+    @property
+    def is_gpu(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Binary:
     """A compiled kernel. It is small: the code stays in the cache, where any local process can load it."""
 
     key: str  # hash of everything that decided the code
-    path: Path  # a cubin, or a shared library for the host device
+    path: Path  # a cubin, or PTX for the host device
     lowered_name: str
     lowered_symbols: Mapping[str, str]
     parameters: tuple[Parameter, ...]

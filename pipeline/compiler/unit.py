@@ -1,7 +1,7 @@
 """A translation unit: a build's files as a closed set of texts, which name each other and no file of the user's."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from pipeline.compiler.stand_ins import is_host_header
 # Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
 _FOR_LIBRARIES = re.compile(r"_|NDEBUG$|(KB|KERNELBED|CUDA|CUB|CUTE|CUTLASS|CCCL|LIBCUDACXX|THRUST|NV)_")
 _UNDEF = re.compile(r"#[ \t]*undef[ \t]+(\w+)")
-NOTHING = "kernelbed_nothing.cuh"
+_NOTHING = "kernelbed_nothing.cuh"
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,14 @@ class Unit:
     host_headers: frozenset[str]  # headers that are read as empty
 
 
-def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], str] = "<{}>".format) -> Unit:
-    """`library` gives the operand that includes one of NVIDIA's headers.
-
-    A build's define takes the place of the source's own, which would otherwise win and make all variants alike.
-    """
+def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
+    """A build's define takes the place of the source's own, which would otherwise win and make all variants alike."""
     names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
     undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
     settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
     private = [(name, value) for name, value in settled.items() if not _FOR_LIBRARIES.match(name)]
     normal_folders = {INCLUDE, *(path.parent for path in files)}
-    headers = {NOTHING: "\n"}
+    headers = {_NOTHING: "\n"}
     libraries, host_headers = set(), set()
 
     def locate(path: Path) -> Path | None:
@@ -56,9 +53,9 @@ def assemble(build: Build, files: Mapping[Path, str], library: Callable[[str], s
             return local(path, includer)
         if is_host_header(name := operand[1:-1]):
             host_headers.add(name)
-            return f'"{NOTHING}"'
+            return f'"{_NOTHING}"'
         libraries.add(name)
-        return library("stand_ins/cub.cuh" if name == "cub/cub.cuh" else name)
+        return "<stand_ins/cub.cuh>" if name == "cub/cub.cuh" else f"<{name}>"
 
     for path, text in files.items():
         literal = [include for include in includes(text) if not include.is_computed]

@@ -13,14 +13,9 @@ typedef int int32_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
-// The 64-bit types must agree with the C++ library in use: the system's on the host, libcu++ under NVRTC.
-#ifdef KERNELBED_HOST
-typedef long int64_t, intptr_t;
-typedef unsigned long uint64_t, uintptr_t;
-#else
+// The 64-bit types must agree with libcu++.
 typedef long long int64_t, intptr_t;
 typedef unsigned long long uint64_t, uintptr_t;
-#endif
 typedef int64_t intmax_t;
 typedef uint64_t uintmax_t;
 

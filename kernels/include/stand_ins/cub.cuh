@@ -1,7 +1,6 @@
 // Takes the place of <cub/cub.cuh>, whose device-wide algorithms are host code that NVRTC refuses.
 #pragma once
 
-#ifndef KERNELBED_HOST
 #include <cub/block/block_adjacent_difference.cuh>
 #include <cub/block/block_discontinuity.cuh>
 #include <cub/block/block_exchange.cuh>
@@ -28,5 +27,4 @@
 #if __CUDACC_VER_MAJOR__ >= 13  // in 12.9 these include the host's <iterator>
 #include <cub/block/block_run_length_decode.cuh>
 #include <cub/thread/thread_search.cuh>
-#endif
 #endif

@@ -2,30 +2,29 @@
 
 import ctypes
 import mmap
-import os
 import resource
 import time
-import weakref
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from pipeline.compiler.host_compiler import runtime_library
 from pipeline.compiler.program import Binary
-from pipeline.device.host.limits import blocks_per_sm, check_geometry, host_facts
+from pipeline.device.host.interpreter import Program, library
+from pipeline.device.host.limits import check_geometry, host_facts, resident_blocks
 from pipeline.device.launch import Dim3
 from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work
-from pipeline.errors import DeviceError, NotSupported
+from pipeline.errors import NotSupported
 
 __all__ = ["HostDevice", "host_facts"]
 
 _ALIGNMENT = 256
-# Inaccessible pages on both sides of an allocation. The wide fence is the reach of an int that indexes floats.
+# Unused addresses on both sides of an allocation, so that a stray access hits no other. The wide fence is the reach
+# of an int that indexes floats.
 _WIDE_FENCE, _NARROW_FENCE = 8 << 30, 4 << 20
 _MOST_WIDE_FENCES = 256
-_MOST_CORES = 16  # each may hold 1024 stacks, and the system limits a process's mappings
 _LOADED_KERNELS = 128
 
 _libc = ctypes.CDLL(None)
@@ -33,30 +32,6 @@ _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-_libc.dlclose.argtypes = [ctypes.c_void_p]
-
-
-class _Request(ctypes.Structure):
-    """Request in runtime.cpp."""
-
-    _fields_ = (
-        ("kernel", ctypes.c_void_p),
-        ("arguments", ctypes.c_void_p),
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("shared_bytes", ctypes.c_int),
-        ("cores", ctypes.c_int),
-        ("resident_blocks", ctypes.c_int),
-        ("cooperative", ctypes.c_int),
-        ("error", ctypes.c_char * 512),
-    )
-
-
-@cache
-def _runtime() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(runtime_library()), ctypes.RTLD_GLOBAL)
-    library.kernelbed_launch.restype = ctypes.c_bool
-    return library
 
 
 def _has_addresses_to_spare() -> bool:
@@ -66,60 +41,33 @@ def _has_addresses_to_spare() -> bool:
 
 class HostKernel:
     def __init__(self, binary: Binary, facts: DeviceFacts) -> None:
-        self._binary, self._facts = binary, facts
-        _runtime()
-        try:
-            self._library = ctypes.CDLL(str(binary.path))
-        except OSError as error:
-            raise NotSupported(f"the host device cannot load this kernel: {error}") from None
-        weakref.finalize(self, _libc.dlclose, self._library._handle).atexit = False
+        self._binary, self._facts, self._program = binary, facts, Program(binary)
 
     def best_block(self, shared_bytes: int) -> int:
         sizes = range(self._facts.max_threads_per_block, 0, -32)
         return max(sizes, key=lambda threads: threads * self.resident_blocks(threads, shared_bytes))
 
     def resident_blocks(self, threads: int, shared_bytes: int, cluster: Dim3 | None = None) -> int:
-        return self._facts.sm_count * blocks_per_sm(self._facts, self._binary.resources, threads, shared_bytes)
+        cluster = self._program.required_cluster or cluster
+        return resident_blocks(self._facts, self._binary.resources, threads, shared_bytes, cluster)
 
     def symbol(self, name: str) -> tuple[int, int]:
-        address, size = (ctypes.c_size_t * 2).in_dll(self._library, self._binary.lowered_symbols[name])
-        return address, size
+        return self._program.symbol(self._binary.lowered_symbols[name])
 
     def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
+        required = self._program.required_cluster
+        if required and tuple(geometry.cluster or required) != required:
+            raise NotSupported(f"a cluster of {geometry.cluster} is not the kernel's own __cluster_dims__{required}")
+        geometry = replace(geometry, cluster=required or geometry.cluster)
         check_geometry(self._facts, self._binary.resources, geometry)
-        entry = ctypes.c_char.in_dll(self._library, self._binary.lowered_name)
-        request = _Request(
-            kernel=ctypes.addressof(entry),
-            grid=tuple(geometry.grid),
-            block=tuple(geometry.block),
-            shared_bytes=geometry.shared_bytes,
-            cores=min(len(os.sched_getaffinity(0)), _MOST_CORES),
-            resident_blocks=self.resident_blocks(prod(geometry.block), geometry.shared_bytes),
-            cooperative=geometry.cooperative,
-        )
-        return _BoundLaunch(self, request, arguments)
-
-
-class _BoundLaunch:
-    """Keeps alive all that the request points to."""
-
-    def __init__(self, kernel: HostKernel, request: _Request, arguments: Sequence[bytes]) -> None:
-        self._kernel, self._request = kernel, request
-        self._values = [ctypes.create_string_buffer(len(argument) + _ALIGNMENT) for argument in arguments]
-        addresses = [-(-ctypes.addressof(value) // _ALIGNMENT) * _ALIGNMENT for value in self._values]
-        for address, argument in zip(addresses, arguments, strict=True):
-            ctypes.memmove(address, bytes(argument), len(argument))
-        self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
-        request.arguments = ctypes.addressof(self._addresses)
-
-    def __call__(self) -> None:
-        if not _runtime().kernelbed_launch(ctypes.byref(self._request)):
-            raise DeviceError(self._request.error.decode(errors="replace"))
+        resident = self.resident_blocks(prod(geometry.block), geometry.shared_bytes, geometry.cluster)
+        return partial(self._program.launch, geometry, tuple(arguments), self._facts.sm_count, resident)
 
 
 class HostDevice:
     def __init__(self, facts: DeviceFacts) -> None:
         self.facts = facts
+        self._library = library()
         self._mappings: dict[int, tuple[int, int, int]] = {}  # by pointer: the mapping's start, size and fence
         self._allocated = 0
         self._kernels: dict[str, HostKernel] = {}  # least recently used first
@@ -137,10 +85,12 @@ class HostDevice:
             raise MemoryError(f"the system refused the host device {nbytes} bytes")
         self._mappings[start + size - aligned] = (fenced, size, fence)
         self._allocated += size
+        self._library.ptx_add_allocation(start + size - aligned, aligned)
         return start + size - aligned
 
     def free(self, pointer: int) -> None:
         fenced, size, fence = self._mappings.pop(pointer)
+        self._library.ptx_remove_allocation(pointer)
         _libc.munmap(fenced, size + 2 * fence)
         self._allocated -= size
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from math import prod
 
 from pipeline.compiler.program import Resources
-from pipeline.device.launch import MAX_BLOCK, MAX_GRID
+from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Dim3
 from pipeline.device.protocol import DeviceFacts, Geometry
-from pipeline.errors import ConfigError, NotSupported, suggestion
+from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
 
-# Few, as each resident block may need a CPU thread; and the same everywhere, as results may depend on the grid.
+# Few, so that a grid that fills the device is quick; and the same everywhere, as results may depend on the grid.
 SM_COUNT = 4
+_LARGEST_CLUSTER = 16
 _REGISTERS_PER_QUARTER_SM = 16384
 
 
@@ -28,10 +29,12 @@ _ARCHITECTURES = {
     "sm_80": _Architecture(2048, 32, 164, 163),
     "sm_86": _Architecture(1536, 16, 100, 99),
     "sm_87": _Architecture(1536, 16, 164, 163),
+    "sm_88": _Architecture(1536, 16, 100, 99),
     "sm_89": _Architecture(1536, 24, 100, 99),
     "sm_90": _Architecture(2048, 32, 228, 227),
     "sm_100": _Architecture(2048, 32, 228, 227),
     "sm_103": _Architecture(2048, 32, 228, 227),
+    "sm_110": _Architecture(1536, 24, 228, 227),
     "sm_120": _Architecture(1536, 24, 100, 99),
     "sm_121": _Architecture(1536, 24, 100, 99),
 }
@@ -68,11 +71,22 @@ def blocks_per_sm(facts: DeviceFacts, resources: Resources, threads: int, shared
     return min(limits.blocks_per_sm, warps // (_round_up(threads, 32) // 32), by_shared)
 
 
+def resident_blocks(
+    facts: DeviceFacts, resources: Resources, threads: int, shared_bytes: int, cluster: Dim3 | None
+) -> int:
+    """Whole clusters, and at least one of any size that a GPU, with its many more SMs, would hold."""
+    blocks, size = facts.sm_count * blocks_per_sm(facts, resources, threads, shared_bytes), prod(cluster or (1,))
+    return blocks and max(blocks // size, 1) * size
+
+
 def check_geometry(facts: DeviceFacts, resources: Resources, geometry: Geometry) -> None:
     """Refuses what the GPU would."""
     threads, shared = prod(geometry.block), resources.static_shared_bytes + geometry.shared_bytes
-    if geometry.cluster and prod(geometry.cluster) > 1:
-        raise NotSupported("the host device cannot emulate thread block clusters. Run this kernel on a GPU.")
+    cluster, largest_cluster = geometry.cluster or (1, 1, 1), _LARGEST_CLUSTER if facts.capability >= (9, 0) else 1
+    if not 1 <= prod(cluster) <= largest_cluster:
+        raise NotSupported(f"{facts.arch} has no clusters of {prod(cluster)} blocks: the most is {largest_cluster}")
+    if any(size % step for size, step in zip(geometry.grid, cluster, strict=True)):
+        raise InvalidProblem(f"a grid of {geometry.grid} is not a multiple of the cluster {cluster}")
     if threads > facts.max_threads_per_block:
         raise NotSupported(f"a block of {threads} threads is more than the {facts.max_threads_per_block} allowed")
     for name, size, largest in (("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)):
@@ -88,7 +102,7 @@ def check_geometry(facts: DeviceFacts, resources: Resources, geometry: Geometry)
         raise NotSupported(
             f"a block needs {shared} bytes of shared memory, and {facts.arch} allows {facts.shared_bytes_per_block}"
         )
-    resident = facts.sm_count * blocks_per_sm(facts, resources, threads, geometry.shared_bytes)
+    resident = resident_blocks(facts, resources, threads, geometry.shared_bytes, cluster)
     if geometry.cooperative and prod(geometry.grid) > resident:
         raise NotSupported(
             f"a cooperative launch of {prod(geometry.grid)} blocks is more than the {resident} that the host device "
