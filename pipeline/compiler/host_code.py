@@ -48,14 +48,14 @@ def has_host_functions(build: Build, files: Mapping[Path, str]) -> bool:
     return any(item.host_functions for text in users for item in _items(text, definitions))
 
 
-def device_code(build: Build, files: Mapping[Path, str], all_functions: bool = True) -> dict[Path, str]:
+def device_code(build: Build, files: Mapping[Path, str]) -> dict[Path, str]:
     """Keeps the entry, the device functions and variables, and the types and constants that these use.
 
-    A library may call a device function that the source never names, so all of them stay unless `all_functions` is off.
+    A library may call a device function that the source never names, so all of them stay.
     """
     wanted = _words(" ".join([build.entry, *build.symbols, *(value for _, value in build.defines)]))
     users = tuple(text for path, text in files.items() if not is_library(path, build))
-    kept = _device_code(users, tuple(files.values()), wanted, all_functions)
+    kept = _device_code(users, tuple(files.values()), wanted)
     return {path: kept.get(text, text) for path, text in files.items()}
 
 
@@ -71,16 +71,14 @@ def kernel_declarations(files: Mapping[Path, str]) -> dict[str, list[str]]:
 
 
 @lru_cache(maxsize=64)
-def _device_code(
-    texts: tuple[str, ...], all_texts: tuple[str, ...], wanted: frozenset[str], all_functions: bool
-) -> dict[str, str]:
+def _device_code(texts: tuple[str, ...], all_texts: tuple[str, ...], wanted: frozenset[str]) -> dict[str, str]:
     definitions = _all_macros(all_texts)
     items = {text: _items(text, definitions) for text in texts}
     everything = [item for of_text in items.values() for item in of_text]
 
     def is_kept(item: _Item) -> bool:
         if item.is_needed is None:
-            return bool(item.names & used) or (all_functions and item.is_device_function)
+            return bool(item.names & used) or item.is_device_function
         return item.is_needed
 
     used, count = set(wanted), -1

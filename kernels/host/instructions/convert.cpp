@@ -6,6 +6,7 @@ namespace {
 
 template <class To, class From> To cast(From value) { return value; }
 f32 demote(f64 value) { return value; }
+f32 widen_f16(u32 bits) { return canonical(from_f16(bits)); }
 f64 promote(f32 value) { return value; }
 
 template <class T>
@@ -41,15 +42,29 @@ u64 to_integer(f64 whole, const Type& to, const Type& from) {
   return to.is_signed() ? s64(greater(whole, f64(s64(~most)))) : u64(greater(whole, 0.0));
 }
 
+// From a double, a NaN keeps its sign and the top of its payload.
+u64 narrow_nan(u64 bits, const Type& to) {
+  const int fraction_bits = to.format->fraction_bits;
+  const u64 quiet = low_bits(to.format->exponent_bits + 1) << (fraction_bits - 1);
+  return bits >> 63 << (to.bits - 1) | quiet | (bits & low_bits(52)) >> (52 - fraction_bits);
+}
+
+// This one is integer arithmetic on a GPU too, so it cuts a NaN's payload short.
+u32 round_away_to_tf32(u32 bits, u32 stays_finite) {
+  const u32 infinity = 0x7f800000, rounded = ((bits & infinity) == infinity ? bits : bits + 0x1000) & ~0x1fff;
+  return stays_finite && (rounded & infinity) == infinity ? rounded - 0x2000 : rounded;
+}
+
 u64 convert_element(const Form& form, u64 bits) {
   const Type &to = *form.type, &from = *form.source_type;
   const Rounding rounding = Rounding(form.mode & kRoundings);
   f64 value = from.is_float() ? from.format->decode(bits) : sticky_double(from.extend(bits), from.is_signed());
-  if (form.mode & kFlushes && from == "f32") value = flush(value);
+  if (form.mode & kFlushes && from == "f32" && to != "f16") value = flush(value);
   if (form.mode & kToWhole) value = round_to_whole(value, rounding);
   if (!to.is_float()) return to_integer(value, to, from);
   if (form.mode & kSaturates) value = to_unit_range(value);
   if (form.mode & kRelu && value <= 0) value = 0;
+  if (value != value && from == "f64") return narrow_nan(bits, to);
   const u64 result = to.format->encode(value, rounding, form.mode & kStaysFinite);
   if (to == "tf32") return result << 13;
   return form.mode & kFlushes && to == "f32" ? bit_cast<u32>(flush(bit_cast<f32>(u32(result)))) : result;
@@ -106,8 +121,12 @@ void decode_cvt(Decoder& d) {
 
   if (const Handler handler = native(to, from, whole >= 0); handler && !limits) {
     emit_rounded(d, rounding, handler, operands);
+  } else if (to == from.name && !limits && whole < 0 && to.bits >= 32) {
+    d.emit_copy(operands[0], operands[1]);
+  } else if (rounding == Rounding::away) {
+    d.emit(vectorized<round_away_to_tf32>, operands + Operands{d.constant(limits & kStaysFinite, kB32)});
   } else if (to == "f32" && is_half(from) && !limits && whole < 0) {
-    d.emit_copy(operands[0], element_of(d, operands[1], from, 0));
+    d.emit(from == "f16" ? vectorized<widen_f16> : vectorized<from_bf16>, operands);
   } else if (is_half(to) && from == "f32" && !limits && whole < 0 && rounding == Rounding::nearest) {
     emit_from_elements(d, operands[0], to, Operands(operands.rbegin(), operands.rend() - 1));
   } else if (to == "s32" && from == "f32" && !(limits & kFlushes)) {

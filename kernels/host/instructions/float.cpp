@@ -33,13 +33,21 @@ f32 flushing(Source... sources) {
   return flush(F(flush(sources)...));
 }
 
+// A result is flushed if it would be subnormal when rounded to the full precision, as twice the result is.
+f32 flush_if_tiny(f32 result, f32 doubled) { return __builtin_fabsf(doubled) < 0x1p-125f ? __builtin_copysignf(0, result) : flush(result); }
+template <> f32 flushing<multiply<f32>>(f32 a, f32 b) { return flush_if_tiny(multiply(flush(a), flush(b)), 2 * flush(a) * flush(b)); }
+template <> f32 flushing<divide<f32>>(f32 a, f32 b) { return flush_if_tiny(divide(flush(a), flush(b)), 2 * flush(a) / flush(b)); }
+template <> f32 flushing<fuse32>(f32 a, f32 b, f32 c) {
+  return flush_if_tiny(fuse32(flush(a), flush(b), flush(c)), fuse32(2 * flush(a), flush(b), 2 * flush(c)));
+}
+
 f64 flush_double(f64 value) { return __builtin_fabs(value) < 0x1p-1022 ? __builtin_copysign(0, value) : value; }
 
 // The hardware reads and writes only the upper word.
 template <auto F>
 f64 coarsely(f64 a) {
   const f64 result = flush_double(F(flush_double(bit_cast<f64>(bit_cast<u64>(a) & ~low_bits(32)))));
-  return bit_cast<f64>((a != a || result != result ? ~0ull >> 1 : bit_cast<u64>(result)) & ~low_bits(32));
+  return bit_cast<f64>((result != result ? ~0ull >> 1 : bit_cast<u64>(result) + (1u << 31)) & ~low_bits(32));
 }
 
 struct Rounded {

@@ -27,9 +27,15 @@ u32 fuse_pairs(u32 a, u32 b, u32 c) {
   return fuse<is_bf16>(a, b, c) | fuse<is_bf16>(a >> 16, b >> 16, c >> 16) << 16;
 }
 
-// `exponents` has the bits of one element's exponent.
-u32 flush_pair(u32 pair, u32 exponents) {
-  return pair & ((pair & exponents ? 0xffff : 0x8000) | (pair >> 16 & exponents ? 0xffff0000 : 0x80000000));
+// Leaves only the sign of each element whose witness has none of these bits.
+u32 flush_pair(u32 pair, u32 witness, u32 bits) {
+  return pair & ((witness & bits ? 0xffff : 0x8000) | (witness >> 16 & bits ? 0xffff0000 : 0x80000000));
+}
+
+// .oob: a tensor copy fills what is out of bounds with this NaN.
+u32 zero_out_of_bounds(u32 pair, u32 a, u32 b) {
+  const auto kept = [&](int shift) { return (a >> shift & 0x7fff) == 0x7ff7 || (b >> shift & 0x7fff) == 0x7ff7 ? 0 : 0xffffu << shift; };
+  return pair & (kept(0) | kept(16));
 }
 
 // Positive numbers are ordered as their bits are.
@@ -55,21 +61,27 @@ void decode_half_arithmetic(Decoder& d) {
                                                  : Operands{source(1), source(2), source(3)};
   const Handler handlers[][2] = {{vectorized<fuse<false>>, vectorized<fuse<true>>},
                                  {vectorized<fuse_pairs<false>>, vectorized<fuse_pairs<true>>}};
-  const Operand result = d.write(0, type);
+  const Handler fused = handlers[type.count - 1][is_bf16(type)];
   d.take("rn");
-  d.emit(handlers[type.count - 1][is_bf16(type)], Operands{result} + sources);
-  if (flushes) d.emit(vectorized<flush_pair>, {result, as_read(result), d.constant(infinity, kB32)});
-  if (const int limit = d.take_one_of({"relu", "sat"}); limit >= 0) {
-    d.emit(vectorized<clamp_pair>, {result, as_read(result), d.constant(infinity, kB32),
-                                    d.constant(limit ? one : infinity, kB32), d.constant(limit ? 0 : 0x7fff, kB32)});
+  Operand result = d.compute(fused, kB32, sources);
+  if (flushes) {  // by whether the result would be subnormal when rounded to the full precision, as twice it is
+    const auto doubled = [&](Operand value) { return d.compute(fused, kB32, {value, twice(one), value}); };
+    const Operand witness = d.compute(fused, kB32, {doubled(sources[0]), sources[1], doubled(sources[2])});
+    result = d.compute(vectorized<flush_pair>, kB32, {result, witness, d.constant(infinity & (infinity - 1), kB32)});
   }
+  if (d.take("oob")) result = d.compute(vectorized<zero_out_of_bounds>, kB32, {result, sources[0], sources[1]});
+  if (const int limit = d.take_one_of({"relu", "sat"}); limit >= 0) {
+    result = d.compute(vectorized<clamp_pair>, kB32,
+                       {result, d.constant(infinity, kB32), d.constant(limit ? one : infinity, kB32), d.constant(limit ? 0 : 0x7fff, kB32)});
+  }
+  d.emit_copy(d.write(0, type), result);
 }
 
 Operand read_float(Decoder& d, int index, const Type& type, bool flushes) {
   const Operand source = d.read(index, type);
   if (!flushes || type.bits == 64) return source;
   if (type == "f32") return d.compute(vectorized<flush>, kB32, {source});
-  return d.compute(vectorized<flush_pair>, kB32, {source, d.constant(infinity_of(type), kB32)});
+  return d.compute(vectorized<flush_pair>, kB32, {source, source, d.constant(infinity_of(type), kB32)});
 }
 
 Operand element_of(Decoder& d, Operand whole, const Type& type, int index) {

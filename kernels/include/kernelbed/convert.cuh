@@ -65,16 +65,14 @@ __device__ inline T round_float(float value) {
   else return from_bits<T>(encode_small_float<T>(value));
 }
 
-#if KB_PTX_ARCH
 template <>
 __device__ inline f16 round_float<f16>(float value) {
   f16 result;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
   return result;
 }
-#endif
 
-#if KB_PTX_ARCH >= 800
+#if __CUDA_ARCH__ >= 800
 template <>
 __device__ inline bf16 round_float<bf16>(float value) {
   bf16 result;
@@ -83,7 +81,7 @@ __device__ inline bf16 round_float<bf16>(float value) {
 }
 #endif
 
-#if KB_PTX_ARCH >= 890
+#if __CUDA_ARCH__ >= 890
 template <>
 __device__ inline e4m3 round_float<e4m3>(float value) {
   u16 pair;
@@ -100,13 +98,9 @@ __device__ inline e5m2 round_float<e5m2>(float value) {
 #endif
 
 __device__ inline float widen_f16(u16 bits) {
-#if KB_PTX_ARCH
   float result;
   asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits));
   return result;
-#else
-  return decode_small_float<f16>(bits);
-#endif
 }
 
 // Rounding to odd keeps enough that a second rounding to fewer bits gives what one direct rounding would.

@@ -19,15 +19,11 @@ struct WideProduct {
 
 // One instruction. The compiler makes two of the same thing written in C++.
 __device__ inline WideProduct multiply_wide(u32 a, u32 b) {
-#if KB_PTX_ARCH
   WideProduct result;
   asm("{ .reg .u64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide; }"
       : "=r"(result.low), "=r"(result.high)
       : "r"(a), "r"(b));
   return result;
-#else
-  return {a * b, u32(u64(a) * b >> 32)};
-#endif
 }
 
 }  // namespace detail

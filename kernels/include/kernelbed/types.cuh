@@ -1,12 +1,6 @@
 // The element types, named as in the config, and conversions between them. Needs no toolkit header.
 #pragma once
 
-#if defined(__CUDA_ARCH__) && !defined(KERNELBED_HOST)
-#define KB_PTX_ARCH __CUDA_ARCH__
-#else
-#define KB_PTX_ARCH 0  // no conversion instructions: use integer arithmetic
-#endif
-
 namespace kb {
 
 using s8 = signed char;

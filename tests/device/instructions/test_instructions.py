@@ -7,7 +7,8 @@ from pipeline.errors import DeviceError
 from .probe import FAULT, Family
 from .record import FAMILIES, ask_gpu, probes_of, recorded, summaries
 
-ON_HOST = []
+ON_HOST = ["integer", "bits", "floating", "half", "approximate", "comparison", "integer_conversion"]
+ON_HOST += ["float_conversion", "loads", "atomics", "warp", "video"]
 
 
 def differing(family, results):
