@@ -26,6 +26,12 @@ void add_offset(Warp& warp, const Instruction& in, Mask lanes) {
   for (int lane : each(lanes)) warp.set(in[0], lane, warp.get(in[1], lane) + warp.get(in[2], lane));
 }
 
+void flip_bits(Warp& warp, const Instruction& in, Mask lanes) {
+  alignas(32) u64 flipped[kLanes];
+  for (int word = 0; word < in[0].lane_bytes * kLanes / 8; ++word) flipped[word] = warp.values<u64>(in[1])[word] ^ warp.values<u64>(in[2])[word];
+  warp.set_lanes(in[0], flipped, lanes);
+}
+
 template <bool is_dynamic>
 void shared_address(Warp& warp, const Instruction& in, Mask lanes) {
   const u32 start = warp.block.shared_base() + (is_dynamic ? warp.launch.program.dynamic_shared : 0);
@@ -163,6 +169,12 @@ Operand Decoder::compute(Handler handler, const Type& type, Operands sources) {
 Operand Decoder::read(const Term& term, const Type& type) {
   if (term.kind == Term::vector && term.items.size() == 1) return read(term.items[0], type);
   if (term.kind > Term::real) unsupported();
+  if (term.is_negated && type.is_float()) {
+    Term plain = term;
+    plain.is_negated = false;
+    const u64 signs = 1ull << (type.bits - 1) | 1ull << (type.element_bits() - 1);
+    return compute(flip_bits, type, {read(plain, type), constant(signs, type)});
+  }
   if (term.kind != Term::name) return constant(literal_bits(term, type), type);
   const int number = builder_.register_number(term, *statement_.scope);
   if (number < 0) return read_name(term, type);

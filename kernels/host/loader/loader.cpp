@@ -180,7 +180,7 @@ FunctionBuilder::FunctionBuilder(Loader& loader, Routine& routine) : loader(load
   routine.statements.push_back({{"ret"}, {}, {}, &loader.module.globals, nullptr, last_line});
   for (const Statement& each : routine.statements) {
     if (each.label) steps.push_back({.label = int(each.label->place)});
-    else decode(*this, each);
+    else if (!each.words.empty()) decode(*this, each);
   }
 }
 
