@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Build
+from pipeline.compiler.sources import source_files
 from pipeline.device.allocations import Allocations
 from pipeline.device.host.device import host_facts
 from pipeline.device.protocol import Geometry
@@ -75,9 +76,9 @@ def run_on(benches, tmp_path):
     from pipeline.operations.plan import plan_case
     from pipeline.stages.bench import Bench
 
-    def run(device, *overrides, file=None):
+    def run(device, *overrides, file=None, sources=source_files):
         plan = plan_case(load_request(file, overrides).base, device.facts)
-        binaries = {build: compile_kernel(build, device.facts) for build in plan.builds}
+        binaries = {build: compile_kernel(build, device.facts, sources(build)) for build in plan.builds}
         plan.check(binaries)
         if device.facts not in benches:
             benches[device.facts] = Bench(device)

@@ -41,11 +41,11 @@ class DeviceFacts:
 
     @property
     def has_tma(self) -> bool:
-        return self.is_gpu and self.capability >= (9, 0)
+        return self.capability >= (9, 0)
 
     @property
     def has_wgmma(self) -> bool:
-        return self.is_gpu and self.capability == (9, 0)
+        return self.capability == (9, 0)
 
 
 @dataclass(frozen=True)

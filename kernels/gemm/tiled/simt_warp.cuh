@@ -5,16 +5,6 @@
 
 #include "mainloop.cuh"
 
-// On a GPU the inner loop goes to and fro, so that each instruction shares an operand with the last and reads one
-// register fewer. The host device optimizes lightly, to build fast: there it goes one way, and is vectorized.
-#ifdef KERNELBED_HOST
-#define KB_HOT [[gnu::optimize("tree-vectorize"), gnu::flatten]]
-#define KB_TO_AND_FRO false
-#else
-#define KB_HOT
-#define KB_TO_AND_FRO true
-#endif
-
 namespace kb::tiled {
 
 // An instruction takes a Word of each operand, which holds kK elements.
@@ -131,12 +121,13 @@ class SimtWarp {
     return fragments;
   }
 
-  KB_HOT __device__ void multiply(const Fragments& __restrict__ fragments) __restrict__ {
+  // The inner loop goes to and fro, so each instruction shares an operand with the last, and reads one fewer.
+  __device__ void multiply(const Fragments& __restrict__ fragments) __restrict__ {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
 #pragma unroll
       for (int turn = 0; turn < kColumns; ++turn) {
-        const int j = KB_TO_AND_FRO && i % 2 ? kColumns - 1 - turn : turn;
+        const int j = i % 2 ? kColumns - 1 - turn : turn;
         sums_[i][j] = Instruction::multiply_add(fragments.a[i], fragments.b[j], sums_[i][j]);
       }
     }

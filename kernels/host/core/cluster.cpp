@@ -118,6 +118,7 @@ std::string Cluster::describe(const Warp& warp, const Warp::Path& path) const {
     case Wait::convergence: return "for the rest of the warp";
     case Wait::members: return text("for the lanes %#010lx of the warp", subject);
     case Wait::cluster_barrier: return "for the cluster's barrier";
+    case Wait::warpgroup: return "for the rest of the warpgroup to issue its wgmma";
     case Wait::memory: return text("for the value at %#lx to change", subject);
     case Wait::mbarrier: return text("for the mbarrier at %#lx", subject) + describe_mbarrier(warp.block.shared + subject);
     default: break;

@@ -65,7 +65,7 @@ u64 nanoseconds();
 
 // Why some lanes are not running.
 struct Wait {
-  enum Kind : u8 { none, convergence, members, barrier, cluster_barrier, memory, mbarrier };  // the last two poll
+  enum Kind : u8 { none, convergence, members, barrier, cluster_barrier, warpgroup, memory, mbarrier };  // the last two poll
 
   Kind kind = none;
   u64 subject = 0;  // the mask of members, the barrier's number, or the address
@@ -112,6 +112,12 @@ class Warp {
   }
   void set_lanes(const Operand& operand, const void* all_32_values, Mask lanes);
   void set_all(const Operand& operand, u64 value, Mask lanes);
+  template <class Visit>
+  void for_each_word_register(Visit visit) {  // of the running function and its callers
+    const Program& program = launch.program;
+    for (u8* frame = registers_[0].bytes; frame <= frame_; frame += program.frame_bytes)
+      for (u32 at = program.first_word; at < program.end_of_words; at += 4 * kLanes) visit(reinterpret_cast<u32*>(frame + at));
+  }
 
   // Memory. Every access goes through one of the two `locate`s, which fault on a bad or misaligned address.
   u64 address(const Operand& operand, int lane) const {

@@ -119,6 +119,7 @@ struct Program {
 
   int architecture = 0;  // 90 for sm_90a
   u32 frame_bytes = 0;   // of registers, for each depth of calls
+  u32 first_word = 0, end_of_words = 0;  // where a frame keeps those with 4 bytes a lane
   u32 stack_alignment = kCallSlot;
   u32 first_shared = 0, dynamic_shared = 0;  // where the usable part starts, and the dynamic part
   Dim3 required_cluster = {0, 0, 0};

@@ -133,6 +133,7 @@ void Loader::link(std::vector<FunctionBuilder>& bodies) {
   }
   const u32 narrow = round_up(kFixedRegisterBytes + most.count[0] * sizeof(Mask), 128);
   const u32 starts[] = {kFixedRegisterBytes, narrow, narrow + most.count[1] * 4 * kLanes};
+  program.first_word = starts[1], program.end_of_words = starts[2];
   program.frame_bytes = starts[2] + most.count[2] * 8 * kLanes;
   const auto placed = [&](Operand operand) {
     if (operand.kind != Operand::unplaced) return operand;

@@ -3,49 +3,6 @@
 
 namespace kb {
 
-#ifdef KERNELBED_HOST
-
-constexpr bool kHasAsyncCopy = true;
-
-// A copy lands as late as PTX allows, so a missing wait gives wrong data here too.
-class AsyncCopies {
- public:
-  template <int kBytes>
-  __device__ __noinline__ void start(void* shared, const void* global, bool inside) {
-    if (started_ - landed_ == kCapacity) land_oldest();
-    queue_[started_++ % kCapacity] = {shared, inside ? global : nullptr, kBytes, group_};
-  }
-
-  __device__ void commit() { ++group_; }
-
-  template <int kPending>
-  __device__ void wait() {
-    while (landed_ < started_ && queue_[landed_ % kCapacity].group < group_ - kPending) land_oldest();
-  }
-
- private:
-  static constexpr int kCapacity = 128;
-
-  struct Copy {
-    void* to;
-    const void* from;
-    int bytes, group;
-  };
-
-  __device__ void land_oldest() {
-    const Copy& copy = queue_[landed_++ % kCapacity];
-    for (int i = 0; i < copy.bytes / 4; ++i) {
-      static_cast<int*>(copy.to)[i] = copy.from ? static_cast<const int*>(copy.from)[i] : 0;
-    }
-  }
-
-  Copy queue_[kCapacity];
-  unsigned long long started_ = 0, landed_ = 0;
-  int group_ = 0;
-};
-
-#else
-
 constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
 
 // One thread's copies in flight.
@@ -71,7 +28,5 @@ class AsyncCopies {
     asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
   }
 };
-
-#endif
 
 }  // namespace kb

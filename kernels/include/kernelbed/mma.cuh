@@ -1,4 +1,4 @@
-// mma.sync, mma.sp, ldmatrix and dp4a. On the host device the same names are emulated.
+// mma.sync, mma.sp, ldmatrix and dp4a.
 //
 // A fragment is a grid of blocks, each 8 rows by 4 words of k, and a lane holds one word of every block: that at row
 // lane / 4 and place lane % 4. A word is 32 bits of packed elements, or one f64. Registers take the blocks downwards
@@ -49,10 +49,100 @@ __device__ void ldmatrix(u32* to, const void* line);
 template <class A, class B>
 __device__ s32 dp4a(u32 a, u32 b, s32 sum);
 
-}  // namespace kb
+// Operand lists, named by their counts of sum, A and B registers. S and W are the constraints of sums and words.
+#define KB_OPERANDS_2_1_1(S, W) " {%0,%1}, {%2}, {%3}, {%0,%1};" : S(c[0]), S(c[1]) : W(a[0]), W(b[0])
+#define KB_OPERANDS_2_2_1(S, W) " {%0,%1}, {%2,%3}, {%4}, {%0,%1};" : S(c[0]), S(c[1]) : W(a[0]), W(a[1]), W(b[0])
+#define KB_OPERANDS_2_4_2(S, W) \
+  " {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};" : S(c[0]), S(c[1]) : KB_FOUR(W, a, 0), W(b[0]), W(b[1])
+#define KB_OPERANDS_2_4_4(S, W) \
+  " {%0,%1}, {%2,%3,%4,%5}, {%6,%7,%8,%9}, {%0,%1}, %10, 0;" \
+      : S(c[0]), S(c[1]) : KB_FOUR(W, a, 0), KB_FOUR(W, b, 0), "r"(metadata)
+#define KB_OPERANDS_4_2_1(S, W) \
+  " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" : KB_FOUR(S, c, 0) : W(a[0]), W(a[1]), W(b[0])
+#define KB_OPERANDS_4_4_2(S, W) \
+  " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" : KB_FOUR(S, c, 0) : KB_FOUR(W, a, 0), W(b[0]), W(b[1])
+#define KB_OPERANDS_4_4_4(S, W) \
+  " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9,%10,%11}, {%0,%1,%2,%3}, %12, 0;" \
+      : KB_FOUR(S, c, 0) : KB_FOUR(W, a, 0), KB_FOUR(W, b, 0), "r"(metadata)
+#define KB_OPERANDS_4_8_4(S, W) \
+  " {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, {%0,%1,%2,%3};" \
+      : KB_FOUR(S, c, 0) : KB_FOUR(W, a, 0), KB_FOUR(W, a, 4), KB_FOUR(W, b, 0)
+#define KB_FOUR(constraint, x, i) constraint(x[i]), constraint(x[i + 1]), constraint(x[i + 2]), constraint(x[i + 3])
 
-#ifdef KERNELBED_HOST
-#include <kernelbed/mma_emulated.cuh>
-#else
-#include <kernelbed/mma_ptx.cuh>
-#endif
+#define KB_CONSTRAINTS_f16 "+r", "r"
+#define KB_CONSTRAINTS_f32 "+f", "r"
+#define KB_CONSTRAINTS_f64 "+d", "d"
+#define KB_CONSTRAINTS_s32 "+r", "r"
+#define KB_APPLY(macro, ...) macro(__VA_ARGS__)
+
+#define KB_DEFINE_MMA(A, B, C, M, K, operands, product, sparse, opcode, suffix)                                     \
+  template <>                                                                                                       \
+  struct Mma<A, B, C, M, K, Product::product, sparse> : MmaShape<A, C, M, K, sparse> {                              \
+    static __device__ void multiply_add(Register* c, const Word* a, const Word* b, u32 metadata = 0) {              \
+      asm volatile(opcode ".sync.aligned.m" #M "n8k" #K ".row.col." #C "." #A "." #B "." #C suffix KB_APPLY(        \
+          KB_OPERANDS_##operands, KB_CONSTRAINTS_##C));                                                             \
+    }                                                                                                               \
+  };
+#define KB_MMA(A, B, C, M, K, operands) KB_DEFINE_MMA(A, B, C, M, K, operands, multiply, false, "mma", "")
+#define KB_MIXED_MMA(X, Y, ...) \
+  KB_MMA(X, X, __VA_ARGS__) KB_MMA(X, Y, __VA_ARGS__) KB_MMA(Y, X, __VA_ARGS__) KB_MMA(Y, Y, __VA_ARGS__)
+#define KB_BINARY_MMA(M, K, operands)                                                \
+  KB_DEFINE_MMA(b1, b1, s32, M, K, operands, exclusive_or, false, "mma", ".xor.popc") \
+  KB_DEFINE_MMA(b1, b1, s32, M, K, operands, both, false, "mma", ".and.popc")
+#define KB_SPARSE_MMA(A, C, operands) \
+  KB_DEFINE_MMA(A, A, C, 16, 32, operands, multiply, true, "mma.sp::ordered_metadata", "")
+
+KB_MMA(f16, f16, f32, 16, 8, 4_2_1)
+KB_MMA(f16, f16, f32, 16, 16, 4_4_2)
+KB_MMA(f16, f16, f16, 16, 8, 2_2_1)
+KB_MMA(f16, f16, f16, 16, 16, 2_4_2)
+KB_MMA(bf16, bf16, f32, 16, 8, 4_2_1)
+KB_MMA(bf16, bf16, f32, 16, 16, 4_4_2)
+KB_MMA(tf32, tf32, f32, 16, 4, 4_2_1)
+KB_MMA(tf32, tf32, f32, 16, 8, 4_4_2)
+KB_MMA(f64, f64, f64, 8, 4, 2_1_1)
+KB_MMA(f64, f64, f64, 16, 4, 4_2_1)
+KB_MMA(f64, f64, f64, 16, 8, 4_4_2)
+KB_MMA(f64, f64, f64, 16, 16, 4_8_4)
+KB_MIXED_MMA(e4m3, e5m2, f32, 16, 32, 4_4_2)
+KB_MIXED_MMA(s8, u8, s32, 8, 16, 2_1_1)
+KB_MIXED_MMA(s8, u8, s32, 16, 16, 4_2_1)
+KB_MIXED_MMA(s8, u8, s32, 16, 32, 4_4_2)
+KB_MIXED_MMA(s4, u4, s32, 8, 32, 2_1_1)
+KB_MIXED_MMA(s4, u4, s32, 16, 32, 4_2_1)
+KB_MIXED_MMA(s4, u4, s32, 16, 64, 4_4_2)
+KB_BINARY_MMA(8, 128, 2_1_1)
+KB_BINARY_MMA(16, 128, 4_2_1)
+KB_BINARY_MMA(16, 256, 4_4_2)
+KB_SPARSE_MMA(f16, f32, 4_4_4)
+KB_SPARSE_MMA(f16, f16, 2_4_4)
+KB_SPARSE_MMA(bf16, f32, 4_4_4)
+
+#define KB_LDMATRIX(count, transpose, operands, ...)                                                      \
+  template <>                                                                                             \
+  inline __device__ void ldmatrix<count, transpose>(u32 * to, const void* line) {                         \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x" #count operands ", [%" #count "];"                        \
+                 : __VA_ARGS__                                                                            \
+                 : "r"(unsigned(__cvta_generic_to_shared(line))));                                        \
+  }
+
+KB_LDMATRIX(1, false, ".shared.b16 {%0}", "=r"(to[0]))
+KB_LDMATRIX(1, true, ".trans.shared.b16 {%0}", "=r"(to[0]))
+KB_LDMATRIX(2, false, ".shared.b16 {%0,%1}", "=r"(to[0]), "=r"(to[1]))
+KB_LDMATRIX(2, true, ".trans.shared.b16 {%0,%1}", "=r"(to[0]), "=r"(to[1]))
+KB_LDMATRIX(4, false, ".shared.b16 {%0,%1,%2,%3}", KB_FOUR("=r", to, 0))
+KB_LDMATRIX(4, true, ".trans.shared.b16 {%0,%1,%2,%3}", KB_FOUR("=r", to, 0))
+
+#define KB_DP4A(A, B, types)                                          \
+  template <>                                                         \
+  inline __device__ s32 dp4a<A, B>(u32 a, u32 b, s32 sum) {           \
+    asm("dp4a" types " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b)); \
+    return sum;                                                       \
+  }
+
+KB_DP4A(s8, s8, ".s32.s32")
+KB_DP4A(s8, u8, ".s32.u32")
+KB_DP4A(u8, s8, ".u32.s32")
+KB_DP4A(u8, u8, ".u32.u32")
+
+}  // namespace kb

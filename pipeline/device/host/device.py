@@ -14,6 +14,7 @@ import numpy as np
 from pipeline.compiler.program import Binary
 from pipeline.device.host.interpreter import Program, library
 from pipeline.device.host.limits import check_geometry, host_facts, resident_blocks
+from pipeline.device.host.tma import encode_tensor_map
 from pipeline.device.launch import Dim3
 from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work
 from pipeline.errors import NotSupported
@@ -120,7 +121,7 @@ class HostDevice:
         return kernel
 
     def tensor_map(self, spec: TensorMapSpec) -> bytes:
-        raise NotSupported("the host device cannot emulate TMA tensor maps. Run this kernel on a GPU.")
+        return encode_tensor_map(spec, self.facts)
 
     def synchronize(self) -> None:
         """Nothing is ever pending."""

@@ -36,7 +36,7 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
             return _module(families[0]).plan(problem, facts, given)
         except NotSupported as refusal:
             raise NotSupported(f"{refusal} {_way_out(builtin, families[0], problem, facts, given)}".strip()) from None
-    if not facts.is_gpu:  # emulated tensor cores are slow
+    if not facts.is_gpu:  # it compiles soonest, and one build serves every small problem
         families.sort(key=lambda family: family != "simt")
 
     refusals: dict[str, NotSupported | InvalidProblem] = {}

@@ -7,16 +7,13 @@ from pipeline.errors import DeviceError
 from .probe import FAULT, Family
 from .record import FAMILIES, ask_gpu, probes_of, recorded, summaries
 
-ON_HOST = ["integer", "bits", "floating", "half", "approximate", "comparison", "integer_conversion"]
-ON_HOST += ["float_conversion", "loads", "atomics", "warp", "video"]
-
 
 def differing(family, results):
     found, record = summaries(family, results), recorded(family)
     return [probe.name for probe in probes_of(family) if not probe.agrees(found[probe.name], record[probe.name])]
 
 
-@pytest.mark.parametrize("family", ON_HOST)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_the_host_gives_the_recorded_answers(host, family, tmp_path):
     kernel = Family(probes_of(family), host, tmp_path)
 

@@ -1,4 +1,4 @@
-"""The wgmma GEMM: verified on a Hopper GPU; planned and compiled for one everywhere."""
+"""The wgmma GEMM: verified on a Hopper GPU, and at small sizes on the host."""
 
 import random
 from dataclasses import replace
@@ -15,12 +15,14 @@ from pipeline.errors import ConfigError, NotSupported
 from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.hopper import plan as hopper
 from pipeline.operations.gemm.hopper.choice import ranked_variants, tunables_of
+from pipeline.operations.gemm.hopper.variant import EPILOGUES, SCHEDULES
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.plan import plan_case
 
 H100 = DeviceFacts("cuda", 0, "H100", "sm_90a", (9, 0), 132, 232448, 233472, 50 << 20, 80 << 30, 1.98e9, 3.35e12)
 A100 = DeviceFacts("cuda", 0, "A100", "sm_80", (8, 0), 108, 166912, 167936, 40 << 20, 40 << 30, 1.41e9, 1.55e12)
 LAYOUTS = {"r": "row_major", "c": "column_major"}
+INPUTS = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8")
 SPARSE = "kernel=gemm_sparse"
 
 
@@ -80,32 +82,81 @@ CASES = {
 }
 
 
+# The host has 4 SMs, so these take the same paths there.
+SMALL_CASES = {
+    "held boxes": words((300, 600, 320), **tile(128, 256, cluster_m=2)),
+    "more held boxes than steps": words((300, 600, 64), "rrr", **tile(128, 216)),
+    "transposed boxes": words((400, 400, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
+    "one consumer": words((200, 136, 400), **tile(64, 64, tile_k=64, stages=3)),
+    "four sharers": words((300, 300, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
+    "short tiles": words((3, 301, 1024), **tile(24, 8, swap=True)),
+    "stream_k": words((384, 128, 1536), **tile(64, 128, cluster_m=2, schedule="stream_k", tile_k=64)),
+    "stream_k in one wave": words((60, 50, 3000), "rcr", SCALED, **tile(64, 56, schedule="stream_k")),
+    "cluster split": words((200, 100, 500), **tile(128, 96, cluster_m=2, schedule="split_cluster", split_k=3)),
+    "workspace split": words((70, 16, 2000), "ccc", **tile(64, 16, schedule="split_workspace", split_k=2)),
+    "odd strides": words((35, 101, 133), "ccc", "problem.batch=3"),
+    "odd strides in lines": words((133, 301, 130), "crr", SCALED, **tile(64, 64)),
+    "f16 sums": words((100, 64, 512), "rrr", "tensors=f16 problem.accumulator=f16", split_k=2),
+    "f32 result": words((300, 300, 128), "rcr", f"tensors.C.dtype=f32 {SCALED}", **tile(128, 128)),
+    "fp8": words((100, 72, 700), "crc", "tensors=e4m3 tensors.B.dtype=e5m2"),
+    "fast fp8 into fp8": words(
+        (100, 80, 256), "rcr", "tensors=e4m3 tensors.C.dtype=e4m3 problem.fast_accumulation=true"
+    ),
+    "integers": words((100, 72, 377), "rrr", f"tensors=s8 tensors.B.dtype=u8 {SCALED}"),
+    "integers scaled into s8": words((100, 80, 256), "rcr", "tensors=s8 tensors.C.dtype=s8 problem.alpha=0.001"),
+    "tf32": words((100, 72, 133), "crc", "tensors=tf32"),
+    "sparse": words((520, 200, 512), "rcr", f"{SPARSE} tensors=f16", **tile(256, 128, cluster_m=2)),
+    "long sparse": words((64, 150, 4224), "rrr", SPARSE, **tile(64, 72, tile_k=64, cluster_m=1, cluster_n=2)),
+} | {name: CASES[name] for name in ("padded strides", "one element", "sparse with edges")}
+
+
 @pytest.fixture
-def verified(gpu, run_on):
-    if not gpu.facts.has_wgmma:
+def verified(device, run_on):
+    if not device.facts.has_wgmma:
         pytest.skip("needs a Hopper GPU")
+    is_gpu = device.facts.is_gpu
+    settings = "timing.samples=3 timing.baseline=false verify=device" if is_gpu else "timing=none verify.thorough=none"
 
     def check(overrides):
-        outcome = run_on(gpu, *overrides, "timing.samples=3", "timing.baseline=false", "verify=device")
+        outcome = run_on(device, *overrides, *settings.split())
         assert outcome.status == "passed", f"{' '.join(overrides)}: {outcome.message}"
-        assert outcome.metrics["deterministic"]
+        assert not is_gpu or outcome.metrics["deterministic"]
 
     return check
 
 
+@pytest.mark.parametrize("name", SMALL_CASES)
+def test_every_path_gives_the_reference_result_at_a_small_size(verified, name):
+    verified(SMALL_CASES[name])
+
+
 @pytest.mark.gpu
+@pytest.mark.parametrize("device_kind", ["cuda"], indirect=True)
 @pytest.mark.parametrize("name", CASES)
 def test_every_path_gives_the_reference_result_every_time(verified, name):
     verified(CASES[name])
 
 
-@pytest.mark.gpu
+def test_the_small_cases_take_every_schedule_epilogue_and_type_on_the_host(host):
+    kernels = [plan_case(load_request(None, case).base, host.facts).subject for case in SMALL_CASES.values()]
+    builds = [dict(kernel.launches[-1].build.defines) for kernel in kernels]
+    assert {kernel.params["schedule"] for kernel in kernels} == set(SCHEDULES)
+    assert {kernel.params["epilogue"] for kernel in kernels} == set(EPILOGUES)
+    assert {build[side] for build in builds for side in ("A_TYPE", "B_TYPE")} == set(INPUTS)
+    assert {build["ACCUMULATOR"] for build in builds} == {"f32", "f16", "s32"}
+    assert {build["CONSUMERS"] for build in builds} == {"1", "2", "3"}
+    switches = "HELD_BOXES RUN_BYTES RUNS_AHEAD PROMOTE SPARSE E_ORDERED ONE_TILE_EACH TAILS D_TRANSPOSED"
+    for switch in (*switches.split(), "A_TRANSPOSED", "B_TRANSPOSED", "A_REPACKED", "B_REPACKED"):
+        assert {build[switch] == "0" for build in builds} == {False, True}, switch
+
+
 @pytest.mark.parametrize("seed", range(8))
-def test_any_variant_that_the_planner_offers_is_right(verified, seed):
+def test_any_variant_that_the_planner_offers_is_right(device, verified, seed):
     draw = random.Random(seed)
-    shape = [draw.choice((1, 35, 64, 333, 1000, 2048)) for _ in "mnk"]
+    shape = [draw.choice((1, 35, 64, 333, 1000, 2048) if device.facts.is_gpu else (1, 35, 64, 333)) for _ in "mnk"]
     layouts = "".join(draw.choices("rc", k=3))
-    for variant in draw.sample(ranked_variants(View.of(problem_of(words(shape, layouts))), H100, {}), 2):
+    variants = ranked_variants(View.of(problem_of(words(shape, layouts))), device.facts, {})
+    for variant in draw.sample(variants, 2 if device.facts.is_gpu else 1):
         verified(words(shape, layouts, **tunables_of(variant)))
 
 

@@ -195,15 +195,14 @@ EVERY_INSTRUCTION = [
 ]
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize(("types", "m", "k", "row"), EVERY_INSTRUCTION)
-def test_every_instruction_gives_the_product_on_a_gpu(gpu, types, m, k, row):
-    if gpu.facts.capability < row.since:
+def test_every_instruction_gives_the_product(device, types, m, k, row):
+    if device.facts.capability < row.since:
         pytest.skip("needs a later GPU")
     family, params = (sparse_mma, {}) if row.sparse else (multistage, {"instruction_m": m, "instruction_k": k})
     for operator in ("xor", "and") if "b1" in row.inputs else ("multiply",):
         problem = gemm(types, (136, 200, 384), beta=1, operator=operator, sparse=row.sparse)
-        check(gpu, family, problem, **params)
+        check(device, family, problem, **params)
 
 
 @pytest.mark.parametrize("splits", [3, 7])
@@ -305,8 +304,7 @@ def random_case(seed):
     return family, problem, params | {"vectorize": True}
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(16))
-def test_random_tilings_give_the_product_on_a_gpu(gpu, seed):
+def test_random_tilings_give_the_product(device, seed):
     family, problem, params = random_case(seed)
-    check(gpu, family, problem, **params)
+    check(device, family, problem, **params)

@@ -27,7 +27,7 @@ Macros = dict[str, int | str]
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
-        raise NotSupported("gemm_hopper needs a GPU of compute capability 9.0, for wgmma.")
+        raise NotSupported("gemm_hopper needs compute capability 9.0, for wgmma.")
     variant = choose_variant(View.of(problem), facts, params)
     view = variant.view
 

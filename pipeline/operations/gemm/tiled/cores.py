@@ -31,7 +31,7 @@ class MmaRow:
     sparse: bool = False
 
 
-# kernels/include/kernelbed/mma_ptx.cuh has a wrapper for each.
+# kernels/include/kernelbed/mma.cuh has a wrapper for each.
 MMA_ROWS = (
     MmaRow(("f16",), ("f32", "f16"), ((16, 16), (16, 8))),
     MmaRow(("bf16",), ("f32",), ((16, 16), (16, 8))),
