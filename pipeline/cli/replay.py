@@ -1,7 +1,7 @@
 """`kernelbed replay`: run recorded cases again from the file alone, and check their tensors."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 IDENTICAL = "bit-identical"
 TOLERATED = "within tolerance (the kernel is not deterministic)"
+REROUNDED = "within tolerance (recorded before the host device rounded as a GPU does)"
+_REPRODUCED = (IDENTICAL, TOLERATED, REROUNDED)
 
 
 def main(argv: list[str]) -> int:
@@ -54,6 +56,7 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     from pipeline.sweep.planner import plan_resolved
     from pipeline.sweep.run import run_cases
     from pipeline.sweep.space import Point
+    from pipeline.tensor.dtypes import dtype
 
     rebuilder = Rebuilder(recorded, scratch, overrides)
     rebuilt = {
@@ -79,7 +82,9 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
             old, new = recorded.record(case), replayed.record(by_slot[slot])
             changes |= dict.fromkeys(environment_changes(old, new))
             statuses.append(new.outcome.status)
-            reproduced += _print_case(console, old, new)
+            types = {name: tensor.dtype for name, tensor in rebuilt[case].config.tensors.items()}
+            integers = [name for name, given in types.items() if given and dtype(given).is_integer]
+            reproduced += _print_case(console, old, new, tensor_verdicts(old, new, integers))
     print_text(console, "\n  ".join(["Environment differs:", *changes]) if changes else "Environment: the same.")
     if overrides:
         print_text(console, f"Overrides: {' '.join(overrides)}")
@@ -89,7 +94,7 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     return exit_status(statuses) if reproduced == len(rebuilt) else 1
 
 
-def _print_case(console: "Console", old: "CaseRecord", new: "CaseRecord") -> bool:
+def _print_case(console: "Console", old: "CaseRecord", new: "CaseRecord", verdicts: dict[str, str]) -> bool:
     from pipeline.cli.layout import print_text
 
     before, after = old.outcome.status, new.outcome.status
@@ -97,22 +102,24 @@ def _print_case(console: "Console", old: "CaseRecord", new: "CaseRecord") -> boo
     print_text(console, f"{old.case}  {new.columns.get('kernel', '')}  {after}, {change}", "bold")
     if after not in (Status.PASSED, Status.NOT_VERIFIED):
         print_text(console, new.outcome.message, indent="  ")
-    verdicts = tensor_verdicts(old, new)
     width = max(map(len, verdicts), default=0)
     for name, verdict in verdicts.items():
-        style = "none" if verdict in (IDENTICAL, TOLERATED) else "bold red"
+        style = "none" if verdict in _REPRODUCED else "bold red"
         print_text(console, f"{name:<{width}}  {verdict}", style, indent="  ")
-    return before.ran == after.ran and all(verdict in (IDENTICAL, TOLERATED) for verdict in verdicts.values())
+    return before.ran == after.ran and all(verdict in _REPRODUCED for verdict in verdicts.values())
 
 
-def tensor_verdicts(old: "CaseRecord", new: "CaseRecord") -> dict[str, str]:
-    """An output that varies from launch to launch is tolerated if both runs passed on identical inputs."""
+def tensor_verdicts(old: "CaseRecord", new: "CaseRecord", integers: Container[str] = ()) -> dict[str, str]:
+    """If both runs passed on identical inputs, an output may differ that varies from launch to launch; and so may
+    a float that the host device computed before it ran PTX."""
     before, after = old.outcome, new.outcome
     names = [name for name in before.checksums if name in after.checksums or not name.startswith("workspace_")]
     changed = {name for name in names if after.checksums.get(name) != before.checksums[name]}
     varies = any(not outcome.metrics.get("deterministic", True) for outcome in (before, after))
     both_passed = before.status == after.status == Status.PASSED
     checked = before.verification.keys() & after.verification.keys()
+    was_cxx = old.provenance.get("device") == "host" and "host_runs" not in old.provenance
+    may_reround = was_cxx and all(name in checked or name.startswith("workspace_") for name in changed)
 
     def verdict(name: str) -> str:
         if name not in changed:
@@ -121,6 +128,8 @@ def tensor_verdicts(old: "CaseRecord", new: "CaseRecord") -> dict[str, str]:
             return "not made by this replay"
         if varies and both_passed and changed <= checked:
             return TOLERATED
+        if may_reround and both_passed and name not in integers:
+            return REROUNDED
         if varies and Status.NOT_VERIFIED in (before.status, after.status):
             return "differs (the kernel is not deterministic, and has no reference to be held to)"
         return "differs (it passes its check)" if both_passed and name in checked else "differs"

@@ -170,4 +170,4 @@ def _provenance(facts: DeviceFacts) -> dict[str, Value]:
         "kernelbed": __version__,
         "numpy": np.__version__,
         "cuda_bindings": cuda.bindings.__version__,
-    }
+    } | ({} if facts.is_gpu else {"host_runs": "ptx"})

@@ -1,13 +1,14 @@
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pipeline import Status, open_results
 from pipeline.cli.main import main
-from pipeline.cli.replay import IDENTICAL, TOLERATED, environment_changes, tensor_verdicts
+from pipeline.cli.replay import IDENTICAL, REROUNDED, TOLERATED, environment_changes, tensor_verdicts
 from pipeline.cli.replay_files import Rebuilder
 from pipeline.errors import ConfigError
 from pipeline.results.record import Outcome, Verification
@@ -157,6 +158,29 @@ def test_only_a_varying_kernel_that_passes_on_the_same_inputs_may_differ(
     new = replace(record, outcome=outcome(status, {"x": x, "y": "second"}))
     verdict = tensor_verdicts(old, new)["y"]
     assert verdict == TOLERATED if is_tolerated else verdict.startswith("differs")
+
+
+def test_floats_from_the_host_device_that_compiled_cxx_are_held_to_their_tolerance(capsys):
+    """The file is of `experiment=softmax` on that device, whose expf was the C library's."""
+    assert main(["replay", str(Path(__file__).parent / "data/cxx_host.h5")]) == 0
+    assert verdicts(capsys.readouterr().out) == {"x": IDENTICAL, "y": REROUNDED}
+
+
+@pytest.mark.parametrize(
+    ("provenance", "x", "integers"),
+    [
+        ({"device": "host", "host_runs": "ptx"}, "same", []),
+        ({"device": "NVIDIA H200"}, "same", []),
+        ({"device": "host"}, "other", []),
+        ({"device": "host"}, "same", ["y"]),
+    ],
+)
+def test_no_other_change_is_put_down_to_that_devices_rounding(record, provenance, x, integers):
+    def outcome(**checksums):
+        return Outcome(Status.PASSED, checksums=checksums, verification={"y": Verification(True)})
+
+    old = replace(record, provenance=provenance, outcome=outcome(x="same", y="first"))
+    assert tensor_verdicts(old, replace(record, outcome=outcome(x=x, y="second")), integers)["y"].startswith("differs")
 
 
 def test_a_changed_environment_is_listed(record):

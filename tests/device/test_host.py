@@ -5,12 +5,13 @@ import pytest
 
 from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Build, Resources
-from pipeline.device.host.device import host_facts
+from pipeline.device.host.device import HostDevice, host_facts
 from pipeline.device.host.limits import blocks_per_sm, check_geometry
 from pipeline.device.protocol import Geometry
-from pipeline.errors import ConfigError, DeviceError, KernelbedError, NotSupported
+from pipeline.errors import ConfigError, DeviceError, NotSupported
 
 KERNELS = Path(__file__).parent / "kernels"
+DEADLOCK = Build(KERNELS / "deadlocks.cu", "deadlock")
 ONE = (1, 1, 1)
 
 
@@ -26,8 +27,8 @@ def fault(host, execute):
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        (0, r"illegal memory access.* block \(1, 0, 0\), thread \(5, 0, 0\)"),
-        (1, "trap"),
+        (0, r"faults.cu:6: an illegal memory access.* block \(1, 0, 0\), thread \(5, 0, 0\)"),
+        (1, "faults.cu:7: a trap"),
         (2, r"faults.cu:8: device-side assert `t < 63` failed.* thread \(63, 0, 0\)"),
         (3, "faults.cu:9: misaligned address .* multiple of 16"),
         (4, "past the 128 bytes of dynamic shared memory"),
@@ -62,16 +63,96 @@ def test_a_grid_barrier_outside_a_cooperative_launch_is_an_error(host, execute):
 
 
 @pytest.mark.parametrize(
-    ("source", "reason"),
+    ("kind", "blocks", "message"),
     [
-        ('\n__global__ void k(int* x) { asm volatile("mov.u32 %0, %%smid;" : "=r"(*x)); }', r"inline PTX \(.*k.cu:2\)"),
-        ("__global__ void __cluster_dims__(2) k() {}", "clusters"),
-        ("__global__ void k(cudaTextureObject_t t, float* x) { *x = tex1D<float>(t, 0); }", "cudaTextureObject_t"),
+        (0, 1, r"block \(0, 0, 0\), thread \(0, 0, 0\) and 31 more wait at \S*:4 for 64 threads at barrier 3$"),
+        (1, 3, r"block \(1, 0, 0\), thread \(7, 0, 0\) waits at \S*:5 for the value at 0x\w+ to change$"),
+        (2, 200, r"wait at \S*:6 for the value .* The device is full"),
+        (3, 2, r"and 63 more wait at \S*:15 for the mbarrier .* lacks 1 of 65 arrivals and 0 bytes$"),
+        (4, 1, r"and 63 more wait at \S*:15 for the mbarrier"),
     ],
 )
-def test_what_cannot_be_emulated_is_not_supported(host, write, source, reason):
+def test_a_deadlock_says_who_waits_for_what(host, execute, kind, blocks, message):
+    with pytest.raises(DeviceError, match=f"^deadlock: .*{message}"):
+        execute(host, DEADLOCK, np.zeros(1, np.int32), np.int32(kind), grid=blocks, block=64)
+
+
+def test_an_mbarrier_must_be_initialised(host, execute):
+    with pytest.raises(DeviceError, match=r"deadlocks.cu:11: an mbarrier is used that is not initialised"):
+        execute(host, DEADLOCK, np.zeros(1, np.int32), np.int32(5), block=64)
+
+
+def test_a_long_loop_that_rereads_one_volatile_value_is_no_deadlock(host, write, execute):
+    source = "__global__ void k(volatile int* x) { int sum = 0; for (int i = 0; i < x[1]; ++i) sum += *x; *x = sum; }"
+    assert execute(host, Build(write(source), "k"), np.int32([3, 200_000]))[0] == 600_000
+
+
+def test_the_shared_memory_of_a_block_that_has_exited_is_gone(host, execute):
+    build = Build(KERNELS / "progress.cu", "neighbours")
+    with pytest.raises(DeviceError, match=r"shared memory of block \(\d, \d, 0\), which has exited"):
+        execute(host, build, np.zeros(8, np.int32), np.False_, grid=(2, 2), block=32)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("int a[4] = {x[0], x[1]}; x[0] = a[x[1]];", "read of 4 bytes .* outside the thread's local memory"),
+        ("x[0] = table[x[1]];", "read of 4 bytes .* outside every allocation and variable"),
+        ("__shared__ int s[8]; s[x[1]] = 1; x[0] = s[x[0]];", "write of 4 bytes past the end of shared memory"),
+        ("x[0] = reinterpret_cast<int (*)()>(x)();", "which is no function"),
+        ("x[0] = endless(x);", "stack overflow"),
+        ("void* volatile piece = malloc(4); free(piece); free(piece);", "freed before"),
+    ],
+)
+def test_a_stray_access_to_any_kind_of_memory_names_its_line(host, write, execute, statement, message):
+    source = f"""__constant__ int table[4] = {{1, 2}};
+        __device__ __noinline__ int endless(int* x) {{ return x[1] ? x[endless(x)] : 0; }}
+        __global__ void k(int* x) {{ {statement} }}"""
+    with pytest.raises(DeviceError, match=f"k.cu:{2 if 'endless' in statement else 3}: .*{message}"):
+        execute(host, Build(write(source), "k"), np.int32([0, 9]))
+
+
+def test_a_fault_names_the_users_lines_and_none_of_a_librarys(host, write, execute):
+    write("#include <cuda_fp16.h>\n__device__ inline void add(__half* x) { atomicAdd(x, __half(1)); }", "add.cuh")
+    source = write('#include "add.cuh"\n\n__global__ void k(__half* x) { add(x - 9999); }')
+    with pytest.raises(DeviceError, match=r"^\S*add.cuh:2 \(from k.cu:3\): an illegal memory access"):
+        execute(host, Build(source, "k"), np.zeros(1, np.float16))
+
+
+def test_printf_takes_every_kind_of_conversion(host, write, execute, capfd):
+    source = """__global__ void k() {
+        printf("%5.2s|%-4d|%lld|%#x|%c|%.*e|%%|%hhu", "abc", -7, 1ll << 40, 255, 65, 1, 0.25, 3); }"""
+    execute(host, Build(write(source), "k"))
+    assert capfd.readouterr().out == "   ab|-7  |1099511627776|0xff|A|2.5e-01|%|3"
+
+
+@pytest.mark.parametrize(
+    ("arch", "statement", "reason"),
+    [
+        ("sm_90", "*x = tex1D<float>(7, 0);", r"instruction tex\.1d\S* at \S*k.cu:2"),
+        ("sm_100", 'asm volatile("tcgen05.fence::before_thread_sync;");', r"tcgen05.fence\S* at \S*k.cu:2"),
+    ],
+)
+def test_an_instruction_that_is_not_covered_is_named_with_its_line(write, arch, statement, reason):
+    device = HostDevice(host_facts(arch))
+    binary = compile_kernel(Build(write(f"\n__global__ void k(float* x) {{ {statement} }}"), "k"), device.facts)
     with pytest.raises(NotSupported, match=reason):
-        compile_kernel(Build(write(source), "k"), host.facts)
+        device.load(binary)
+
+
+def test_a_source_may_have_a_path_of_its_own_for_the_host_and_keeps_the_gpus_resources(host, hopper, write, execute):
+    source = """__global__ void k(int* x) {
+        #ifdef KERNELBED_HOST
+          *x = 1;
+        #else
+          __shared__ volatile int tile[64];
+          *x = tile[*x];
+        #endif
+        }"""
+    build = Build(write(source), "k")
+    assert execute(host, build, np.zeros(1, np.int32)) == 1
+    assert compile_kernel(build, host.facts).resources == compile_kernel(build, hopper).resources
+    assert compile_kernel(build, host.facts).resources.static_shared_bytes == 256
 
 
 def test_only_what_the_entry_reaches_must_be_emulated(host, write, execute):
@@ -100,7 +181,7 @@ def test_a_local_array_may_be_read_as_a_vector(host, write, execute):
         (Resources(65, 0, 0), Geometry(ONE, (1024, 1, 1)), "registers"),
         (Resources(32, 0, 1024), Geometry(ONE, ONE, shared_bytes=226 * 1024 + 1), "shared memory"),
         (Resources(32, 0, 0), Geometry((9, 1, 1), (1024, 1, 1), cooperative=True), "cooperative"),
-        (Resources(32, 0, 0), Geometry((2, 1, 1), ONE, cluster=(2, 1, 1)), "clusters"),
+        (Resources(32, 0, 0), Geometry((2, 1, 1), ONE, cluster=(32, 1, 1)), "clusters"),
     ],
 )
 def test_a_launch_past_the_architectures_limits_is_not_supported(resources, geometry, message):
@@ -135,25 +216,3 @@ def test_more_memory_than_there_is_is_refused_and_freed_memory_returns(host):
     assert host.free_bytes() <= free - 1000
     host.free(pointer)
     assert host.free_bytes() == free
-
-
-def test_a_broken_cxx_compiler_is_not_blamed_on_the_kernel(host, write, monkeypatch):
-    monkeypatch.setenv("CXX", "false")
-    with pytest.raises(KernelbedError, match="cannot build the host runtime"):
-        compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)
-
-
-def test_a_compiler_that_is_killed_gives_no_verdict_on_the_kernel(host, write, monkeypatch):
-    script = write('#!/bin/sh\ncase "$*" in *kernel.cpp*) kill -9 $$;; esac\nexec g++ "$@" -O0', "cxx")
-    script.chmod(0o755)
-    monkeypatch.setenv("CXX", str(script))
-    with pytest.raises(KernelbedError, match="did not finish") as error:
-        compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)
-    assert not isinstance(error.value, NotSupported)
-
-
-def test_a_missing_cxx_compiler_says_how_to_get_one(host, write, monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("CXX", raising=False)
-    with pytest.raises(KernelbedError, match=r"no C\+\+ compiler was found\. Install g\+\+"):
-        compile_kernel(Build(write("__global__ void k() {}"), "k"), host.facts)

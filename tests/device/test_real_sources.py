@@ -1,14 +1,11 @@
 """Sources as they are written for nvcc."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Build
-from pipeline.errors import NotSupported
 
 KERNELS = Path(__file__).parent / "kernels"
 
@@ -69,18 +66,6 @@ def test_a_torch_accessor_and_half_have_torchs_layout(device, write, execute):
     assert execute(device, Build(write(source), "k<at::Half>"), np.arange(6, dtype=np.float16), accessor)[5] == 5
 
 
-@pytest.mark.parametrize(
-    ("source", "library"),
-    [
-        (CUB_SUM, "cub"),
-        pytest.param(CUTE_SUM, "cute", marks=pytest.mark.skipif(not find_spec("cutlass_library"), reason="an extra")),
-    ],
-    ids=["cub", "cute"],
-)
-def test_cub_and_cute_run_on_a_gpu_and_are_not_supported_on_the_host(device, write, execute, source, library):
-    build = Build(write(source), "k", (("BLOCK_THREADS", "64"),))
-    if device.facts.is_gpu:
-        assert execute(device, build, np.arange(64), block=64)[0] == 2016
-    else:
-        with pytest.raises(NotSupported, match=f"cannot emulate {library}"):
-            compile_kernel(build, device.facts)
+@pytest.mark.parametrize("source", [CUB_SUM, CUTE_SUM], ids=["cub", "cute"])
+def test_cub_and_cute_run_beside_host_code(device, write, execute, source):
+    assert execute(device, Build(write(source), "k", (("BLOCK_THREADS", "64"),)), np.arange(64), block=64)[0] == 2016

@@ -28,7 +28,7 @@ Program::Program(Name ptx, Name entry, const std::vector<std::string>& library_f
   architecture = module.architecture;
   source_lines = std::move(module.source_lines);
   for (const std::string& path : module.files) {
-    files.push_back({path, path.starts_with('/')});  // the compiler's own headers have no folder
+    files.push_back({path, path.find("__nv_") == Name::npos});  // NVRTC's own headers
     for (const std::string& folder : library_folders) files.back().is_users &= !path.starts_with(folder);
   }
   Loader(module, *this).load(entry, symbols);

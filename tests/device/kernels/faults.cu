@@ -6,7 +6,7 @@ __global__ void fault(float* x, int kind) {
   if (kind == 0 && blockIdx.x == 1 && t == 5) x[1 << 28] = 1;
   if (kind == 1) __trap();
   if (kind == 2) assert(t < 63);
-  if (kind == 3) x[t] = reinterpret_cast<float4*>(x + 1)->w;
+  if (kind == 3) *reinterpret_cast<float4*>(x + 1) = {1, 2, 3, 4};
   if (kind == 4) dynamic[t] = 1;
   if (kind == 5 && t % 32 < 16) __syncwarp();
   if (kind == 5) __syncthreads();
