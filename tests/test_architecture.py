@@ -52,7 +52,7 @@ def test_no_modules_import_one_another_in_a_circle():
 def test_general_code_names_no_operation_and_no_library():
     """Prose may: a text with a space in it is a message or a docstring."""
     own = ("operations.gemm.", "cli.profiler.", "results.columns")  # the last has the table of old column names
-    own += ("compiler.stand_ins",)  # it lists the headers that a user's source may include
+    own += ("compiler.stand_ins", "compiler.toolkit")  # they list the headers that a source may include, and the wheels
     named = [
         (module, text)
         for module, tree in MODULES.items()

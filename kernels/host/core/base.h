@@ -1,6 +1,7 @@
 // The words that every part of the PTX interpreter shares.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
@@ -63,6 +64,28 @@ struct each {
   void operator++() { rest &= rest - 1; }
   int operator*() const { return first_lane(rest); }
 };
+
+// Before a loop over the lanes in which none depends on another.
+#ifdef __clang__
+#define INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+
+alignas(32) inline constexpr auto kLaneBits = [] {
+  std::array<Mask, kLanes> bits = {};
+  for (int lane = 0; lane < kLanes; ++lane) bits[lane] = lane_bit(lane);
+  return bits;
+}();
+
+template <class T>
+void blend(T* to, const T* from, Mask lanes) {
+  INDEPENDENT_LANES
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const T chosen = -T((lanes & kLaneBits[lane]) != 0);
+    to[lane] = (from[lane] & chosen) | (to[lane] & ~chosen);
+  }
+}
 
 enum class Space : u8 { generic, global, shared, local, constant, param };  // `shared` spans the cluster
 

@@ -46,7 +46,7 @@ void Cluster::start(u64 rank) {
   }
 }
 
-Cluster::State Cluster::run() {
+Cluster::State Cluster::run(u64 until_instructions) {
   State state = stalled;
   for (int spins = 0; spins < kRoundsOfSpinning;) {
     const bool has_moved = run_round();
@@ -56,7 +56,7 @@ Cluster::State Cluster::run() {
     else if (!has_moved && !has_spun) throw deadlock();
     else if (!has_moved) return state;
     state = busy, stalls_ = 0;
-    if (launch.has_failed()) return state;
+    if (instructions >= until_instructions || launch.has_failed()) return paused;
   }
   if (!deferred_.empty()) land(0);  // a spin may poll too much for us to see what it waits for
   return state;
@@ -120,7 +120,8 @@ std::string Cluster::describe(const Warp& warp, const Warp::Path& path) const {
     case Wait::cluster_barrier: return "for the cluster's barrier";
     case Wait::warpgroup: return "for the rest of the warpgroup to issue its wgmma";
     case Wait::memory: return text("for the value at %#lx to change", subject);
-    case Wait::mbarrier: return text("for the mbarrier at %#lx", subject) + describe_mbarrier(warp.block.shared + subject);
+    case Wait::mbarrier:
+      return text("for the mbarrier at %#lx", subject) + describe_mbarrier(warp.block.shared + subject);
     default: break;
   }
   const u32 expected = warp.block.barriers[subject].expected_threads;

@@ -38,14 +38,14 @@ class Decoder {
   void ignore(Names prefixes);       // takes every modifier that starts with one of these
   Name take_prefixed(Name prefix);   // the first that starts so, whole; or ""
   const Type& take_type();           // the leftmost
-  const Type* next_type() const;       // without taking it
+  const Type* next_type() const;     // without taking it
   bool has_type() const { return next_type(); }
-  Space take_space();  // the leftmost, or generic
-  int take_vector();   // 4 for .v4, or 1
+  Space take_space();                                                 // the leftmost, or generic
+  int take_vector();                                                  // 4 for .v4, or 1
   [[noreturn]] void unsupported(const std::string& what = "") const;  // by default, the instruction
 
   int architecture() const;  // 90 for sm_90a
-  int count() const;  // of operands
+  int count() const;         // of operands
   const Term& operator[](int index) const;
   bool is_constant(const Term& term) const { return term.kind == Term::integer; }
   int register_bits(const Term& term) const;  // as declared: 1 for a predicate, 0 for what is no register
@@ -62,16 +62,13 @@ class Decoder {
   Operand address(const Term& term, Space space);
   Operand constant(u64 bits, const Type& type);
   Operand temporary(const Type& type);  // to write, and then to read through `as_read`
-  // Gives a register a place of its own for the whole function, so that it may be used after the instruction.
-  void pin(const Operand& operand);
 
   // `detail` is copied, and the handler finds it in Instruction::detail.
   void emit(Handler handler, Operands operands) { emit_with(handler, std::move(operands), nullptr); }
   template <class Detail>
   void emit(Handler handler, Operands operands, Detail detail) {
-    emit_with(handler, std::move(operands), keep(new Detail(std::move(detail)), [](const void* kept) {
-                delete static_cast<const Detail*>(kept);
-              }));
+    emit_with(handler, std::move(operands),
+              keep(new Detail(std::move(detail)), [](const void* kept) { delete static_cast<const Detail*>(kept); }));
   }
   void emit_copy(Operand to, Operand from);
   // Emits a handler whose first operand is a new temporary, and returns that to be read.

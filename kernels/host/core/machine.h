@@ -1,8 +1,6 @@
 // What a running instruction sees: its warp, block, cluster and launch.
 #pragma once
 
-#include <array>
-
 #include "program.h"
 
 namespace ptx {
@@ -13,7 +11,7 @@ class Cluster;
 // Generic addresses of shared and local memory. All others are the CPU's own.
 constexpr u64 kSharedWindow = 0x0100'0001'0000'0000, kLocalWindow = 0x0100'0002'0000'0000;
 constexpr int kRankShift = 24;  // a shared address has its block's rank in the cluster above these bits, as on a GPU
-constexpr u8 kPoison = 0xff;     // fills memory that was never written: a NaN in every floating-point type
+constexpr u8 kPoison = 0xff;    // fills memory that was never written: a NaN in every floating-point type
 
 inline Space space_of(u64 generic) {
   const u64 window = generic & ~low_bits(32);
@@ -61,11 +59,19 @@ struct Launch : Geometry {
 
 // Throws the first Fault.
 void run_grid(const Program& program, const Geometry& geometry);
-u64 nanoseconds();
 
 // Why some lanes are not running.
 struct Wait {
-  enum Kind : u8 { none, convergence, members, barrier, cluster_barrier, warpgroup, memory, mbarrier };  // the last two poll
+  enum Kind : u8 {
+    none,
+    convergence,
+    members,
+    barrier,
+    cluster_barrier,
+    warpgroup,
+    memory,
+    mbarrier
+  };  // the last two poll
 
   Kind kind = none;
   u64 subject = 0;  // the mask of members, the barrier's number, or the address
@@ -116,7 +122,8 @@ class Warp {
   void for_each_word_register(Visit visit) {  // of the running function and its callers
     const Program& program = launch.program;
     for (u8* frame = registers_[0].bytes; frame <= frame_; frame += program.frame_bytes)
-      for (u32 at = program.first_word; at < program.end_of_words; at += 4 * kLanes) visit(reinterpret_cast<u32*>(frame + at));
+      for (u32 at = program.first_word; at < program.end_of_words; at += 4 * kLanes)
+        visit(reinterpret_cast<u32*>(frame + at));
   }
 
   // Memory. Every access goes through one of the two `locate`s, which fault on a bad or misaligned address.
@@ -124,7 +131,7 @@ class Warp {
     const u64 sum = get(operand, lane) + operand.offset;
     return operand.lane_bytes == 8 ? sum : u32(sum);
   }
-  // `bytes` is a power of two up to 32, and also the alignment. The other lanes get pointers to scratch memory.
+  // `bytes` is a power of two up to 32, and also the alignment. The other lanes get harmless pointers.
   void locate(const Instruction&, Mask lanes, const Operand& address, u32 bytes, Access, Pointers& pointers);
   u8* locate(const Instruction&, int lane, Space, u64 address, u64 bytes, u32 alignment, Access);
   u8* local_memory(int lane) { return stack_.data() + size_t(lane) * stack_bytes_; }
@@ -179,7 +186,7 @@ class Warp {
     void (*combine[kLanes])(Exchange&, Mask lanes, Mask live);
     Mask votes, flags;
   } exchange;
-  Tally tally;  // of the last barrier
+  Tally tally;                                   // of the last barrier
   Mask at_cluster_barrier, to_wait_for_cluster;  // arrived in this phase; arrived, and not waited since
 
  private:
@@ -255,12 +262,11 @@ struct Block {
 // The blocks that run together, on one CPU thread. Without clusters, it is one block.
 class Cluster {
  public:
-  enum State { finished, busy, stalled };
+  enum State { finished, paused, busy, stalled };  // when it is busy or stalled, it may be waiting for another
 
   explicit Cluster(const Launch& launch);
   void start(u64 rank);
-  // Returns early if it may be waiting for another cluster.
-  State run();
+  State run(u64 until_instructions);
   // Counts a stall in which nothing changed anywhere. Returns whether it is sure never to end by itself.
   bool is_stuck();
   void forget_stalls() { stalls_ = 0; }
@@ -281,10 +287,10 @@ class Cluster {
   const Launch& launch;
   Dim3 index;
   std::vector<std::unique_ptr<Block>> blocks;
-  u32 live_threads, arrived_threads;  // of the cluster's barrier
-  u64 instructions = 0;                      // executed by whole warps
-  bool has_spun, has_slept;                  // in this round
-  const Region* recent_regions[64] = {};     // by instruction
+  u32 live_threads, arrived_threads;      // of the cluster's barrier
+  u64 instructions = 0;                   // executed by whole warps
+  bool has_spun, has_slept;               // in this round
+  const Region* recent_regions[64] = {};  // by instruction
 
  private:
   struct Deferred {

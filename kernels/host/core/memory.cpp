@@ -1,6 +1,5 @@
 // The one place where an address becomes a pointer.
-#include <pthread.h>
-
+#include "lock.h"
 #include "machine.h"
 
 namespace ptx {
@@ -8,7 +7,7 @@ namespace {
 
 constexpr u64 kLargestStack = 512 << 10;
 
-pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
+Mutex regions_lock;
 std::vector<Region>& regions = *new std::vector<Region>;  // outlives every program
 
 // How many regions start at or before the address.
@@ -31,22 +30,18 @@ bool writes(Access access) {
 }  // namespace
 
 void add_region(Region region) {
-  pthread_mutex_lock(&regions_lock);
+  const Lock held(regions_lock);
   regions.insert(regions.begin() + count_up_to(regions, region.start), region);
-  pthread_mutex_unlock(&regions_lock);
 }
 
 void remove_region(u64 start) {
-  pthread_mutex_lock(&regions_lock);
+  const Lock held(regions_lock);
   regions.erase(regions.begin() + count_up_to(regions, start) - 1);
-  pthread_mutex_unlock(&regions_lock);
 }
 
 std::vector<Region> all_regions() {
-  pthread_mutex_lock(&regions_lock);
-  const std::vector<Region> copy = regions;
-  pthread_mutex_unlock(&regions_lock);
-  return copy;
+  const Lock held(regions_lock);
+  return regions;
 }
 
 const Region* Launch::region_at(u64 address) const {
@@ -56,8 +51,8 @@ const Region* Launch::region_at(u64 address) const {
 
 void Warp::locate(const Instruction& instruction, Mask lanes, const Operand& operand, u32 bytes, Access access,
                   Pointers& pointers) {
-  const bool is_located = lanes && (operand.lane_bytes == 8
-                                        ? locate_together<u64>(instruction, lanes, operand, bytes, access, pointers)
+  const bool is_located =
+      lanes && (operand.lane_bytes == 8 ? locate_together<u64>(instruction, lanes, operand, bytes, access, pointers)
                                         : locate_together<u32>(instruction, lanes, operand, bytes, access, pointers));
   if (!is_located) {
     pointers.fill(scratch_.bytes);
@@ -106,24 +101,22 @@ bool Warp::locate_together(const Instruction& instruction, Mask lanes, const Ope
   }
   if (size < bytes || Address(start) != start) return false;
 
-  // The top bit of `outside` is set by an offset that is negative or past the last.
-  const Address* __restrict bases = values<Address>(operand);
-  const Address shift = operand.offset - start, last = size - bytes;
-  u64* __restrict located = reinterpret_cast<u64*>(pointers.data());
-  Address outside = 0, low = 0;
-  if (lanes == kAllLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const Address offset = bases[lane] + shift;
-      outside |= offset | (last - offset), low |= offset;
-      located[lane] = host + offset;
-    }
-  } else {
-    for (Address lane = 0; lane < kLanes; ++lane) {
-      const Address is_in = Address(lanes) >> lane & 1, offset = (bases[lane] + shift) & -is_in;
-      outside |= offset | (last - offset), low |= offset;
-      located[lane] = ((host + offset) & -u64(is_in)) | (u64(scratch_.bytes) & (u64(is_in) - 1));
-    }
+  alignas(32) Address completed[kLanes];  // with the first lane's address in those that take no part
+  const Address* bases = values<Address>(operand);
+  if (lanes != kAllLanes) {
+    for (Address& base : completed) base = first - operand.offset;
+    blend(completed, std::exchange(bases, completed), lanes);
   }
+  const Address shift = operand.offset - start, last = size - bytes;
+  u64* located = reinterpret_cast<u64*>(pointers.data());
+  Address outside = 0, low = 0;  // an offset that is negative or past the last sets the top bit of `outside`
+  INDEPENDENT_LANES
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const Address offset = bases[lane] + shift;
+    outside |= offset | (last - offset), low |= offset;
+    located[lane] = host + offset;
+  }
+  for (int lane : each(writes(access) ? ~lanes : 0)) pointers[lane] = scratch_.bytes;
   if (lane_stride)
     for (int lane : each(lanes)) located[lane] += lane * lane_stride;
   return !(outside >> (8 * sizeof(Address) - 1)) && !(low & (bytes - 1));
@@ -133,12 +126,14 @@ u8* Warp::resolve(const Instruction& instruction, int lane, Space space, u64 add
                   Access access) {
   if (space == Space::generic && (space = space_of(address)) != Space::global) address = u32(address);
   const auto refuse = [&](const std::string& why) {
-    fail(instruction, lane, text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read",
-                                 bytes, why.c_str()));
+    fail(instruction, lane,
+         text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read", bytes, why.c_str()));
   };
+  if (space == Space::local) alignment = lesser(alignment, launch.program.local_alignment);
   if (address % alignment) {
-    fail(instruction, lane, text("misaligned address %#lx%s: it must be a multiple of %u", address,
-                                 space == Space::shared ? " in shared memory" : "", alignment));
+    fail(instruction, lane,
+         text("misaligned address %#lx%s: it must be a multiple of %u", address,
+              space == Space::shared ? " in shared memory" : "", alignment));
   }
   if (space == Space::local) {
     if (!fits(address, bytes, stack_bytes_)) refuse(text("at %d, outside the thread's local memory", s32(address)));

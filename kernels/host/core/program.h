@@ -99,7 +99,8 @@ constexpr u32 reserved_shared(int architecture) { return architecture >= 80 ? 10
 struct Program {
   // A message names the lines that called into `library_folders`, and none inside them.
   // `symbols` are variables that get memory even if the kernel does not use them.
-  Program(Name ptx, Name entry, const std::vector<std::string>& library_folders, const std::vector<std::string>& symbols);
+  Program(Name ptx, Name entry, const std::vector<std::string>& library_folders,
+          const std::vector<std::string>& symbols);
 
   // As "ring.cuh:12 (from gemm.cu:40)".
   std::string describe(int source_line) const;
@@ -117,10 +118,11 @@ struct Program {
   };
   std::vector<File> files;
 
-  int architecture = 0;  // 90 for sm_90a
-  u32 frame_bytes = 0;   // of registers, for each depth of calls
+  int architecture = 0;                  // 90 for sm_90a
+  u32 frame_bytes = 0;                   // of registers, for each depth of calls
   u32 first_word = 0, end_of_words = 0;  // where a frame keeps those with 4 bytes a lane
   u32 stack_alignment = kCallSlot;
+  u32 local_alignment = 1;  // the most that a variable asks for: beyond that, ptxas decides where it is
   u32 first_shared = 0, dynamic_shared = 0;  // where the usable part starts, and the dynamic part
   Dim3 required_cluster = {0, 0, 0};
   bool uses_grid_workspace = false;

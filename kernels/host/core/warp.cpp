@@ -9,14 +9,6 @@ constexpr int kRepeatsInStep = 8;  // of a poll, before the lanes that wait to r
 constexpr u32 kDeepestCall = 4096;
 const Instruction* const kNever = reinterpret_cast<const Instruction*>(~u64(0));
 
-template <class T>
-void blend(T* __restrict to, const T* __restrict from, Mask lanes) {
-  for (T lane = 0; lane < kLanes; ++lane) {
-    const T chosen = -(T(lanes) >> lane & 1);
-    to[lane] = (from[lane] & chosen) | (to[lane] & ~chosen);
-  }
-}
-
 }  // namespace
 
 Warp::Warp(Block& block, int index) : block(block), cluster(block.cluster), launch(cluster.launch), index(index) {
@@ -56,7 +48,8 @@ bool Warp::take_turn() {
     do {
       const Instruction& instruction = *next_++;
       Mask lanes = active_;
-      if (instruction.guard >= 0) lanes &= *reinterpret_cast<Mask*>(frame_ + instruction.guard) ^ instruction.guard_flip;
+      if (instruction.guard >= 0)
+        lanes &= *reinterpret_cast<Mask*>(frame_ + instruction.guard) ^ instruction.guard_flip;
       if (lanes) instruction.run(*this, instruction, lanes);
       ++executed;
     } while (next_ < stop_);
@@ -130,7 +123,8 @@ void Warp::call(const Instruction& instruction, const Function& callee, Mask lan
 }
 
 void Warp::return_to_caller(Mask lanes) {
-  for (int lane : each(lanes)) add_path({&launch.program.code[get(kReturnTo, lane)], depth_ - 1, lane_bit(lane), {}, nullptr});
+  for (int lane : each(lanes))
+    add_path({&launch.program.code[get(kReturnTo, lane)], depth_ - 1, lane_bit(lane), {}, nullptr});
   leave(lanes);
 }
 

@@ -1,8 +1,7 @@
 // atom and red, and the stores and reductions that signal an mbarrier.
 #include "atomic.h"
 
-#include <pthread.h>
-
+#include "../core/lock.h"
 #include "floats.h"
 #include "mbarrier.h"
 #include "memory_order.h"
@@ -65,14 +64,14 @@ void run_atomic(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 void swap_128_bits(Warp& warp, const Instruction& in, Mask lanes) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static Mutex lock;
   using Words = std::array<u64, 2>;
   const u64 address = warp.address(in[0], first_lane(lanes));
   Pointers pointers;
   warp.locate(in, lanes, in[0], sizeof(Words), Access::atomic, pointers);
   bool has_changed = false;
   u64 saw = 0;
-  pthread_mutex_lock(&lock);
+  const Lock held(lock);
   for (int lane : each(lanes)) {
     const auto words = [&](int first) { return Words{warp.get(in[first], lane), warp.get(in[first + 1], lane)}; };
     Words& target = *reinterpret_cast<Words*>(pointers[lane]);
@@ -81,7 +80,6 @@ void swap_128_bits(Warp& warp, const Instruction& in, Mask lanes) {
     warp.set(in[1], lane, old[0]), warp.set(in[2], lane, old[1]);
     has_changed |= target != old, saw = mix(saw + u64(&target), mix(old[0], old[1]));
   }
-  pthread_mutex_unlock(&lock);
   finish_atomic(warp, in, lanes, has_changed, saw, address);
 }
 
@@ -125,7 +123,8 @@ void decode_async(Decoder& d) {
   else d.emit(run_atomic, Operands{d.address(d[0], space)} + values, Atomic{reduction, 1, false});
 }
 
-const Family family{{"atom", decode_atomic}, {"red", decode_atomic}, {"st.async", decode_async}, {"red.async", decode_async}};
+const Family family{
+    {"atom", decode_atomic}, {"red", decode_atomic}, {"st.async", decode_async}, {"red.async", decode_async}};
 
 }  // namespace
 

@@ -7,7 +7,8 @@ namespace {
 
 void release_if_complete(Block& block, u32 number, const Instruction& in) {
   Barrier& barrier = block.barriers[number];
-  if (barrier.expected_threads ? barrier.arrived_threads < barrier.expected_threads : block.live_warps & ~barrier.waiting_warps)
+  if (barrier.expected_threads ? barrier.arrived_threads < barrier.expected_threads
+                               : block.live_warps & ~barrier.waiting_warps)
     return;
   for (int index : each(barrier.waiting_warps)) {
     Warp& warp = block.warps[index];
@@ -34,7 +35,8 @@ void arrive_if_whole(Warp& warp, u32 number, const Instruction& in) {
 // The operands are the barrier's number, its count of threads, and a vote.
 u32 checked_number(Warp& warp, const Instruction& in, int lane) {
   const u32 number = warp.get(in[0], lane), threads = warp.get(in[1], lane);
-  if (number >= std::size(warp.block.barriers)) warp.fail(in, lane, text("there is no barrier %u: a block has 16", number));
+  if (number >= std::size(warp.block.barriers))
+    warp.fail(in, lane, text("there is no barrier %u: a block has 16", number));
   if (threads % kLanes) warp.fail(in, lane, text("a barrier of %u threads, which is not a multiple of 32", threads));
   return number;
 }

@@ -7,7 +7,9 @@ namespace {
 template <class T> T both(T a, T b) { return a & b; }
 template <class T> T either(T a, T b) { return a | b; }
 template <class T> T differing(T a, T b) { return a ^ b; }
-template <class T> T shift_left(T a, u32 count) { return count < 8 * sizeof(T) ? a << (count & (8 * sizeof(T) - 1)) : 0; }
+template <class T> T shift_left(T a, u32 count) {
+  return count < 8 * sizeof(T) ? a << (count & (8 * sizeof(T) - 1)) : 0;
+}
 
 template <class T>
 T shift_right(T a, u32 count) {
@@ -23,9 +25,10 @@ void on_predicates(Warp& warp, const Instruction& in, Mask lanes) {
 template <auto narrow, auto wide>
 void decode_logic(Decoder& d) {
   const Type& type = d.take_type();
-  const Operands operands = d.opcode() == "not" ? plain_operands(d, type, 1) + Operands{d.constant(~0ull, type)}
-                                                : plain_operands(d, type, 2);
-  d.emit(type == "pred" ? on_predicates<narrow> : by_width<Handler>(type, vectorized<narrow>, vectorized<wide>), operands);
+  const Operands operands =
+      d.opcode() == "not" ? plain_operands(d, type, 1) + Operands{d.constant(~0ull, type)} : plain_operands(d, type, 2);
+  d.emit(type == "pred" ? on_predicates<narrow> : by_width<Handler>(type, vectorized<narrow>, vectorized<wide>),
+         operands);
 }
 
 void decode_shl(Decoder& d) {
@@ -70,7 +73,8 @@ void decode_lop3(Decoder& d) {
   d.emit(vectorized<look_up>, Operands{result} + sources);
   if (operation < 0) return;
   const auto test = [](const Form& form, const u64* x) -> u64 { return form.mode ? x[0] || x[1] : x[0] && x[1]; };
-  emit_per_lane(d, {test, nullptr, nullptr, operation}, {d.write(d[0].items[1], kPred), as_read(result), d.read(5, kPred)});
+  emit_per_lane(d, {test, nullptr, nullptr, operation},
+                {d.write(d[0].items[1], kPred), as_read(result), d.read(5, kPred)});
 }
 
 u32 permute(u32 a, u32 b, u32 selectors) {

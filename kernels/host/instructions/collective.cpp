@@ -36,8 +36,12 @@ void meet(Warp& warp, const Instruction& in, Mask lanes, Combine combine) {
 
 void set_flags(Exchange& exchange, Mask flags, Mask lanes) { exchange.flags ^= (exchange.flags ^ flags) & lanes; }
 
-void collect_value(Warp& warp, const Instruction& in, Mask lanes) { warp.set_lanes(in[0], warp.exchange.result, lanes); }
-void collect_flag(Warp& warp, const Instruction& in, Mask lanes) { warp.set_predicate(in[0], warp.exchange.flags, lanes); }
+void collect_value(Warp& warp, const Instruction& in, Mask lanes) {
+  warp.set_lanes(in[0], warp.exchange.result, lanes);
+}
+void collect_flag(Warp& warp, const Instruction& in, Mask lanes) {
+  warp.set_predicate(in[0], warp.exchange.flags, lanes);
+}
 
 // The result is d, p or d|p.
 void emit_collection(Decoder& d) {
@@ -64,7 +68,10 @@ void shuffle(Warp& warp, const Instruction& in, Mask lanes) {
   Mask in_range = 0;
   for (int lane : each(lanes)) {
     const int offset = b[lane] & 31, segment = c[lane] >> 8 & 31, limit = (lane & segment) | (c[lane] & 31 & ~segment);
-    const int source = mode == up ? lane - offset : mode == down ? lane + offset : mode == butterfly ? lane ^ offset : (lane & segment) | (offset & ~segment);
+    const int source = mode == up          ? lane - offset
+                       : mode == down      ? lane + offset
+                       : mode == butterfly ? lane ^ offset
+                                           : (lane & segment) | (offset & ~segment);
     const bool is_in_range = mode == up ? source >= limit : source <= limit;
     warp.exchange.value[lane] = a[lane], warp.exchange.source[lane] = is_in_range ? source : lane;
     in_range |= Mask(is_in_range) << lane;
@@ -76,7 +83,8 @@ void shuffle(Warp& warp, const Instruction& in, Mask lanes) {
 void decode_shfl(Decoder& d) {
   const Handler handlers[] = {nullptr, shuffle<up>, shuffle<down>, shuffle<butterfly>, shuffle<indexed>};
   const Type& type = d.take_type();
-  d.emit(handlers[1 + d.take_one_of({"up", "down", "bfly", "idx"})], {d.read(4, kB32), d.read(1, type), d.read(2, kB32), d.read(3, kB32)});
+  d.emit(handlers[1 + d.take_one_of({"up", "down", "bfly", "idx"})],
+         {d.read(4, kB32), d.read(1, type), d.read(2, kB32), d.read(3, kB32)});
   emit_collection(d);
 }
 
@@ -88,7 +96,8 @@ struct Meeting {
 
 void bring_value(Warp& warp, const Instruction& in, Mask lanes) {
   const Meeting& meeting = in.detail<Meeting>();
-  for (int lane : each(lanes)) warp.exchange.value[lane] = warp.get(in[1], lane), warp.exchange.source[lane] = meeting.details;
+  for (int lane : each(lanes))
+    warp.exchange.value[lane] = warp.get(in[1], lane), warp.exchange.source[lane] = meeting.details;
   meet(warp, in, lanes, meeting.combine);
 }
 
@@ -133,7 +142,8 @@ void combine_election(Exchange& exchange, Mask lanes, Mask live) {
 }
 
 void combine_match_any(Exchange& exchange, Mask lanes, Mask live) {
-  for (int lane : each(lanes)) exchange.result[lane] = lanes_with(exchange, exchange.members[lane] & live, exchange.value[lane]);
+  for (int lane : each(lanes))
+    exchange.result[lane] = lanes_with(exchange, exchange.members[lane] & live, exchange.value[lane]);
 }
 
 enum { kOperations = 15, kSigned = 16, kFloat = 32, kOfMagnitudes = 64, kKeepsNan = 128 };
@@ -169,11 +179,13 @@ void decode_match(Decoder& d) {
 void decode_redux(Decoder& d) {
   const Type& type = d.take_type();
   emit_meeting(d, combine_groups<reduce>, type,
-               take_operation(d) | kSigned * type.is_signed() | kFloat * type.is_float() | kOfMagnitudes * d.take("abs") | kKeepsNan * d.take("NaN"));
+               take_operation(d) | kSigned * type.is_signed() | kFloat * type.is_float() |
+                   kOfMagnitudes * d.take("abs") | kKeepsNan * d.take("NaN"));
 }
 
 void decode_elect(Decoder& d) {
-  d.emit([](Warp& warp, const Instruction& in, Mask lanes) { meet(warp, in, lanes, combine_election); }, {d.read(1, kB32)});
+  d.emit([](Warp& warp, const Instruction& in, Mask lanes) { meet(warp, in, lanes, combine_election); },
+         {d.read(1, kB32)});
   emit_collection(d);
 }
 
@@ -201,7 +213,8 @@ void settle_members(Warp& warp, const Instruction& in) {
     const Mask members = exchange.members[first_lane(rest)];
     const Combine combine = exchange.combine[first_lane(rest)];
     Mask here = 0;
-    for (int lane : each(rest)) here |= Mask(exchange.members[lane] == members && exchange.combine[lane] == combine) << lane;
+    for (int lane : each(rest))
+      here |= Mask(exchange.members[lane] == members && exchange.combine[lane] == combine) << lane;
     rest &= ~here;
     if (members & warp.live & ~here) continue;
     combine(exchange, here, warp.live);

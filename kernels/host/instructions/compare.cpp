@@ -61,11 +61,11 @@ Handler handler_of(Comparison::Test test) {
 
 const Comparison& take_comparison(Decoder& d, const Type& type) {
   using enum Comparison::Test;
-  static constexpr Comparison kOfIntegers[] = {
-      {"eq", is_equal, false, false}, {"ne", is_equal, false, true}, {"lt", is_less, false, false},
-      {"le", is_less, true, true},    {"gt", is_less, true, false},  {"ge", is_less, false, true},
-      {"lo", is_less, false, false},  {"ls", is_less, true, true},   {"hi", is_less, true, false},
-      {"hs", is_less, false, true}};
+  static constexpr Comparison kOfIntegers[] = {{"eq", is_equal, false, false}, {"ne", is_equal, false, true},
+                                               {"lt", is_less, false, false},  {"le", is_less, true, true},
+                                               {"gt", is_less, true, false},   {"ge", is_less, false, true},
+                                               {"lo", is_less, false, false},  {"ls", is_less, true, true},
+                                               {"hi", is_less, true, false},   {"hs", is_less, false, true}};
   static constexpr Comparison kOfFloats[] = {
       {"eq", is_equal, false, false},      {"ne", is_different, false, false}, {"lt", is_less, false, false},
       {"le", is_at_most, false, false},    {"gt", is_less, true, false},       {"ge", is_at_most, true, false},
@@ -82,12 +82,15 @@ const Comparison& take_comparison(Decoder& d, const Type& type) {
 // Sets a predicate for each element; or, for a type with one, the result and perhaps its opposite.
 void emit_comparison(Decoder& d, const Type& type, const Operands& results) {
   const Comparison& comparison = take_comparison(d, type);
-  const Handler handler = type == "f64"      ? handler_of<f64>(comparison.test)
-                          : type.is_float()  ? handler_of<f32>(comparison.test)
-                          : type.is_signed() ? by_width(type, handler_of<s32>(comparison.test), handler_of<s64>(comparison.test))
-                                             : by_width(type, handler_of<u32>(comparison.test), handler_of<u64>(comparison.test));
+  const Handler handler = type == "f64"     ? handler_of<f64>(comparison.test)
+                          : type.is_float() ? handler_of<f32>(comparison.test)
+                          : type.is_signed()
+                              ? by_width(type, handler_of<s32>(comparison.test), handler_of<s64>(comparison.test))
+                              : by_width(type, handler_of<u32>(comparison.test), handler_of<u64>(comparison.test));
   const bool flushes = d.take("ftz");
-  const auto source = [&](int index) { return type.is_float() ? read_float(d, index, type, flushes) : read_extended(d, index, type); };
+  const auto source = [&](int index) {
+    return type.is_float() ? read_float(d, index, type, flushes) : read_extended(d, index, type);
+  };
   const Operand a = source(1 + comparison.swaps), b = source(2 - comparison.swaps);
   const int operation = d.take_one_of({"and", "or", "xor"});
   Operand other = operation < 0 ? Operand() : d.read(3, kPred);
@@ -98,16 +101,21 @@ void emit_comparison(Decoder& d, const Type& type, const Operands& results) {
     const auto element = [&](Operand whole) {
       return type.is_float() && type.element_bits() == 16 ? element_of(d, whole, type, index % type.count) : whole;
     };
-    const Operands sources = {element(a), element(b), d.constant(comparison.inverts != (int(index) >= type.count), kPred)};
+    const Operands sources = {element(a), element(b),
+                              d.constant(comparison.inverts != (int(index) >= type.count), kPred)};
     if (operation < 0) d.emit(handler, Operands{results[index]} + sources);
-    else d.emit(operation == 0 ? combine<0> : operation == 1 ? combine<1> : combine<2>,
-                {results[index], d.compute(handler, kPred, sources), other, d.constant(0, kPred)});
+    else
+      d.emit(operation == 0   ? combine<0>
+             : operation == 1 ? combine<1>
+                              : combine<2>,
+             {results[index], d.compute(handler, kPred, sources), other, d.constant(0, kPred)});
   }
 }
 
 void decode_setp(Decoder& d) {
   Operands results;
-  for (const Term& term : d[0].kind == Term::pair ? d[0].items : std::vector{d[0]}) results.push_back(d.write(term, kPred));
+  for (const Term& term : d[0].kind == Term::pair ? d[0].items : std::vector{d[0]})
+    results.push_back(d.write(term, kPred));
   emit_comparison(d, d.take_type(), results);
 }
 
@@ -132,16 +140,18 @@ void decode_selp(Decoder& d) {
 void decode_slct(Decoder& d) {
   const Type &type = d.take_type(), &tested = d.take_type();
   const Operand c = read_float(d, 3, tested, d.take("ftz")), zero = d.constant(0, kB32);
-  const Operand takes_a = tested.is_float() ? d.compute(compare<f32, at_most<f32>>, kPred, {zero, c, d.constant(0, kPred)})
-                                            : d.compute(compare<s32, less<s32>>, kPred, {c, zero, d.constant(1, kPred)});
+  const Operand takes_a = tested.is_float()
+                              ? d.compute(compare<f32, at_most<f32>>, kPred, {zero, c, d.constant(0, kPred)})
+                              : d.compute(compare<s32, less<s32>>, kPred, {c, zero, d.constant(1, kPred)});
   d.emit(by_width<Handler>(type, select<u32>, select<u64>), plain_operands(d, type, 2) + Operands{takes_a});
 }
 
 u64 classify(const Form& form, const u64* x) {
   const Format& format = *form.type->format;
-  const u64 magnitude = x[0] & low_bits(form.type->bits - 1), infinity = low_bits(format.exponent_bits) << format.fraction_bits;
+  const u64 magnitude = x[0] & low_bits(form.type->bits - 1), infinity = low_bits(format.exponent_bits)
+                                                                         << format.fraction_bits;
   const bool is_subnormal = magnitude && !(magnitude & infinity);
-  const bool answers[] = {magnitude < infinity, magnitude == infinity, magnitude <= infinity, magnitude > infinity,
+  const bool answers[] = {magnitude<infinity, magnitude == infinity, magnitude <= infinity, magnitude> infinity,
                           magnitude < infinity && !is_subnormal, is_subnormal};
   return answers[form.mode];
 }

@@ -1,6 +1,6 @@
 // Branches, calls and the stack.
-#include "../loader/builder.h"
 #include "../core/machine.h"
+#include "../loader/builder.h"
 
 namespace ptx {
 
@@ -29,7 +29,9 @@ void jump_if_equal(Warp& warp, const Instruction& in, Mask lanes) {
   if (matching) warp.jump(*in.target, matching);
 }
 
-void stray(Warp& warp, const Instruction& in, Mask lanes) { warp.fail(in, first_lane(lanes), "a jump past the end of its table"); }
+void stray(Warp& warp, const Instruction& in, Mask lanes) {
+  warp.fail(in, first_lane(lanes), "a jump past the end of its table");
+}
 
 void decode_brx(Decoder& d) {
   u32 index = 0;
@@ -50,8 +52,9 @@ void decode_return(Decoder& d) {
 void trap(Warp& warp, const Instruction& in, Mask lanes) {
   const bool lacks_grid = warp.launch.program.uses_grid_workspace && !warp.launch.is_cooperative;
   warp.fail(in, first_lane(lanes),
-            lacks_grid ? "a trap was reached: a grid can synchronize only in a cooperative launch (kernel.cooperative: true)"
-                       : "a trap was reached");
+            lacks_grid
+                ? "a trap was reached: a grid can synchronize only in a cooperative launch (kernel.cooperative: true)"
+                : "a trap was reached");
 }
 
 // Where a result or an argument is in the caller's part of the stack, and in the callee's.
@@ -79,7 +82,8 @@ void call(Warp& warp, const Instruction& in, Mask lanes) {
       const u64 base = warp.get(kStackBase, lane), top = warp.get(kStackTop, lane);
       warp.grow_stack(in, lane, top + greater(callee.local_bytes, slots.bytes));
       u8* const stack = warp.local_memory(lane);
-      for (const Slot& slot : slots.arguments) memcpy(stack + top + slot.in_callee, stack + base + slot.in_caller, slot.bytes);
+      for (const Slot& slot : slots.arguments)
+        memcpy(stack + top + slot.in_callee, stack + base + slot.in_caller, slot.bytes);
       if (callee.system_call) callee.system_call(warp, in, lane, stack + top);
     }
     if (callee.entry) warp.call(in, callee, callers);
@@ -91,7 +95,8 @@ void take_results(Warp& warp, const Instruction& in, Mask lanes) {
   for (int lane : each(lanes)) {
     u8* const stack = warp.local_memory(lane);
     for (const Slot& slot : in.detail<Call>().results)
-      memcpy(stack + warp.get(kStackBase, lane) + slot.in_caller, stack + warp.get(kStackTop, lane) + slot.in_callee, slot.bytes);
+      memcpy(stack + warp.get(kStackBase, lane) + slot.in_caller, stack + warp.get(kStackTop, lane) + slot.in_callee,
+             slot.bytes);
   }
 }
 
@@ -102,7 +107,8 @@ void decode_call(Decoder& d) {
     for (const Term& term : list.items) {
       const Declaration& variable = declared(d, term);
       if (!variable.is_in_frame) d.unsupported();
-      into.push_back({u32(variable.place), u32(round_up(slots.bytes, greater(variable.alignment, kCallSlot))), u32(variable.bytes)});
+      into.push_back({u32(variable.place), u32(round_up(slots.bytes, greater(variable.alignment, kCallSlot))),
+                      u32(variable.bytes)});
       slots.bytes = into.back().in_callee + variable.bytes;
     }
   };

@@ -91,15 +91,23 @@ void emit_between_integers(Decoder& d, const Type& to, const Type& from) {
     return d.emit(extension_of(to), {result, d.read(1, kB32)});
   if (to.bits <= from.bits) return d.emit_copy(result, d.read(1, to));
   const Operand source = read_extended(d, 1, from);
-  if (to.bits == 64) d.emit(from.is_signed() ? vectorized<cast<s64, s32>> : vectorized<cast<u64, u32>>, {result, source});
+  if (to.bits == 64)
+    d.emit(from.is_signed() ? vectorized<cast<s64, s32>> : vectorized<cast<u64, u32>>, {result, source});
   else if (to.bits == 16) d.emit(extension_of(to), {result, source});
   else d.emit_copy(result, source);
 }
 
 // What the CPU does under its own rounding modes.
 Handler native(const Type& to, const Type& from, bool to_whole_number) {
-  if (to_whole_number) return to != from.name ? nullptr : to == "f32" ? vectorized<to_whole<f32>> : to == "f64" ? vectorized<to_whole<f64>> : nullptr;
-  if (from.is_float()) return to == "f32" && from == "f64" ? vectorized<demote> : to == "f64" && from == "f32" ? vectorized<promote> : nullptr;
+  if (to_whole_number)
+    return to != from.name ? nullptr
+           : to == "f32"   ? vectorized<to_whole<f32>>
+           : to == "f64"   ? vectorized<to_whole<f64>>
+                           : nullptr;
+  if (from.is_float())
+    return to == "f32" && from == "f64"   ? vectorized<demote>
+           : to == "f64" && from == "f32" ? vectorized<promote>
+                                          : nullptr;
   const Handler handlers[][4] = {
       {vectorized<cast<f32, u32>>, vectorized<cast<f32, s32>>, vectorized<cast<f32, u64>>, vectorized<cast<f32, s64>>},
       {vectorized<cast<f64, u32>>, vectorized<cast<f64, s32>>, vectorized<cast<f64, u64>>, vectorized<cast<f64, s64>>}};

@@ -18,7 +18,9 @@ f64 fuse64(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 f32 root32(f32 a) { return canonical(__builtin_sqrtf(a)); }
 f64 root64(f64 a) { return __builtin_sqrt(a); }
 template <class T> T reciprocal_root(T a) { return canonical(T(1 / __builtin_sqrt(a))); }
-f32 divide_roughly(f32 a, f32 b) { return canonical(__builtin_fabsf(b) > 0x1p126f ? a * __builtin_copysignf(0, b) : a / b); }
+f32 divide_roughly(f32 a, f32 b) {
+  return canonical(__builtin_fabsf(b) > 0x1p126f ? a * __builtin_copysignf(0, b) : a / b);
+}
 template <class Bits> Bits copy_sign(Bits a, Bits b) { return b ^ ((a ^ b) & ~(~Bits(0) >> 1)); }
 
 template <class T, class Bits, bool is_max>
@@ -34,9 +36,15 @@ f32 flushing(Source... sources) {
 }
 
 // A result is flushed if it would be subnormal when rounded to the full precision, as twice the result is.
-f32 flush_if_tiny(f32 result, f32 doubled) { return __builtin_fabsf(doubled) < 0x1p-125f ? __builtin_copysignf(0, result) : flush(result); }
-template <> f32 flushing<multiply<f32>>(f32 a, f32 b) { return flush_if_tiny(multiply(flush(a), flush(b)), 2 * flush(a) * flush(b)); }
-template <> f32 flushing<divide<f32>>(f32 a, f32 b) { return flush_if_tiny(divide(flush(a), flush(b)), 2 * flush(a) / flush(b)); }
+f32 flush_if_tiny(f32 result, f32 doubled) {
+  return __builtin_fabsf(doubled) < 0x1p-125f ? __builtin_copysignf(0, result) : flush(result);
+}
+template <> f32 flushing<multiply<f32>>(f32 a, f32 b) {
+  return flush_if_tiny(multiply(flush(a), flush(b)), 2 * flush(a) * flush(b));
+}
+template <> f32 flushing<divide<f32>>(f32 a, f32 b) {
+  return flush_if_tiny(divide(flush(a), flush(b)), 2 * flush(a) / flush(b));
+}
 template <> f32 flushing<fuse32>(f32 a, f32 b, f32 c) {
   return flush_if_tiny(fuse32(flush(a), flush(b), flush(c)), fuse32(2 * flush(a), flush(b), 2 * flush(c)));
 }

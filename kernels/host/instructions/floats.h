@@ -16,7 +16,9 @@ T to_unit_range(T value) {
   return value > 0 ? lesser<T>(value, 1) : 0;
 }
 
-inline Rounding take_rounding(Decoder& d) { return Rounding(greater(d.take_one_of({"rn", "rz", "rm", "rp", "rna"}), 0)); }
+inline Rounding take_rounding(Decoder& d) {
+  return Rounding(greater(d.take_one_of({"rn", "rz", "rm", "rp", "rna"}), 0));
+}
 
 // Runs the handler under one of the CPU's rounding modes.
 void emit_rounded(Decoder& d, Rounding rounding, Handler handler, Operands operands);

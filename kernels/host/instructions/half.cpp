@@ -7,7 +7,9 @@ namespace {
 template <bool is_bf16> f32 widen(u32 bits) { return is_bf16 ? from_bf16(bits) : from_f16(bits); }
 template <bool is_bf16> f32 widen_upper(u32 bits) { return widen<is_bf16>(bits >> 16); }
 template <bool is_bf16> u32 narrow(f32 value) { return is_bf16 ? to_bf16(value) : to_f16(value); }
-template <bool is_bf16> u32 narrow_pair(f32 low, f32 high) { return narrow<is_bf16>(low) | narrow<is_bf16>(high) << 16; }
+template <bool is_bf16> u32 narrow_pair(f32 low, f32 high) {
+  return narrow<is_bf16>(low) | narrow<is_bf16>(high) << 16;
+}
 template <int index> u32 word_of(u64 pair) { return pair >> 32 * index; }
 u64 join_words(u32 low, u32 high) { return low | u64(high) << 32; }
 
@@ -34,13 +36,17 @@ u32 flush_pair(u32 pair, u32 witness, u32 bits) {
 
 // .oob: a tensor copy fills what is out of bounds with this NaN.
 u32 zero_out_of_bounds(u32 pair, u32 a, u32 b) {
-  const auto kept = [&](int shift) { return (a >> shift & 0x7fff) == 0x7ff7 || (b >> shift & 0x7fff) == 0x7ff7 ? 0 : 0xffffu << shift; };
+  const auto kept = [&](int shift) {
+    return (a >> shift & 0x7fff) == 0x7ff7 || (b >> shift & 0x7fff) == 0x7ff7 ? 0 : 0xffffu << shift;
+  };
   return pair & (kept(0) | kept(16));
 }
 
 // Positive numbers are ordered as their bits are.
 u32 clamp_pair(u32 pair, u32 infinity, u32 most, u32 for_nan) {
-  const auto clamped = [&](u32 bits) { return (bits & 0x7fff) > infinity ? for_nan : bits & 0x8000 ? 0 : lesser(bits, most); };
+  const auto clamped = [&](u32 bits) {
+    return (bits & 0x7fff) > infinity ? for_nan : bits & 0x8000 ? 0 : lesser(bits, most);
+  };
   return clamped(pair & 0xffff) | clamped(pair >> 16) << 16;
 }
 
@@ -72,7 +78,8 @@ void decode_half_arithmetic(Decoder& d) {
   if (d.take("oob")) result = d.compute(vectorized<zero_out_of_bounds>, kB32, {result, sources[0], sources[1]});
   if (const int limit = d.take_one_of({"relu", "sat"}); limit >= 0) {
     result = d.compute(vectorized<clamp_pair>, kB32,
-                       {result, d.constant(infinity, kB32), d.constant(limit ? one : infinity, kB32), d.constant(limit ? 0 : 0x7fff, kB32)});
+                       {result, d.constant(infinity, kB32), d.constant(limit ? one : infinity, kB32),
+                        d.constant(limit ? 0 : 0x7fff, kB32)});
   }
   d.emit_copy(d.write(0, type), result);
 }

@@ -35,7 +35,9 @@ T divide(T a, T b) {
 // Handlers for u32, s32, u64 and s64.
 using ByType = std::array<Handler, 4>;
 
-Handler for_type(const Type& type, const ByType& handlers) { return handlers[2 * (type.bits == 64) + type.is_signed()]; }
+Handler for_type(const Type& type, const ByType& handlers) {
+  return handlers[2 * (type.bits == 64) + type.is_signed()];
+}
 
 template <bool is_remainder>
 void decode_division(Decoder& d) {
@@ -119,7 +121,8 @@ void decode_product(Decoder& d) {
     d.emit(vectorized<high_half>, {product, d.compute(vectorized<multiply<u32>>, kB32, factors)});
   } else if (part == high) {
     d.emit(for_type(type, {vectorized<multiply_high<u64, u32>>, vectorized<multiply_high<s64, s32>>,
-                           vectorized<multiply_high<u128, u64>>, vectorized<multiply_high<s128, s64>>}), operands);
+                           vectorized<multiply_high<u128, u64>>, vectorized<multiply_high<s128, s64>>}),
+           operands);
   } else if (part == wide && type.bits == 32) {
     d.emit(for_type(type, {vectorized<multiply_wide<u64, u32>>, vectorized<multiply_wide<s64, s32>>}), operands);
   } else {
@@ -136,10 +139,12 @@ void decode_extreme(Decoder& d) {
     emit_per_lane(d, {compute_clamped, &type, nullptr, operation + kClamps * clamps}, operands);
   else if (operation == least)
     d.emit(for_type(type, {vectorized<lesser<u32>>, vectorized<lesser<s32>>, vectorized<lesser<u64>>,
-                           vectorized<lesser<s64>>}), operands);
+                           vectorized<lesser<s64>>}),
+           operands);
   else
     d.emit(for_type(type, {vectorized<greater<u32>>, vectorized<greater<s32>>, vectorized<greater<u64>>,
-                           vectorized<greater<s64>>}), operands);
+                           vectorized<greater<s64>>}),
+           operands);
 }
 
 void decode_neg(Decoder& d) {
@@ -166,7 +171,9 @@ void decode_sad(Decoder& d) {
 s32 signed_by(u32 element, u32 sign) { return (element ^ sign) - sign; }
 
 u32 dot4(u32 a, u32 b, u32 c, u32 a_sign, u32 b_sign) {
-  const auto term = [&](int shift) { return signed_by(a >> shift & 0xff, a_sign) * signed_by(b >> shift & 0xff, b_sign); };
+  const auto term = [&](int shift) {
+    return signed_by(a >> shift & 0xff, a_sign) * signed_by(b >> shift & 0xff, b_sign);
+  };
   return c + term(0) + term(8) + term(16) + term(24);
 }
 
@@ -186,24 +193,15 @@ void decode_dot_product(Decoder& d) {
 
 constexpr auto integers = Family::Opcode::integers;
 const Family family{
-    {"add", decode_sum, integers},
-    {"addc", decode_sum},
-    {"sub", decode_sum, integers},
-    {"subc", decode_sum},
-    {"mul", decode_product, integers},
-    {"mul24", decode_product},
-    {"mad", decode_product, integers},
-    {"mad24", decode_product},
-    {"madc", decode_product},
-    {"div", decode_division<false>, integers},
-    {"rem", decode_division<true>},
-    {"min", decode_extreme, integers},
-    {"max", decode_extreme, integers},
-    {"neg", decode_neg, integers},
-    {"abs", decode_abs, integers},
-    {"sad", decode_sad},
-    {"dp4a", decode_dot_product},
-    {"dp2a", decode_dot_product},
+    {"add", decode_sum, integers},     {"addc", decode_sum},
+    {"sub", decode_sum, integers},     {"subc", decode_sum},
+    {"mul", decode_product, integers}, {"mul24", decode_product},
+    {"mad", decode_product, integers}, {"mad24", decode_product},
+    {"madc", decode_product},          {"div", decode_division<false>, integers},
+    {"rem", decode_division<true>},    {"min", decode_extreme, integers},
+    {"max", decode_extreme, integers}, {"neg", decode_neg, integers},
+    {"abs", decode_abs, integers},     {"sad", decode_sad},
+    {"dp4a", decode_dot_product},      {"dp2a", decode_dot_product},
 };
 
 void per_lane(Warp& warp, const Instruction& in, Mask lanes) {

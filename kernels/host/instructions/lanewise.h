@@ -4,19 +4,7 @@
 #include "../core/decoder.h"
 #include "../core/machine.h"
 
-#ifdef __clang__
-#define INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT_LANES _Pragma("GCC ivdep")
-#endif
-
 namespace ptx {
-
-alignas(32) inline constexpr auto kLaneBits = [] {
-  std::array<Mask, kLanes> bits = {};
-  for (int lane = 0; lane < kLanes; ++lane) bits[lane] = lane_bit(lane);
-  return bits;
-}();
 
 // Calls `fill` with 32 values to write: the register itself, unless some of its lanes must be kept.
 template <class T, class Fill>

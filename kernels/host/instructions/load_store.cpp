@@ -30,8 +30,10 @@ void load(Warp& warp, const Instruction& in, Mask lanes) {
 template <class T>
 void load_once(Warp& warp, const Instruction& in, Mask lanes) {
   const u32 count = in.operand_count - 1, bytes = count * sizeof(T);
-  const u8* source = warp.locate(in, first_lane(lanes), in[0].space, warp.address(in[0], 0), bytes, bytes, Access::read);
-  for (u32 element = 0; element < count; ++element) warp.set_all(in[element + 1], reinterpret_cast<const T*>(source)[element], lanes);
+  const u8* source =
+      warp.locate(in, first_lane(lanes), in[0].space, warp.address(in[0], 0), bytes, bytes, Access::read);
+  for (u32 element = 0; element < count; ++element)
+    warp.set_all(in[element + 1], reinterpret_cast<const T*>(source)[element], lanes);
 }
 
 struct Element {
@@ -50,7 +52,8 @@ void load_strong(Warp& warp, const Instruction& in, Mask lanes) {
   order_cpu_memory();
   u64 saw = 0;
   for (int lane : each(lanes))
-    for (u32 index = 1; index < in.operand_count; ++index) saw = mix(saw + u64(pointers[lane]), warp.get(in[index], lane));
+    for (u32 index = 1; index < in.operand_count; ++index)
+      saw = mix(saw + u64(pointers[lane]), warp.get(in[index], lane));
   warp.poll(in, lanes, saw, {Wait::memory, address});
 }
 
@@ -67,7 +70,12 @@ void store(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 template <class T, class Unsigned = T>
-constexpr Element kElement = {sizeof(T), load<T>, load_once<T>, gather<T>, store<Unsigned, Access::write>, store<Unsigned, Access::volatile_write>};
+constexpr Element kElement = {sizeof(T),
+                              load<T>,
+                              load_once<T>,
+                              gather<T>,
+                              store<Unsigned, Access::write>,
+                              store<Unsigned, Access::volatile_write>};
 
 const Element& element_for(const Type& type) {
   if (type.bits == 8) return type.is_signed() ? kElement<s8, u8> : kElement<u8>;
@@ -116,9 +124,15 @@ void decode_createpolicy(Decoder& d) {
 }
 
 const Family family{
-    {"ld", decode_ld},         {"ldu", decode_ld},          {"st", decode_st},
-    {"st.bulk", decode_st_bulk}, {"prefetch", decode_hint}, {"prefetchu", decode_hint},
-    {"applypriority", decode_hint}, {"discard", decode_hint}, {"createpolicy", decode_createpolicy},
+    {"ld", decode_ld},
+    {"ldu", decode_ld},
+    {"st", decode_st},
+    {"st.bulk", decode_st_bulk},
+    {"prefetch", decode_hint},
+    {"prefetchu", decode_hint},
+    {"applypriority", decode_hint},
+    {"discard", decode_hint},
+    {"createpolicy", decode_createpolicy},
 };
 
 }  // namespace

@@ -16,10 +16,16 @@ void for_each_lane(Warp& warp, const Instruction& in, Mask lanes) {
   for (int lane : each(lanes)) act(warp, in, lane, Mbarrier(warp, in, lane, in[0].space, warp.address(in[0], lane)));
 }
 
-void initialize(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) { mbarrier.initialize(warp.get(in[1], lane)); }
+void initialize(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) {
+  mbarrier.initialize(warp.get(in[1], lane));
+}
 void invalidate(Warp&, const Instruction&, int, Mbarrier mbarrier) { mbarrier.invalidate(); }
-void expect(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) { mbarrier.expect_bytes(warp.get(in[1], lane)); }
-void complete(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) { mbarrier.complete_bytes(warp.get(in[1], lane)); }
+void expect(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) {
+  mbarrier.expect_bytes(warp.get(in[1], lane));
+}
+void complete(Warp& warp, const Instruction& in, int lane, Mbarrier mbarrier) {
+  mbarrier.complete_bytes(warp.get(in[1], lane));
+}
 
 struct Arrival {
   bool expects_bytes, drops;
@@ -41,7 +47,8 @@ void test(Warp& warp, const Instruction& in, Mask lanes) {
     const int first = first_lane(rest);
     const u64 address = warp.address(in[0], first), parity = warp.get(in[1], first) & 1;
     Mask alike = 0;
-    for (int lane : each(rest)) alike |= Mask(warp.address(in[0], lane) == address && (warp.get(in[1], lane) & 1) == parity) << lane;
+    for (int lane : each(rest))
+      alike |= Mask(warp.address(in[0], lane) == address && (warp.get(in[1], lane) & 1) == parity) << lane;
     rest &= ~alike;
     const Mbarrier mbarrier(warp, in, first, in[0].space, address);
     if (mbarrier.parity() != parity) warp.synchronized(in, alike, Sync::pass, mbarrier.key());
@@ -98,7 +105,8 @@ const Family family{
 Mbarrier::Mbarrier(Warp& warp, const Instruction& instruction, int lane, Space space, u64 address)
     : warp_(&warp), instruction_(&instruction), lane_(lane) {
   if (space != Space::shared && space_of(address) != Space::shared) fail("an mbarrier must be in shared memory");
-  state_ = reinterpret_cast<State*>(warp.locate(instruction, lane, space, address, sizeof(State), sizeof(State), Access::mbarrier));
+  state_ = reinterpret_cast<State*>(
+      warp.locate(instruction, lane, space, address, sizeof(State), sizeof(State), Access::mbarrier));
 }
 
 void Mbarrier::fail(const std::string& cause) const { warp_->fail(*instruction_, lane_, cause); }
@@ -119,7 +127,8 @@ u32 Mbarrier::parity() const { return state().parity; }
 
 u64 Mbarrier::arrive(u32 count, bool drop) {
   const State before = state();
-  if (count > before.pending) fail("an arrival too many at an mbarrier" + describe_mbarrier(reinterpret_cast<u8*>(state_)));
+  if (count > before.pending)
+    fail("an arrival too many at an mbarrier" + describe_mbarrier(reinterpret_cast<u8*>(state_)));
   state_->pending -= count, state_->expected -= drop ? count : 0;
   warp_->synchronized(*instruction_, lane_bit(lane_), Sync::arrive, state_);
   complete_phase_if_due();

@@ -4,15 +4,19 @@
 namespace ptx {
 namespace {
 
-template <class Whole, class Part> Whole join(Part low, Part high, u32 bits) { return (low & ((Whole(1) << bits) - 1)) | Whole(high) << bits; }
+template <class Whole, class Part> Whole join(Part low, Part high, u32 bits) {
+  return (low & ((Whole(1) << bits) - 1)) | Whole(high) << bits;
+}
 template <class Whole> u32 part_of(Whole whole, u32 shift) { return whole >> shift; }
 
 Operand join_parts(Decoder& d, const Operands& parts, int part_bits) {
   if (parts.size() == 2) {
     const Operands sources = parts + Operands{d.constant(part_bits, kB32)};
-    return part_bits == 32 ? d.compute(vectorized<join<u64, u32>>, kB64, sources) : d.compute(vectorized<join<u32, u32>>, kB32, sources);
+    return part_bits == 32 ? d.compute(vectorized<join<u64, u32>>, kB64, sources)
+                           : d.compute(vectorized<join<u32, u32>>, kB32, sources);
   }
-  const Operands halves = {join_parts(d, {parts[0], parts[1]}, part_bits), join_parts(d, {parts[2], parts[3]}, part_bits)};
+  const Operands halves = {join_parts(d, {parts[0], parts[1]}, part_bits),
+                           join_parts(d, {parts[2], parts[3]}, part_bits)};
   return join_parts(d, halves, 2 * part_bits);
 }
 
@@ -40,7 +44,8 @@ void decode_mov(Decoder& d) {
   const size_t to_parts = d[0].items.size(), from_parts = d[1].items.size();
   if (d.take_vector() > 1 || type.bits == 128) move_parts(d, type);
   else if (to_parts > 1) split(d, d.read(1, type), d.write_vector(d[0], kB32), type.bits / to_parts);
-  else if (from_parts > 1) d.emit_copy(d.write(0, type), join_parts(d, d.read_vector(d[1], kB32), type.bits / from_parts));
+  else if (from_parts > 1)
+    d.emit_copy(d.write(0, type), join_parts(d, d.read_vector(d[1], kB32), type.bits / from_parts));
   else d.emit_copy(d.write(0, type), d.read(1, type));
 }
 
@@ -92,8 +97,11 @@ void decode_getctarank(Decoder& d) {
 }
 
 const Family family{
-    {"mov", decode_mov},   {"cvta", decode_cvta}, {"isspacep", decode_isspacep},
-    {"mapa", decode_mapa}, {"getctarank", decode_getctarank},
+    {"mov", decode_mov},
+    {"cvta", decode_cvta},
+    {"isspacep", decode_isspacep},
+    {"mapa", decode_mapa},
+    {"getctarank", decode_getctarank},
 };
 
 }  // namespace

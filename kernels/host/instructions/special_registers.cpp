@@ -1,6 +1,8 @@
 // What a thread can ask about itself and its launch.
-#include "../loader/builder.h"
+#include <time.h>
+
 #include "../core/machine.h"
+#include "../loader/builder.h"
 
 namespace ptx {
 namespace {
@@ -20,8 +22,14 @@ u64 cluster_rank(W warp) {
 }
 
 u64 zero(W, int) { return 0; }
-u64 now(W, int) { return nanoseconds(); }
-u64 now_high(W, int) { return nanoseconds() >> 32; }
+
+u64 now(W, int) {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1'000'000'000ull + time.tv_nsec;
+}
+
+u64 now_high(W warp, int) { return now(warp, 0) >> 32; }
 
 constexpr Special kSpecials[] = {
     {"%ntid", [](W warp, int axis) -> u64 { return warp.launch.block[axis]; }},
@@ -35,7 +43,10 @@ constexpr Special kSpecials[] = {
     {"%lanemask_ge", [](W, int lane) { return ~low_bits(lane); }, true},
     {"%warpid", [](W warp, int) -> u64 { return warp.index; }},
     {"%nwarpid", [](W, int) -> u64 { return 64; }},
-    {"%smid", [](W warp, int) { return (cluster_rank(warp) * warp.cluster.blocks.size() + warp.block.rank) % warp.launch.sm_count; }},
+    {"%smid",
+     [](W warp, int) {
+       return (cluster_rank(warp) * warp.cluster.blocks.size() + warp.block.rank) % warp.launch.sm_count;
+     }},
     {"%nsmid", [](W warp, int) -> u64 { return warp.launch.sm_count; }},
     {"%gridid", zero},
     {"%current_graph_exec", zero},
@@ -55,7 +66,10 @@ constexpr Special kSpecials[] = {
     {"%envreg1", [](W warp, int) { return warp.launch.grid_workspace >> 32; }},
     {"%envreg2", [](W warp, int) { return warp.launch.grid_workspace; }},
     {"%dynamic_smem_size", [](W warp, int) -> u64 { return warp.launch.shared_bytes; }},
-    {"%total_smem_size", [](W warp, int) { return round_up(warp.block.shared_end, 128) - reserved_shared(warp.launch.program.architecture); }},
+    {"%total_smem_size",
+     [](W warp, int) {
+       return round_up(warp.block.shared_end, 128) - reserved_shared(warp.launch.program.architecture);
+     }},
     {"%aggr_smem_size", [](W warp, int) { return round_up(warp.block.shared_end, 128); }},
     {"%reserved_smem_offset_begin", zero},
     {"%reserved_smem_offset_0", zero},

@@ -1,10 +1,9 @@
 // The functions that a GPU's driver provides: printf, assert, malloc and free.
-#include <pthread.h>
-
 #include <cstdio>
 
-#include "../loader/builder.h"
+#include "../core/lock.h"
 #include "../core/machine.h"
+#include "../loader/builder.h"
 
 namespace ptx {
 namespace {
@@ -50,8 +49,10 @@ void print(Warp& warp, const Instruction& in, int lane, u8* slots) {
     const char kind = format[end];
     const size_t point = style.find('.'), precision = point == Name::npos ? point : atol(&style[point + 1]);
     if (kind == '%') output += kind;
-    else if (kind == 's') output += text((style + kind).c_str(), read_string(warp, in, lane, next_argument(8), precision).c_str());
-    else if (Name("eEfFgGaA").find(kind) != Name::npos) output += text((style + kind).c_str(), bit_cast<f64>(next_argument(8)));
+    else if (kind == 's')
+      output += text((style + kind).c_str(), read_string(warp, in, lane, next_argument(8), precision).c_str());
+    else if (Name("eEfFgGaA").find(kind) != Name::npos)
+      output += text((style + kind).c_str(), bit_cast<f64>(next_argument(8)));
     else if (kind == 'p') output += text((style + kind).c_str(), next_argument(8));
     else if (is_long && kind != 'c') output += text((style + 'l' + kind).c_str(), next_argument(8));
     else output += text((style + kind).c_str(), u32(next_argument(4)));
@@ -75,7 +76,7 @@ struct Heap {
   std::vector<Header*> freed[24];
 };
 
-pthread_mutex_t heap_lock = PTHREAD_MUTEX_INITIALIZER;
+Mutex heap_lock;
 
 Heap& heap_of(const Program& program) { return *static_cast<Heap*>(program.heap.get()); }
 
@@ -83,14 +84,13 @@ void allocate(Warp& warp, const Instruction&, int, u8* slots) {
   Heap& heap = heap_of(warp.launch.program);
   const u64 size_class = std::bit_width(clamp<u64>(slot(slots, 1), sizeof(Heap::Header), kHeapBytes) - 1);
   Heap::Header* header = nullptr;
-  pthread_mutex_lock(&heap_lock);
+  const Lock held(heap_lock);
   if (std::vector<Heap::Header*>& freed = heap.freed[size_class]; !freed.empty()) {
     header = freed.back();
     freed.pop_back();
   } else if (const u64 end = heap.used + sizeof(Heap::Header) + (1 << size_class); end <= kHeapBytes) {
     header = reinterpret_cast<Heap::Header*>(warp.launch.program.variable(kHeap)->data + std::exchange(heap.used, end));
   }
-  pthread_mutex_unlock(&heap_lock);
   if (header) *header = {size_class, Heap::kInUse}, memset(header + 1, kPoison, 1 << size_class);
   slot(slots, 0) = header ? u64(header + 1) : 0;
 }
@@ -102,9 +102,8 @@ void release(Warp& warp, const Instruction& in, int lane, u8* slots) {
   const bool is_in_heap = u64(header) - u64(warp.launch.program.variable(kHeap)->data) <= kHeapBytes - sizeof *header;
   if (!is_in_heap || std::exchange(header->mark, 0) != Heap::kInUse || header->size_class >= std::size(heap.freed))
     warp.fail(in, lane, "free was given memory that is not from malloc, or was freed before");
-  pthread_mutex_lock(&heap_lock);
+  const Lock held(heap_lock);
   heap.freed[header->size_class].push_back(header);
-  pthread_mutex_unlock(&heap_lock);
 }
 
 }  // namespace

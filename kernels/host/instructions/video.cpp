@@ -31,10 +31,17 @@ struct Video {
 
   s64 compute(s64 x, s64 y) const {
     const int shift = wraps ? y & 31 : clamp<s64>(y, 0, 32);
-    const bool holds[] = {false, x == y, x != y, x < y, x <= y, x > y, x >= y};
-    const s64 results[] = {x + y,        x - y,         (x + y + (x + y >= 0)) >> 1, x < y ? y - x : x - y,
-                           lesser(x, y), greater(x, y), sign_extend(x << shift, 34), x >> shift,
-                           0,            holds[comparison + 1]};
+    const bool holds[] = {false, x == y, x != y, x<y, x <= y, x> y, x >= y};
+    const s64 results[] = {x + y,
+                           x - y,
+                           (x + y + (x + y >= 0)) >> 1,
+                           x < y ? y - x : x - y,
+                           lesser(x, y),
+                           greater(x, y),
+                           sign_extend(x << shift, 34),
+                           x >> shift,
+                           0,
+                           holds[comparison + 1]};
     const s64 value = results[operation];
     if (!saturates) return value;
     if (!is_simd && !result.is_signed) {  // as measured: the manual has these two saturate at both ends
@@ -62,7 +69,10 @@ struct Video {
   u32 multiply(u32 x, u32 y, u32 c) const {
     const bool negates = a.is_negated != b.is_negated, is_signed = a.is_signed || b.is_signed || negates || negates_c;
     const __int128 product = __int128(a.read(x)) * b.read(y), addend = is_signed ? s64(s32(c)) : c;
-    const __int128 total = ((negates ? -product : product) + (negates_c ? -addend : addend) + adds_one) >> (scale < 0 ? 0 : scale ? 15 : 7);
+    const __int128 total =
+        ((negates ? -product : product) + (negates_c ? -addend : addend) + adds_one) >> (scale < 0 ? 0
+                                                                                         : scale   ? 15
+                                                                                                   : 7);
     return saturates ? saturate(clamp<__int128>(total, INT64_MIN, INT64_MAX), 32, is_signed) : total;
   }
 };
@@ -71,13 +81,19 @@ void run(Warp& warp, const Instruction& in, Mask lanes) {
   const Video& video = in.detail<Video>();
   for (int lane : each(lanes)) {
     const u64 a = warp.get(in[1], lane), b = warp.get(in[2], lane), c = warp.get(in[3], lane);
-    warp.set(in[0], lane, video.is_simd ? video.side_by_side(a | b << 32, c) : video.operation == multiply_add ? video.multiply(a, b, c) : video.on_scalars(a, b, c));
+    warp.set(in[0], lane,
+             video.is_simd                     ? video.side_by_side(a | b << 32, c)
+             : video.operation == multiply_add ? video.multiply(a, b, c)
+                                               : video.on_scalars(a, b, c));
   }
 }
 
 Selection select(const Term& term, Name by_default, bool is_signed) {
   const std::string name(term.component.empty() ? by_default : term.component);
-  return {name[0] == 'b' ? 8 : name[0] == 'h' ? 16 : 32, u32(strtoul(&name[1], nullptr, 16)), int(name.size() - 1), is_signed, term.is_negated};
+  return {name[0] == 'b'   ? 8
+          : name[0] == 'h' ? 16
+                           : 32,
+          u32(strtoul(&name[1], nullptr, 16)), int(name.size() - 1), is_signed, term.is_negated};
 }
 
 void decode_video(Decoder& d) {

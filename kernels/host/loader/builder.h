@@ -22,7 +22,7 @@ struct Step {
 
 struct Register {
   u8 lane_bytes;
-  bool is_temporary = false, is_pinned = false;
+  bool is_temporary = false;
 };
 
 class Loader {
@@ -42,7 +42,7 @@ class Loader {
   void initialize(const Declaration& variable, u8* data);
   void link(std::vector<FunctionBuilder>& bodies);
 
-  std::vector<Declaration*> functions_;  // as in Program::functions
+  std::vector<Declaration*> functions_;     // as in Program::functions
   std::unordered_map<u64, u64> constants_;  // their addresses, by the 8 bytes that repeat
   u32 shared_end_ = 0, dynamic_alignment_ = 16;
 };

@@ -32,7 +32,8 @@ class Contraction {
     }
     if (products.empty()) return;
     for (const Statement& statement : statements_)
-      for (const Term& term : statement.operands) for_each_register(statement, term, [&](int number) { ++mentions_[number]; });
+      for (const Term& term : statement.operands)
+        for_each_register(statement, term, [&](int number) { ++mentions_[number]; });
     for (int last_operand : {1, 2})
       for (size_t at : products)
         if (!statements_[at].words.empty()) try_to_fuse(at, last_operand);
@@ -49,7 +50,9 @@ class Contraction {
     bool is_negated;
   };
 
-  int number_of(const Statement& statement, const Term& term) const { return builder_.register_number(term, *statement.scope); }
+  int number_of(const Statement& statement, const Term& term) const {
+    return builder_.register_number(term, *statement.scope);
+  }
 
   template <class Visit>
   void for_each_register(const Statement& statement, const Term& term, const Visit& visit) const {
@@ -67,9 +70,10 @@ class Contraction {
       if (++at == statements_.size() || statements_[at].label) return;
       Statement& next = statements_[at];
       if (has_word(next, "bra") || has_word(next, "brx") || has_word(next, "call")) return;
-      const bool is_sum = (has_word(next, "add") || has_word(next, "sub")) && is_loose_arithmetic(next) &&
-                          next.words.back() == product.words.back() && has_word(next, "ftz") == has_word(product, "ftz") &&
-                          number_of(next, product.operands[1]) == factors[0] && number_of(next, product.operands[2]) == factors[1];
+      const bool is_sum =
+          (has_word(next, "add") || has_word(next, "sub")) && is_loose_arithmetic(next) &&
+          next.words.back() == product.words.back() && has_word(next, "ftz") == has_word(product, "ftz") &&
+          number_of(next, product.operands[1]) == factors[0] && number_of(next, product.operands[2]) == factors[1];
       const bool is_alias = (has_word(next, "mov") || has_word(next, "neg")) && next.guard.kind != Term::name &&
                             number_of(next, next.operands[0]) >= 0;
       for (int operand = 1; operand <= (is_sum ? 2 : is_alias); ++operand) {
@@ -85,7 +89,8 @@ class Contraction {
       }
       bool changes_factor = false;
       if (!next.operands.empty() && next.operands[0].kind != Term::address)
-        for_each_register(next, next.operands[0], [&](int number) { changes_factor |= number == factors[0] || number == factors[1]; });
+        for_each_register(next, next.operands[0],
+                          [&](int number) { changes_factor |= number == factors[0] || number == factors[1]; });
       if (changes_factor && unseen) return;
     }
     for (const Use& use : uses) fuse(product, use);

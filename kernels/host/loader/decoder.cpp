@@ -1,5 +1,5 @@
-#include "builder.h"
 #include "../core/machine.h"
+#include "builder.h"
 
 namespace ptx {
 namespace {
@@ -28,7 +28,8 @@ void add_offset(Warp& warp, const Instruction& in, Mask lanes) {
 
 void flip_bits(Warp& warp, const Instruction& in, Mask lanes) {
   alignas(32) u64 flipped[kLanes];
-  for (int word = 0; word < in[0].lane_bytes * kLanes / 8; ++word) flipped[word] = warp.values<u64>(in[1])[word] ^ warp.values<u64>(in[2])[word];
+  for (int word = 0; word < in[0].lane_bytes * kLanes / 8; ++word)
+    flipped[word] = warp.values<u64>(in[1])[word] ^ warp.values<u64>(in[2])[word];
   warp.set_lanes(in[0], flipped, lanes);
 }
 
@@ -56,7 +57,8 @@ Family::Family(std::initializer_list<Opcode> opcodes) {
 
 void decode(FunctionBuilder& builder, const Statement& statement) {
   builder.statement = &statement;
-  const Name opcode = builder.loader.program.origins.emplace_back(Origin{statement.opcode(), statement.source_line}).opcode;
+  const Name opcode =
+      builder.loader.program.origins.emplace_back(Origin{statement.opcode(), statement.source_line}).opcode;
   size_t words = statement.words.size();
   for (Name prefix = opcode; words; prefix = prefix.substr(0, prefix.rfind('.')), --words) {
     if (const auto found = decoders().find(prefix); found != decoders().end()) {
@@ -71,7 +73,8 @@ void decode(FunctionBuilder& builder, const Statement& statement) {
 }
 
 Decoder::Decoder(FunctionBuilder& builder, const Statement& statement, size_t opcode_words)
-    : builder_(builder), statement_(statement), modifiers_(statement.words.begin() + opcode_words, statement.words.end()) {}
+    : builder_(builder), statement_(statement),
+      modifiers_(statement.words.begin() + opcode_words, statement.words.end()) {}
 
 void Decoder::finish() {
   if (!modifiers_.empty()) unsupported();
@@ -156,10 +159,6 @@ Operand Decoder::temporary(const Type& type) {
   return as_written(builder_.use(builder_.registers.size() - 1));
 }
 
-void Decoder::pin(const Operand& operand) {
-  if (operand.kind == Operand::unplaced) builder_.registers[operand.where].is_pinned = true;
-}
-
 Operand Decoder::compute(Handler handler, const Type& type, Operands sources) {
   const Operand result = temporary(type);
   emit(handler, Operands{result} + sources);
@@ -201,7 +200,8 @@ Operand Decoder::read_name(const Term& term, const Type& type) {
   }
   const u64 address = builder_.loader.address_of(*declaration) + term.value;
   if (declaration->space != Space::shared) return constant(address, type);
-  return compute(declaration->is_extern ? shared_address<true> : shared_address<false>, type, {constant(address, kB32)});
+  return compute(declaration->is_extern ? shared_address<true> : shared_address<false>, type,
+                 {constant(address, kB32)});
 }
 
 Operand Decoder::write(const Term& term, const Type& type) {

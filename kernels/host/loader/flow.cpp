@@ -43,7 +43,8 @@ class Ordering {
     stack_.push_back(block);
     for (int next : {blocks[block].taken, blocks[block].following}) {
       visit(next, region, components);
-      if (next >= 0 && marks_[next].is_on_stack) marks_[block].lowest = lesser(marks_[block].lowest, marks_[next].lowest);
+      if (next >= 0 && marks_[next].is_on_stack)
+        marks_[block].lowest = lesser(marks_[block].lowest, marks_[next].lowest);
     }
     if (marks_[block].lowest != marks_[block].number) return;
     for (components.emplace_back(); marks_[block].is_on_stack; stack_.pop_back()) {

@@ -1,6 +1,6 @@
 // Decodes the kernel and all that it reaches, and gives variables their memory.
-#include "builder.h"
 #include "../core/machine.h"
+#include "builder.h"
 
 namespace ptx {
 namespace {
@@ -172,7 +172,8 @@ FunctionBuilder::FunctionBuilder(Loader& loader, Routine& routine) : loader(load
   for (Declaration* parameter : routine.parameters) {
     if (!routine.is_kernel) place(*parameter, kCallSlot);
     else if (&routine == loader.kernel())
-      loader.program.parameters.push_back({reinterpret_cast<u8*>(loader.address_of(*parameter)), u32(parameter->bytes)});
+      loader.program.parameters.push_back(
+          {reinterpret_cast<u8*>(loader.address_of(*parameter)), u32(parameter->bytes)});
   }
   for (Declaration* declaration : routine.declarations) place(*declaration, 1);
 
@@ -198,6 +199,8 @@ void FunctionBuilder::place(Declaration& declaration, u32 least_alignment) {
     declaration.is_in_frame = true;
     declaration.place = round_up(local_bytes, greater(declaration.alignment, least_alignment));
     local_bytes = declaration.place + declaration.bytes;
+    if (declaration.space == Space::local)
+      loader.program.local_alignment = greater(loader.program.local_alignment, declaration.alignment);
     loader.program.stack_alignment = greater(loader.program.stack_alignment, declaration.alignment);
   } else {
     loader.address_of(declaration);
@@ -208,7 +211,8 @@ int FunctionBuilder::register_number(const Term& term, const Scope& scope) const
   u32 number = 0;
   const Declaration* declaration = term.kind == Term::name ? scope.find(term.symbol, &number) : nullptr;
   if (!declaration || declaration->kind != Declaration::registers) return -1;
-  const size_t element = declaration->elements > 1 && !term.component.empty() ? Name("xyzwrgba").find(term.component) : 0;
+  const size_t element =
+      declaration->elements > 1 && !term.component.empty() ? Name("xyzwrgba").find(term.component) : 0;
   return declaration->place + number * declaration->elements + element % 4;
 }
 

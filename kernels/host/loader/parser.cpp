@@ -5,8 +5,9 @@ namespace ptx {
 namespace {
 
 int precedence(Name token) {
-  static const Names kLevels[] = {{"||"}, {"&&"},       {"|"},      {"^"},          {"&"}, {"==", "!="}, {"<", ">", "<=", ">="},
-                                  {"<<", ">>"}, {"+", "-"}, {"*", "/", "%"}};
+  static const Names kLevels[] = {
+      {"||"},       {"&&"},     {"|"},          {"^"}, {"&"}, {"==", "!="}, {"<", ">", "<=", ">="},
+      {"<<", ">>"}, {"+", "-"}, {"*", "/", "%"}};
   if (token.empty() || token[0] == ',' || token[0] == ';') return 0;
   int level = 1;
   for (Names operators : kLevels) {
@@ -101,8 +102,10 @@ class Parser {
   }
 
   Declaration parse_attributes() {
-    static const std::pair<Name, Space> kSpaces[] = {{"global", Space::global}, {"shared", Space::shared},
-                                                     {"local", Space::local},   {"const", Space::constant},
+    static const std::pair<Name, Space> kSpaces[] = {{"global", Space::global},
+                                                     {"shared", Space::shared},
+                                                     {"local", Space::local},
+                                                     {"const", Space::constant},
                                                      {"param", Space::param}};
     Declaration declaration;
     if (!tokens_.at_directive()) tokens_.fail("a declaration");

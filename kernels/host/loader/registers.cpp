@@ -34,7 +34,8 @@ class Allocator {
     });
     Places places;
     const std::vector<u32> place_of = assign(places);
-    for (Step& step : steps_) for_each_register(step, [&](Operand& each) { each.where = place_of[leader(each.where)]; });
+    for (Step& step : steps_)
+      for_each_register(step, [&](Operand& each) { each.where = place_of[leader(each.where)]; });
     return places;
   }
 
@@ -107,17 +108,17 @@ class Allocator {
     return number;
   }
 
-  // Makes one register of two that are never live together, as ptxas does. A wgmma in flight depends on it.
+  // Makes one register of two that are never live together, which spares the copy between them.
   void coalesce(u32 a, u32 b) {
     const Lifetime &first = lifetimes_[a], &second = lifetimes_[b];
     Lifetime both;
     for (size_t i = 0, j = 0; i < first.size() || j < second.size();) {
-      const Span span = j == second.size() || (i < first.size() && first[i].last > second[j].last) ? first[i++] : second[j++];
+      const Span span =
+          j == second.size() || (i < first.size() && first[i].last > second[j].last) ? first[i++] : second[j++];
       if (!both.empty() && both.back().first <= span.last) return;
       both.push_back(span);
     }
     lifetimes_[a] = std::move(both), lifetimes_[b].clear();
-    registers_[a].is_pinned |= registers_[b].is_pinned;
     leaders_[b] = a;
   }
 
@@ -127,8 +128,8 @@ class Allocator {
     std::vector<std::vector<u32>> starting(count), ending(count);
     for (u32 number = 0; number < registers_.size(); ++number) {
       if (lifetimes_[number].empty()) continue;
-      starting[registers_[number].is_pinned ? 0 : lifetimes_[number].back().first / 2].push_back(number);
-      if (!registers_[number].is_pinned) ending[lifetimes_[number].front().last / 2].push_back(number);
+      starting[lifetimes_[number].back().first / 2].push_back(number);
+      ending[lifetimes_[number].front().last / 2].push_back(number);
     }
     std::vector<u32> place_of(registers_.size()), vacant[3];
     for (size_t at = 0; at < count; ++at) {
@@ -144,7 +145,7 @@ class Allocator {
   }
 
   std::vector<Step>& steps_;
-  std::vector<Register>& registers_;
+  const std::vector<Register>& registers_;
   const std::vector<BasicBlock> blocks_;
   std::vector<Lifetime> lifetimes_;
   std::vector<u32> leaders_;

@@ -38,8 +38,8 @@ class Tokens {
   [[noreturn]] void fail(const std::string& expected) const {
     int line = 1;
     for (char character : text_.substr(0, at_)) line += character == '\n';
-    throw Unsupported{text("line %d of the PTX, which has '%s' in place of %s", line, std::string(token_).c_str(),
-                           expected.c_str())};
+    throw Unsupported{
+        text("line %d of the PTX, which has '%s' in place of %s", line, std::string(token_).c_str(), expected.c_str())};
   }
 
  private:

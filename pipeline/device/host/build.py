@@ -57,7 +57,8 @@ class _Build:
     def _compile(self, source: Path, key: str) -> Path:
         if cached := disk.load(key):
             return cached.path
-        return self._make(key, ".o", "-include", self._prelude, "-c", source)
+        effort = ["-O1"] if source.parent.name == "loader" else []
+        return self._make(key, ".o", *effort, "-include", self._prelude, "-c", source)
 
     def _make(self, key: str, suffix: str, *arguments: str | Path) -> Path:
         output = self._prelude.with_name(key + suffix)
