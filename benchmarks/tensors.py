@@ -50,7 +50,7 @@ def race(device: Device, peers: Mapping[str, Callable[[], object]]) -> dict[str,
 def fills(device: Device, memory: Allocations, element: DType, extent: tuple[int, int]) -> None:
     rows = memory.add_tensor(TensorSpec.create("rows", element, extent))
     columns = memory.add_tensor(TensorSpec.create("columns", element, extent, "column_major"))
-    theirs = torch.empty(extent, dtype=getattr(torch, element.long_name), device="cuda")
+    theirs = torch.empty(extent, dtype=getattr(torch, element.numpy.name), device="cuda")
     for values, torch_fill in ((Fill("uniform"), partial(theirs.uniform_, -1, 1)), (Fill("normal"), theirs.normal_)):
         peers = {ref.spec.name: partial(fill, device, ref, values) for ref in (rows, columns)}
         speed = {name: rows.spec.nbytes / s / 1e12 for name, s in race(device, {**peers, "torch": torch_fill}).items()}
@@ -70,7 +70,7 @@ def reads(device: Device, memory: Allocations, element: DType, extent: tuple[int
     tolerance = Tolerance(rtol=0.02)
     if compare(device, first, near, tolerance).mismatches or not compare(device, first, near, Tolerance()).mismatches:
         raise SystemExit("The near tensor must differ, within the tolerance.")
-    source = torch.randn(extent, dtype=getattr(torch, element.long_name), device="cuda")
+    source = torch.randn(extent, dtype=getattr(torch, element.numpy.name), device="cuda")
     target = source.clone()
     seconds = race(
         device,

@@ -80,7 +80,7 @@ def run_on(benches, tmp_path):
         plan = plan_case(load_request(file, overrides).base, device.facts)
         binaries = {build: compile_kernel(build, device.facts, sources(build)) for build in plan.builds}
         plan.check(binaries)
-        if device.facts not in benches:
+        if device.facts not in benches or benches[device.facts].is_broken:
             benches[device.facts] = Bench(device)
         return benches[device.facts].run(plan, binaries, tmp_path)
 

@@ -17,6 +17,7 @@ from pipeline.config.schema import Config
 from pipeline.config.tree import ABSENT, Tree, assign, select
 from pipeline.config.yaml_text import parse
 from pipeline.errors import ConfigError
+from pipeline.results.blobs import plain_storage
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, StoredTensor
 from pipeline.sweep.identity import SHIPPED, short_hash
@@ -98,7 +99,7 @@ class Rebuilder:
     def _save_stored(self, stored: StoredTensor) -> Path:
         path = self._scratch / f"{short_hash(stored.blob)}.npy"
         if not path.exists():
-            value_type = "float32" if stored.storage.startswith(("bfloat", "float8")) else stored.storage
+            value_type = plain_storage(stored.storage)
             if not math.prod(stored.shape):
                 np.save(path, np.empty(stored.shape, value_type))
                 return path
@@ -121,7 +122,8 @@ class _Mirror:
         return self.root.joinpath(*self._original(path).parts[1:])
 
     def moved(self, config: Tree) -> Tree:
-        for key in ("kernel.options", "verify.kernel.options"):
+        baselines = (f"baselines.{name}.options" for name in config.get("baselines") or ())
+        for key in ("kernel.options", "verify.kernel.options", *baselines):
             if isinstance(options := select(config, key), list):
                 config = assign(config, key, [_ABSOLUTE_OPTION.sub(self._moved_match, str(word)) for word in options])
         return map_paths(config, self._moved_path)

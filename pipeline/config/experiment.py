@@ -48,7 +48,7 @@ class Experiment:
             found = (select(layer, key) for layer in reversed(self.layers))
             return next((value for value in found if value is not ABSENT), None) not in (None, [])
 
-        own = ("operation", "kernel.source", "kernel.launches", "kernel.entry", "kernel.for_each")
+        own = ("operation", "kernel.source", "kernel.launches", "kernel.entry", "kernel.for_each", "kernel.python")
         return not has("kernel.builtin") and any(map(has, own))
 
 

@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from pipeline.config.type_names import BITS, type_named
 from pipeline.errors import ConfigError, suggestion
 
 MAX_LENGTH = 1000
@@ -18,6 +19,7 @@ MAX_BITS = 256
 
 # Python reserves these words, but `in` and `lambda` are everyday names for a tensor and a scalar.
 _RESERVED = re.compile(r"\b(in|lambda)\b")
+_SIZEOF = re.compile(r"\bsizeof ?\(([\w :]+)\)")
 _ESCAPE = "_reserved_"
 _CONSTANTS = {"true": True, "false": False, "null": None, "nullptr": None, "pi": math.pi, "inf": math.inf}
 _SYNTAX = (
@@ -59,6 +61,12 @@ def _ceil_div(a: Any, b: Any) -> int:
     return int(-(-a // b))
 
 
+def _sizeof(type_name: Any) -> Fraction:
+    if not (found := type_named(str(type_name))):
+        raise Refused(f"sizeof takes an element type, or a name that holds one, and {type_name!r} is none.")
+    return Fraction(BITS[found], 8)
+
+
 def _bits(value: int | Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
@@ -87,6 +95,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "next_pow2": lambda a: 1 << (max(math.ceil(a), 1) - 1).bit_length(),
     "min": min, "max": max, "abs": abs, "floor": math.floor, "ceil": math.ceil, "int": math.trunc,
     "gcd": math.gcd, "lcm": math.lcm, "sqrt": math.sqrt, "exp": math.exp, "log": math.log, "log2": math.log2,
+    "sizeof": _sizeof,
 }  # fmt: skip
 
 
@@ -162,7 +171,8 @@ class Interpreter:
         if name not in FUNCTIONS:
             raise Refused(f"there is no function `{name}`. {suggestion(name, FUNCTIONS)}")
         arguments = [self.value(argument) for argument in node.args]
-        if node.keywords or not all(isinstance(argument, int | float | Fraction) for argument in arguments):
+        is_real = all(isinstance(argument, int | float | Fraction) for argument in arguments)
+        if node.keywords or not (is_real or name == "sizeof"):
             raise Refused(f"{name} takes only real numbers, by position.")
         try:
             return _checked(FUNCTIONS[name](*arguments))
@@ -233,7 +243,8 @@ def plain(value: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> ast.expr:
-    line = " ".join(text.split())
+    # A type's name is no variable, and may be several words.
+    line = _SIZEOF.sub(lambda call: f"sizeof({call[1]!r})" if type_named(call[1]) else call[0], " ".join(text.split()))
     try:
         tree = ast.parse(line, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):

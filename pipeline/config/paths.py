@@ -10,12 +10,15 @@ from pipeline.config.tree import map_text
 
 RESOLVER = "kernelbed.beside"  # calls `beside`, for a path that is known only once it is interpolated
 
-_NO_NEW_PATH = re.compile(r"|\?\?\?|\$\{[\w.]*\.(source|path|function|include_dirs|force_include)\}")
+_NO_NEW_PATH = re.compile(r"|\?\?\?|\$\{[\w.]*\.(source|path|function|python|include_dirs|force_include)\}")
 _PATH_KEY = re.compile(
-    r"(verify\.)?kernel\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
+    r"((verify\.)?kernel|baselines\.[^.]+)\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
     r"|(tensors\.[^.]+\.)?init\.path|verify\.stored\.[^.]+\.path|sweep\.problems|output\.path"
 )
-_FUNCTION_KEY = re.compile(r"(tensors\.[^.]+\.)?init\.function|verify\.(function|check)|operation|instruments(\.\d+)?")
+_FUNCTION_KEY = re.compile(
+    r"(tensors\.[^.]+\.)?init\.function|verify\.(function|check)|operation|instruments(\.\d+)?"
+    r"|(kernel|baselines\.[^.]+)\.python"
+)
 
 
 def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:

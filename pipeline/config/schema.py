@@ -106,6 +106,8 @@ class LaunchConfig:
 @dataclass(frozen=True, kw_only=True)
 class KernelConfig(LaunchConfig):
     builtin: Builtin | None = None
+    python: str | None = None  # "file.py:name"
+    arrays: Literal["numpy", "torch", "cupy"] = "numpy"  # what that function is given
     name: str | None = None
     params: dict[str, Value] = field(default_factory=dict)
     options: list[str] = field(default_factory=list)
@@ -155,7 +157,7 @@ class TimingConfig:
     precision: float = 0.005  # stop when the median's interval is this share of it, each way
     budget_s: float = 0.5
     sustain_s: float = 1  # sustained mode: the load before the first sample
-    baseline: bool = True  # race the operation's usual baselines
+    baseline: bool = True  # race the operation's usual baselines too
     flops: Expr | None = None
     bytes: Expr | None = None
 
@@ -178,6 +180,7 @@ class Config:
     tensors: dict[str, TensorConfig] = field(default_factory=dict)
     init: InitConfig = field(default_factory=InitConfig)
     kernel: KernelConfig = field(default_factory=KernelConfig)
+    baselines: dict[str, KernelConfig | None] = field(default_factory=dict)  # None: left out
     verify: VerifyConfig = field(default_factory=VerifyConfig)
     timing: TimingConfig = field(default_factory=TimingConfig)
     instruments: list[str] = field(default_factory=list)  # each "file.py:name"

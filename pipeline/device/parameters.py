@@ -27,24 +27,26 @@ _HOLDS = {
     ("__nv_bfloat16", "__nv_bfloat162", "cutlass::bfloat16_t"): ("bf16",),
     ("__nv_fp8_e4m3", "cutlass::float_e4m3_t"): ("e4m3",),
     ("__nv_fp8_e5m2", "cutlass::float_e5m2_t"): ("e5m2",),
+    ("__nv_fp8_e8m0", "cutlass::float_ue8m0_t"): ("e8m0",),
+    ("__nv_fp4_e2m1", "__nv_fp4x2_e2m1", "__nv_fp4x4_e2m1", "cutlass::float_e2m1_t"): ("e2m1",),
     ("cutlass::tfloat32_t",): ("tf32", "f32"),
     ("cuda::std::complex<float>",): ("cf32",),
     ("cuda::std::complex<double>",): ("cf64",),
-    ("bool",): ("u8", "s8"),
-    ("char", "char4"): ("s8", "u8", "s4", "s2"),
+    ("bool",): ("u8", "s8", "bool"),
+    ("char", "char4"): ("s8", "u8", "s4", "s2", "bool"),
     ("signed char",): ("s8", "s4", "s2"),
-    ("unsigned char", "uchar4"): ("u8", "e4m3", "e5m2", "s4", "u4", "s2", "u2", "b1"),
+    ("unsigned char", "uchar4"): ("u8", "e4m3", "e5m2", "e8m0", "e2m1", "s4", "u4", "s2", "u2", "b1", "bool"),
     ("short",): ("s16",),
     ("unsigned short",): ("u16", "f16", "bf16"),
     ("int", "int2"): ("s32", "s4", "s2"),
-    ("unsigned int", "uint2"): ("u32", "tf32", "s4", "u4", "s2", "u2", "b1"),
+    ("unsigned int", "uint2"): ("u32", "tf32", "e2m1", "s4", "u4", "s2", "u2", "b1"),
     ("long", "long long"): ("s64",),
     ("unsigned long", "unsigned long long"): ("u64", "b1"),
 }
 _HELD_BY = {each.cuda: (each.name,) for each in DTYPES.values()} | {
     name: held for names, held in _HOLDS.items() for name in names
 }
-_SCALAR_STRUCTS = ("f16", "bf16", "e4m3", "e5m2", "tf32", "cf32", "cf64")
+_SCALAR_STRUCTS = ("f16", "bf16", "e4m3", "e5m2", "e8m0", "tf32", "cf32", "cf64")
 
 
 class Misfit(Exception):
@@ -103,9 +105,8 @@ def takes_ref(parameter: Parameter) -> bool:
 
 def _same_ref(type_name: str, spec: TensorSpec) -> bool:
     element, _, rank = _element(type_name).removeprefix("kb::TensorRef<").rpartition(",")
-    return spec.dtype.name in _HELD_BY.get(element.strip(), (spec.dtype.name,))[:1] and rank.strip(" >") == str(
-        len(spec.extent)
-    )
+    own = _HELD_BY.get(element.strip(), (spec.dtype.name,))[0]
+    return spec.dtype.name in (own, element.strip()) and rank.strip(" >") == str(len(spec.extent))
 
 
 def _element(type_name: str) -> str:

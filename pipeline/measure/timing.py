@@ -1,6 +1,6 @@
 """Timing a kernel, alone or interleaved with its peers."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from pipeline.device.cuda.telemetry import Telemetry
 
 Mode = Literal["cold", "warm", "sustained", "once"]
-Watch = Callable[..., AbstractContextManager]  # bounds the kernel; given an activity, such as a reference, bounds that
 
 EMPTY_BUILD = Build(KERNELS / "measure" / "timing.cu", "empty")
 EVICT_BUILD = Build(KERNELS / "measure" / "timing.cu", "evict")
@@ -35,11 +34,28 @@ def nothing() -> None:
     pass
 
 
+class Watch:
+    """Bounds a worker's waits. This one, for a bench with no parent, bounds nothing."""
+
+    def __call__(self, activity: str = "", compiles: bool = False) -> AbstractContextManager:
+        """Around the kernel; or around an activity, such as a reference."""
+        return nullcontext()
+
+    def blaming(self, baseline: str) -> AbstractContextManager:
+        """A fault, a crash or a timeout within it is this baseline's, and not the kernel's."""
+        return nullcontext()
+
+
+UNWATCHED = Watch()
+
+
 @dataclass(frozen=True)
 class Contender:
     work: Work
     restore: Work = nothing  # puts back what `work` changes in place
     reset: Work = nothing  # wipes the outputs too, so that the last launch has to write them afresh
+    timed: Work | None = None  # the part of `work` that a sample covers, if not all
+    obstacle: str = ""  # why it cannot be queued ahead of a GPU, so that its time includes the host's
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,7 @@ class Sampling:
 
 
 class Timer:
-    def __init__(self, device: Device, watch: Watch = nullcontext) -> None:
+    def __init__(self, device: Device, watch: Watch = UNWATCHED) -> None:
         self._device, self._watch = device, watch
         self._overheads: dict[Mode, float] = {}
         self._choices: dict[Hashable, int] = {}
@@ -82,7 +98,8 @@ class Timer:
             for place in range(len(contenders)):
                 order.append((first + turn + place) % len(contenders))
                 contender = contenders[order[-1]]
-                queue.append((self._preparation(contender, mode, len(contenders), turn == count - 1), contender.work))
+                prepare = self._preparation(contender, mode, len(contenders), turn == count - 1)
+                queue.append((prepare, contender.timed or contender.work))
         with self._watch():
             times = self._device.time(queue)
         return [[ms for ms, who in zip(times, order, strict=True) if who == index] for index in range(len(contenders))]
@@ -131,8 +148,10 @@ class Timer:
         steps = [contender.reset if is_last else contender.restore]
         if mode == "cold":
             steps.append(self._evict)
-        elif mode == "warm" and peers > 1:
-            steps = [contender.restore, contender.work, *steps]  # a peer has just filled the L2 with its own data
+        elif mode == "warm" and peers > 1:  # a peer has just filled the L2 with its own data
+            steps = [contender.restore, contender.timed or contender.work, *steps]
+        if contender.obstacle:
+            steps = [self._device.synchronize, *steps, self._device.synchronize]
 
         def prepare() -> None:
             for step in steps:

@@ -12,15 +12,15 @@ from pipeline.config.files import locate_function, with_imports
 from pipeline.config.schema import Config
 from pipeline.device.parameters import check_arguments
 from pipeline.device.protocol import DeviceFacts
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, Status
 from pipeline.measure.peaks import Workload
 from pipeline.measure.timing import EMPTY_BUILD, EVICT_BUILD
+from pipeline.operations.baselines import plan_baselines, plan_subject
 from pipeline.operations.passes import plan_passes
 from pipeline.operations.protocol import Baseline, Operation
 from pipeline.operations.registry import operation_of
 from pipeline.results.record import Value
-from pipeline.subjects.cuda.plan import plan_kernel
-from pipeline.subjects.protocol import Subject, TensorPlan
+from pipeline.subjects.protocol import Subject, TensorPlan, Unfit
 from pipeline.tensor.functions import load_function
 from pipeline.tensor_ops.compare import CHECKSUM_BUILD
 from pipeline.tensor_ops.fill import fill_build
@@ -59,8 +59,7 @@ class Plan:
 
     @property
     def builds(self) -> tuple[Build, ...]:
-        subjects = (self.subject, *(baseline.subject for baseline in self.baselines))
-        own = (launch.build for subject in subjects for launch in subject.launches)
+        own = (launch.build for subject in self._subjects for launch in subject.launches)
         return tuple(dict.fromkeys([*own, *self._of_references("builds")]))
 
     @property
@@ -79,7 +78,8 @@ class Plan:
         extensions = (path for path, _ in (*self._own_operation(), *self.instruments))
         checks = (each.user_check.path for each in self.passes if each.user_check)
         named = (*checks, *self._files("function", "python_files"), *filter(Path.is_file, beside), *extensions)
-        return tuple(dict.fromkeys(file for path in named for file in with_imports(path)))
+        of_subjects = (path for subject in self._subjects for path in subject.files)
+        return tuple(dict.fromkeys(file for path in (*of_subjects, *named) for file in with_imports(path)))
 
     @property
     def data_files(self) -> tuple[Path, ...]:
@@ -94,6 +94,16 @@ class Plan:
         specs = {name: tensor.spec for name, tensor in self.all_tensors.items()}
         for launch in self.subject.launches:
             check_arguments(launch, binaries[launch.build], specs)
+
+    def without(self, baseline: Baseline, status: Status, message: str) -> "Plan":
+        """The baseline is not run, and is reported so."""
+        subject = baseline.subject
+        unfit = replace(baseline, subject=Unfit(subject.name, files=subject.files, status=status, message=message))
+        return replace(self, baselines=tuple(unfit if each is baseline else each for each in self.baselines))
+
+    @property
+    def _subjects(self) -> tuple[Subject, ...]:
+        return self.subject, *(baseline.subject for baseline in self.baselines)
 
     def _own_operation(self) -> list[tuple[Path, str]]:
         config = self.config
@@ -112,18 +122,12 @@ class Plan:
 def plan_case(config: Config, facts: DeviceFacts, is_sampled: bool = True) -> Plan:
     """`is_sampled`: whether the run picked this case for the checks of `verify.thorough=auto`."""
     operation = operation_of(config, facts)
-    if config.kernel.builtin:
-        subject = operation.builtin(config.kernel.builtin)
-    else:
-        specs = {name: tensor.spec for name, tensor in operation.tensors.items()}
-        subject = plan_kernel(config.kernel, config, operation.names, specs)
-    timing = config.timing
-    is_raced = timing.baseline and timing.enabled and timing.mode != "once"
+    subject = plan_subject(operation, config.kernel, "kernel")
     return Plan(
         operation,
         subject,
         plan_passes(operation, subject),
-        operation.baselines(subject) if is_raced else (),
+        plan_baselines(operation, subject),
         _workload(operation),
         tuple(locate_function(text, config.folder, "instruments") for text in config.instruments),
         allows_thorough(config) and (is_sampled or config.verify.thorough == "all"),

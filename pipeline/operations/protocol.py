@@ -1,7 +1,7 @@
 """An operation is what is computed. docs/extending.md shows how to add one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipeline.config.names import Names
 from pipeline.config.schema import Config
@@ -10,7 +10,7 @@ from pipeline.measure.peaks import Workload
 from pipeline.results.record import Value
 from pipeline.subjects.protocol import Subject, TensorPlan
 from pipeline.tensor.fill import Fill
-from pipeline.verify.passes import Check, Fills
+from pipeline.verify.passes import Check, Fills, Pass
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Baseline:
 
     subject: Subject
     title: str
-    checks: tuple[Check, ...]
+    checks: tuple[Check, ...]  # on the data that is timed
+    earlier_passes: tuple[Pass, ...] = field(default=(), hash=False)
 
 
 class Operation:

@@ -83,7 +83,7 @@ def plan_fill(name: str, tensor: TensorConfig, dtype: DType, config: Config, nam
 
 def _infer_kind(given: list[str], dtype: DType) -> str:
     """The type's usual kind, unless the keys given belong to another."""
-    usual = "integers" if dtype.is_integer else "normal"
+    usual = "integers" if dtype.is_integer or dtype.lowest > 0 else "normal"
     return next((kind for kind in (usual, *_KEYS_OF_KIND) if set(given) <= set(_KEYS_OF_KIND[kind])), usual)
 
 

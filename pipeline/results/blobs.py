@@ -69,6 +69,13 @@ def source_text(folder: Path, name: str) -> str:
     return (folder / name).read_bytes().decode(errors="surrogateescape")
 
 
+def plain_storage(storage: str) -> str:
+    """A type of NumPy's own that holds every value of this one."""
+    if storage in ("bfloat16", "float8_e8m0fnu"):
+        return "float32"
+    return "float16" if storage.startswith(("float8", "float4")) else storage
+
+
 def storage_type(storage: str) -> np.dtype:
     import ml_dtypes  # slow to import, and tables need none of it
 

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5o, h5p, h5s, h5t
 
-from pipeline.results.blobs import storage_type
+from pipeline.results.blobs import plain_storage, storage_type
 from pipeline.results.format import link_name, slab_shape, slabs
 from pipeline.results.record import StoredTensor
 
@@ -119,8 +119,7 @@ def tensor_types(storage: str) -> tuple[np.dtype, h5t.TypeID]:
         hdf5_type.set_precision(16)
         hdf5_type.set_size(2)
         return value_type, hdf5_type
-    if storage.startswith("float8"):  # HDF5's floats cannot describe e4m3, whose top exponent holds numbers
-        value_type = np.dtype(np.float16)
+    value_type = np.dtype(plain_storage(storage))  # HDF5's floats cannot describe e4m3: its top exponent holds numbers
     return value_type, h5t.py_create(value_type, logical=True)
 
 

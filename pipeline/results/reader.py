@@ -139,9 +139,8 @@ class Results:
         return self._blobs.tensor_slabs(tensor)
 
     def tensor(self, tensor: StoredTensor) -> np.ndarray:
-        """A tensor's values as plain h5py gives them: bf16 as float32, and fp8 as float16."""
-        plain = "float16" if tensor.storage.startswith("float8") else tensor.storage.replace("bfloat16", "float32")
-        values, start = np.empty(math.prod(tensor.shape), blobs.storage_type(plain)), 0
+        """A tensor's values as plain h5py gives them: bf16 and e8m0 as float32, and narrower floats as float16."""
+        values, start = np.empty(math.prod(tensor.shape), blobs.plain_storage(tensor.storage)), 0
         for slab in self.tensor_slabs(tensor):
             values[start : start + slab.size] = slab.reshape(-1)
             start += slab.size

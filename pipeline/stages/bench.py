@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.compiler.program import Binary, Build
 from pipeline.device.protocol import Device
 from pipeline.errors import CaseError, ConfigError, DeviceError, Status
-from pipeline.measure.timing import Watch
+from pipeline.measure.timing import UNWATCHED, Watch
 from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome
 from pipeline.stages.cache import WorkerCache
@@ -23,7 +23,7 @@ Stage = Callable[[Case], None]
 
 class Bench:
     def __init__(
-        self, device: Device, watch: Watch = nullcontext, should_it_die: Callable[[Outcome], None] = lambda _: None
+        self, device: Device, watch: Watch = UNWATCHED, should_it_die: Callable[[Outcome], None] = lambda _: None
     ) -> None:
         self._cache, self._should_it_die = WorkerCache(device, watch), should_it_die
 

@@ -9,6 +9,7 @@ from pipeline.device.allocations import Allocations
 from pipeline.device.protocol import Device
 from pipeline.measure.timing import Timer, Watch
 from pipeline.stages.reads import Reads
+from pipeline.subjects.protocol import Staged
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.verify.reference import Expectation, Reference
@@ -39,6 +40,7 @@ class WorkerCache:
         self.device, self.watch = device, watch
         self.allocations = Allocations(device)  # the current case's tensors
         self.timer = Timer(device, watch)
+        self.staged: dict[Hashable, Staged] = {}  # the current case's, by subject and tensors
         self.is_suspect = False  # a stray write may have reached what is kept
         self.is_broken = False  # a fault has left the device unusable
         self._memory = Allocations(device)
@@ -49,8 +51,8 @@ class WorkerCache:
         return Reads()
 
     @contextmanager
-    def users_python(self, activity: str) -> Iterator[None]:
-        with self.watch(activity), self.reads.noting():
+    def users_python(self, activity: str, compiles: bool = False) -> Iterator[None]:
+        with self.watch(activity, compiles), self.reads.noting():
             yield
 
     def pass_data(self, key: Hashable) -> PassData:
@@ -70,6 +72,7 @@ class WorkerCache:
             self._drop_passes(keeping=_MOST_TENSORS)
 
     def end_case(self) -> None:
+        self.staged.clear()
         self.allocations.release_all()
         self._drop_passes(keeping=0 if self.is_suspect else _MOST_TENSORS)
         self.is_suspect = False

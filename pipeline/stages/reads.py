@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,10 @@ from pipeline.config.files import file_digest
 from pipeline.resources import KERNELS
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/share", "/usr/lib", sysconfig.get_path("stdlib"))
+# What Triton, torch.compile and CuPy open as they compile.
+_OF_COMPILERS = re.compile(
+    r"^/usr/(bin|include|local/cuda[^/]*)/|/(\.triton|\.cupy|torchinductor_[^/]*|[^/]*\.(dist|egg)-info)/"
+)
 
 
 class Reads:
@@ -67,7 +72,10 @@ def _texts(file: Path) -> set[str]:
 
 
 def _is_users(path: Path, folder: Path) -> bool:
-    ours = (cache_folder(), KERNELS, Path(__file__).parents[1])
+    caches = (Path(value) for name, value in os.environ.items() if name.endswith("_CACHE_DIR") and value)
+    ours = (cache_folder(), KERNELS, Path(__file__).parents[1], *caches)
+    if _OF_COMPILERS.search(str(path)):
+        return False
     if {"site-packages", "dist-packages"} & {*path.parts} or any(map(path.is_relative_to, ours)):
         return False
     return path.is_relative_to(folder) or not (any(map(path.is_relative_to, _SYSTEM)) or ".cache" in path.parts)

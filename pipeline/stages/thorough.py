@@ -6,7 +6,7 @@ They come after its stages, so what is timed and stored does not depend on them.
 from collections.abc import Callable
 from dataclasses import replace
 
-from pipeline.errors import ConfigError, DeviceError, NotSupported, Status
+from pipeline.errors import CaseError, ConfigError, DeviceError, NotSupported, Status
 from pipeline.measure.timing import nothing
 from pipeline.results.record import Outcome
 from pipeline.stages.case import Case
@@ -60,8 +60,8 @@ def _try_extra_data(case: Case, should_it_die: Callable[[Outcome], None]) -> Non
             _run(trial := _trial(case, not only_warns), this)
         except (ConfigError, NotSupported, MemoryError):  # the reference does not take this data
             continue
-        except DeviceError as fault:
-            case.cache.is_broken = True
+        except CaseError as fault:
+            case.cache.is_broken = isinstance(fault, DeviceError)
             if trial.launch is nothing:  # it was a reference kernel's
                 return
             if only_warns:

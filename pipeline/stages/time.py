@@ -1,33 +1,27 @@
 """Stage: run the instruments, of which the timer is the last."""
 
-from functools import partial
 from pathlib import Path
 
 from pipeline.measure.instrument import Instrument, Trial
 from pipeline.measure.speed import Speed
-from pipeline.measure.timing import Contender
 from pipeline.stages.baselines import prepare_baselines
 from pipeline.stages.case import Case
-from pipeline.stages.initialize import reset, restore
+from pipeline.stages.launch import collect, contender_of
 from pipeline.tensor.functions import load_function, users_code
 
 
 def time_kernel(case: Case) -> None:
     if case.has_failed:
         return
-
-    def launch() -> None:
-        case.launch()
-        case.launches += 1
-
-    subject = Contender(launch, partial(restore, case), partial(reset, case))
-    plan, timer = case.plan, case.cache.timer
-    trial = Trial(
-        case.config, case.device, timer, case.tensors, plan.workload, subject, prepare_baselines(case), case.outcome
-    )
+    plan, timer, rivals = case.plan, case.cache.timer, prepare_baselines(case)
+    peers = {rival.name: rival.contender for rival in rivals}
+    trial = Trial(case.config, case.device, timer, case.tensors, plan.workload, contender_of(case), peers, case.outcome)
     for path, name in plan.instruments:
         _measure_with_own(case, trial, path, name)
     _measure(case, trial, Speed())
+    collect(case)
+    for rival in rivals:
+        rival.conclude()
 
 
 def _measure_with_own(case: Case, trial: Trial, path: Path, name: str) -> None:

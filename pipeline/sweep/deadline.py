@@ -19,10 +19,11 @@ KERNEL_LIMIT, REFERENCE_LIMIT, COMPILE_LIMIT = "device.timeout_s", "verify.timeo
 _SUSPECTS = {
     KERNEL_LIMIT: "an endless loop or a barrier that some threads miss",
     REFERENCE_LIMIT: "an endless loop or a wait in it",
-    COMPILE_LIMIT: "runaway templates or unrolling",
+    COMPILE_LIMIT: "runaway templates, unrolling or loops",
 }
 _LAYOUT = struct.Struct("ddd32s456s")
-SHARED_BYTES = _LAYOUT.size
+_BLAME = struct.Struct("128s")
+SHARED_BYTES = _LAYOUT.size + _BLAME.size
 
 
 class TimedOut(CaseError):
@@ -52,11 +53,12 @@ class Deadline:
     """A worker's current wait, in a file of SHARED_BYTES that it maps along with its parent."""
 
     def __init__(self, descriptor: int) -> None:
-        self._memory = mmap.mmap(descriptor, SHARED_BYTES)
+        shared = memoryview(mmap.mmap(descriptor, SHARED_BYTES))
+        self._memory, self._blame = shared[: _LAYOUT.size], shared[_LAYOUT.size :]
 
     @contextmanager
     def waiting(self, activity: str, key: str = "", limit_s: float = math.inf) -> Iterator[None]:
-        outer, now = self._memory[:], time.monotonic()
+        outer, now = bytes(self._memory), time.monotonic()
         # The end has a field of its own, so that a read during this write cannot mix two waits into an earlier one.
         self._memory[:] = _LAYOUT.pack(now + limit_s, now, limit_s, key.encode(), activity.encode(errors="replace"))
         try:
@@ -64,8 +66,18 @@ class Deadline:
         finally:
             self._memory[:] = outer
 
+    @contextmanager
+    def blaming(self, baseline: str) -> Iterator[None]:
+        """The blame stays if an exception gets out, since that ends the worker."""
+        _BLAME.pack_into(self._blame, 0, baseline.encode())
+        yield
+        _BLAME.pack_into(self._blame, 0, b"")
+
+    def blamed(self) -> str:
+        return bytes(self._blame).rstrip(b"\0").decode()
+
     def current(self) -> Wait | None:
-        end, since, limit_s, *texts = _LAYOUT.unpack(self._memory[:])
+        end, since, limit_s, *texts = _LAYOUT.unpack(bytes(self._memory))
         key, activity = (text.rstrip(b"\0").decode(errors="ignore") for text in texts)
         return Wait(activity, since, key, limit_s) if end else None
 

@@ -30,6 +30,9 @@ _ADDED_KEYS: dict[str, Any] = {
     "verify.check": None,
     "verify.thorough": "auto",
     "verify.strict": False,
+    "kernel.python": None,
+    "kernel.arrays": "numpy",
+    "baselines": {},
 }
 _ID_LENGTH = 16
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pipeline.errors import CaseError, ConfigError
 from pipeline.results.record import Outcome
 from pipeline.sweep.compilers import CORES, Compilers
+from pipeline.sweep.lost_baselines import LostBaselines
 from pipeline.sweep.observer import Observer
 from pipeline.sweep.worker import Order
 from pipeline.sweep.worker_process import WorkerProcess
@@ -52,6 +53,7 @@ class Runner:
         self._spare_workers: list[WorkerProcess[Planned]] = [WorkerProcess()]
         self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
         self._compilers = Compilers(self._wake_loop)
+        self._lost = LostBaselines()
         self._sent = self._answered = 0
         # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
         self._unsent_results: deque[tuple[int, Result]] = deque()
@@ -142,7 +144,7 @@ class Runner:
                 return
             order = _order(ahead.popleft(), blob_folder)
             if isinstance(order, Order):
-                self.open(facts).send(case, order)
+                self.open(facts).send(case, self._lost.spare(order))
                 self._sent += 1
             else:
                 self._unsent_results.append((self._sent, (case, order)))
@@ -153,7 +155,7 @@ class Runner:
 
     def _collect(self) -> Iterator[Result]:
         for facts, worker in list(self._workers.items()):
-            while not worker.has_ended and (result := worker.collect()):
+            while not worker.has_ended and (result := self._next_result(worker)):
                 yield result[0].with_result(result[1])
                 self._answered += 1
                 yield from self._release_unsent()
@@ -161,21 +163,34 @@ class Runner:
                 worker.join()
                 del self._workers[facts]
                 for case, order in worker.orders:
-                    self.open(facts).send(case, order)
+                    self.open(facts).send(case, self._lost.spare(order))
+
+    def _next_result(self, worker: "WorkerProcess[Planned]") -> Result | None:
+        """None too if a baseline ended the worker: the order then goes to the next one."""
+        oldest, result = next(iter(worker.orders), None), worker.collect()
+        blamed = worker.deadline.blamed() if worker.has_ended else ""
+        if not (blamed and oldest and result and isinstance(result[1], Outcome)):
+            return result
+        self._lost.add(oldest[1], blamed, result[1])
+        worker.orders.appendleft(oldest)
+        return None
 
 
 def _order(compiling: _Compiling, blob_folder: Path) -> Order | Outcome | ConfigError:
     case = compiling.case
     if isinstance(case.plan, Outcome | ConfigError):
         return case.plan
+    plan = case.plan
+    for baseline in plan.baselines:
+        for launch in baseline.subject.launches:
+            if isinstance(failure := compiling.binaries[launch.build].exception(), CaseError):
+                plan = plan.without(baseline, failure.status, str(failure))
     try:
-        binaries = {build: future.result() for build, future in compiling.binaries.items()}
-        case.plan.check(binaries)
+        binaries = {build: compiling.binaries[build].result() for build in plan.builds}
+        plan.check(binaries)
     except CaseError as error:
         return Outcome(error.with_traceback(None).status, str(error))
     except ConfigError as error:
         return error.with_traceback(None)
     config = case.resolved.config
-    return Order(
-        case.plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, config.timing.enabled
-    )
+    return Order(plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, config.timing.enabled)

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NoReturn
 from pipeline.errors import ConfigError, KernelbedError, Status
 from pipeline.results.record import Outcome
 from pipeline.sweep.child import connect
-from pipeline.sweep.deadline import KERNEL_LIMIT, REFERENCE_LIMIT, Deadline
+from pipeline.sweep.deadline import COMPILE_LIMIT, KERNEL_LIMIT, REFERENCE_LIMIT, Deadline
 from pipeline.sweep.gpu_lock import GpuLock
 
 if TYPE_CHECKING:
@@ -72,13 +72,21 @@ def _receive(connection: Connection, inbox: SimpleQueue[bytes]) -> None:
 
 def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline) -> None:
     from pipeline.device.discovery import open_device
+    from pipeline.measure.timing import Watch
     from pipeline.stages.bench import Bench
 
-    def watch(activity: str = "") -> AbstractContextManager[None]:
-        if activity:
-            return deadline.waiting(activity, REFERENCE_LIMIT, order.reference_limit_s)
-        return deadline.waiting("the kernel", KERNEL_LIMIT, order.kernel_limit_s)
+    class OrdersWatch(Watch):
+        def __call__(self, activity: str = "", compiles: bool = False) -> AbstractContextManager:
+            if compiles:
+                return deadline.waiting(activity, COMPILE_LIMIT, order.plan.config.kernel.compile_timeout_s)
+            if activity:
+                return deadline.waiting(activity, REFERENCE_LIMIT, order.reference_limit_s)
+            return deadline.waiting("the kernel", KERNEL_LIMIT, order.kernel_limit_s)
 
+        def blaming(self, baseline: str) -> AbstractContextManager:
+            return deadline.blaming(baseline)
+
+    watch = OrdersWatch()
     facts = pickle.loads(inbox.get())
     with _turn_on_gpu(facts.uuid, deadline, alone=False):
         bench = Bench(open_device(facts), watch, lambda outcome: connection.send(Reply(outcome, is_provisional=True)))

@@ -7,7 +7,7 @@ from pipeline.tensor.dtypes import DType
 
 
 def convert(values: ArrayLike, dtype: DType) -> np.ndarray:
-    """Rounds once, to nearest even. Integers and fp8 saturate, and NaN becomes 0 in an integer.
+    """Rounds once, to nearest even. Integers and floats of up to 8 bits saturate, and NaN becomes 0 in an integer.
 
     The result may be `values` itself. Raises ValueError for what is not numbers, or is complex for a real type.
     """
@@ -20,6 +20,8 @@ def convert(values: ArrayLike, dtype: DType) -> np.ndarray:
 
 def widen(values: ArrayLike, dtype: DType) -> np.ndarray:
     """The same values as float64, int64 or complex128. u64 stays uint64, since int64 cannot hold it."""
+    if dtype.name == "bool":  # it stays a mask
+        return np.asarray(values) != 0
     if dtype.is_integer:
         return np.asarray(values).astype(np.int64 if dtype.precision < 64 else np.uint64)
     with np.errstate(invalid="ignore"):  # poison is a signalling NaN
@@ -77,6 +79,10 @@ def _to_odd_float64(integers: np.ndarray) -> np.ndarray:
 
 def _to_narrow_float(values: np.ndarray, dtype: DType) -> np.ndarray:
     unused = dtype.unused_bits
+    if dtype.precision == 1:  # e8m0 is an f32's exponent, except that its lowest value is a subnormal f32
+        wide = np.nan_to_num(values).clip(dtype.lowest, dtype.highest).view(np.uint32)
+        exponents = np.where(wide < 0x600000, 0, wide + 0x400000 >> 23)
+        return np.where(np.isnan(values), 0xFF, exponents).astype(np.uint8).view(dtype.numpy)
     if unused:
         wide = values.view(np.uint32)
         bits = (wide + (2 ** (unused - 1) - 1) + (wide >> unused & 1)) >> unused << unused

@@ -21,7 +21,7 @@ def poison_word(name: str, dtype: DType, variant: int) -> int:
     width = max(part.bits, 8)
     if variant in (GREATEST, LEAST):
         bits = _extreme(part, variant == GREATEST, number)
-    elif dtype.is_integer:
+    elif not dtype.has_nan:
         bits = 1 + number % (2**width - 3)
         bits ^= variant * (2**width - 1)
     elif width == 8:
@@ -38,12 +38,12 @@ def _extreme(dtype: DType, is_greatest: bool, number: int) -> int:
     """The bits of a finite value at or near one end of the type's range."""
     end = dtype.highest if is_greatest else dtype.lowest
     bits = int.from_bytes(convert([end], dtype).tobytes(), "little") % 2**dtype.bits
-    if dtype.bits < 8:
+    if dtype.bits < 8 or dtype.name == "bool":
         return bits * (0xFF // (2**dtype.bits - 1))
     inwards = number % 7 << dtype.unused_bits  # so that one tensor's differs from another's
-    return bits + inwards if dtype.is_integer and not is_greatest else bits - inwards
+    return bits + inwards if (dtype.is_integer or dtype.lowest > 0) and not is_greatest else bits - inwards
 
 
 def is_nan(dtype: DType, variant: int) -> bool:
     """Whether this poison is a NaN, and so a value that no kernel means to write."""
-    return not dtype.is_integer and variant < (GREATEST if dtype.bits > 8 else 1)
+    return dtype.has_nan and variant < (GREATEST if dtype.bits > 8 else 1)

@@ -97,7 +97,7 @@ def make_recipe(spec: TensorSpec, fill: Fill) -> Recipe:
         if (value := getattr(fill, name)) is not None and not abs(value) <= largest:
             raise ConfigError(f"{key}.{name}: {value} is not a finite number within the reach of {dtype}.")
     if fill.kind == "sequential":
-        if dtype.is_integer and fill.start % 1 == fill.delta % 1 == 0:
+        if dtype.is_integer and dtype.name != "bool" and fill.start % 1 == fill.delta % 1 == 0:
             return Recipe(Kind.COUNTING, base=int(fill.start) % 2**64, span=int(fill.delta) % 2**64)
         return Recipe(Kind.LINEAR, offset=float(fill.start), factor=float(fill.delta))
     return replace(_random(fill, dtype, key), key=random_key(fill.seed, spec.name))
@@ -151,7 +151,7 @@ def _normal(fill: Fill, key: str) -> Recipe:
 
 
 def _sparse_meta(fill: Fill, dtype: DType, key: str) -> Recipe:
-    if not dtype.is_integer or dtype.bits < 4:
+    if not dtype.is_integer or dtype.precision < 3:
         raise ConfigError(f"{key}: sparse_meta is patterns of 4 bits, which {dtype} cannot hold. Use dtype u16.")
     if not (nibbles := VALID_NIBBLES.get(fill.element_bits)):
         raise ConfigError(f"{key}.element_bits: {fill.element_bits} has no pattern. Use 16 for 2:4, or 32 for 1:2.")

@@ -30,7 +30,7 @@ def values(recipe: Recipe, dtype: DType, start: int, stop: int) -> np.ndarray:
             parts = np.stack([_part(recipe, dtype.part, indices, which) for which in range(dtype.parts)], axis=-1)
     elements = parts.reshape(-1).view(dtype.numpy)
     if recipe.keep_below < 2**32:
-        elements[philox(recipe.key, indices, _DENSITY)[:, 0] >= recipe.keep_below] = 0
+        elements[philox(recipe.key, indices, _DENSITY)[:, 0] >= recipe.keep_below] = np.zeros(1, dtype.numpy)
     return elements
 
 

@@ -135,7 +135,8 @@ def _mismatch(device: Device, computed: TensorRef, expected: TensorRef, toleranc
     dtype = computed.spec.dtype
     pair = convert(_element(device, expected, index), dtype), _element(device, computed, index)
     coordinate = tuple(map(int, np.unravel_index(index, computed.spec.shape)))
-    wanted, got = (widen(value, dtype).item() for value in pair)
+    # A bool is shown as its byte, which may be neither 0 nor 1.
+    wanted, got = ((each.view(np.uint8) if dtype.name == "bool" else widen(each, dtype)).item() for each in pair)
     slack = _element(device, tolerance.slack, index).item() if tolerance.slack else 0
     return Mismatch(coordinate, wanted, got, tolerance.atol + tolerance.rtol * abs(wanted) + slack)
 

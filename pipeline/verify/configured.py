@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from pipeline.config.operations import known_operations
 from pipeline.config.schema import Config, KernelConfig
 from pipeline.device.launch import Argument, PointerArray, Scalar, Struct
 from pipeline.errors import ConfigError, suggestion
-from pipeline.subjects.cuda.plan import plan_kernel
+from pipeline.subjects.cuda.plan import in_file_of, plan_kernel
 from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.tolerance import Tolerance
@@ -148,19 +147,8 @@ class _Planner:
             claim = next(name for name, keys in known_operations().items() if kernel.builtin in keys.builtins)
             raise ConfigError(f"{key}.builtin: a reference kernel is one of your own. Use verify.{claim}.")
         names = extend(self.names, kernel.params, f"{key}.params")
-        if kernel.source in (None, tested.source):  # the file needs the same settings to compile
-            kernel = replace(
-                kernel,
-                source=tested.source,
-                params=tested.params | kernel.params,
-                defines=tested.defines if kernel.defines is None else kernel.defines,
-                constants=tested.constants | kernel.constants,
-                options=kernel.options or tested.options,
-                include_dirs=kernel.include_dirs or tested.include_dirs,
-                force_include=kernel.force_include or tested.force_include,
-            )
         specs = {name: tensor.spec for name, tensor in self.tensors.items()}
-        launches = plan_kernel(kernel, self.config, names, specs, key).launches
+        launches = plan_kernel(in_file_of(tested, kernel), self.config, names, specs, key).launches
         arguments = [(*launch.args, *(value for _, value in launch.constants)) for launch in launches]
         used = tuple(dict.fromkeys(_tensors_in(sum(arguments, ()))))
         checks = tuple(self._check(name) for name in used if self.tensors[name].role in ("output", "inout"))

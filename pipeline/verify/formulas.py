@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from keyword import iskeyword
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.config.array_expressions import evaluate_array
 from pipeline.errors import ConfigError, suggestion
-from pipeline.tensor.functions import call_function, load_function
+from pipeline.tensor.functions import call_function, load_function, parameter_name
 from pipeline.verify.probes import Arrays
 from pipeline.verify.rounding import Rounding, rounding_steps, tracked
 
@@ -94,10 +93,6 @@ class Function:
                     f"Give it role output or inout, or correct the name. {suggestion(str(name), self.outputs)}"
                 )
         return results
-
-
-def parameter_name(name: str) -> str:
-    return f"{name}_" if iskeyword(name) else name
 
 
 def _itself(value: object) -> object:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import ConfigError
-from pipeline.tensor.functions import call_function, load_function
-from pipeline.verify.formulas import Values, parameter_name
+from pipeline.tensor.functions import call_function, load_function, parameter_name
+from pipeline.verify.formulas import Values
 
 KEY = "verify.check"
 BEFORE = "_before"  # ends the name of an inout tensor's initial values

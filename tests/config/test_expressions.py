@@ -125,3 +125,10 @@ def test_any_text_gives_a_value_or_a_config_error(words):
         evaluate(" ".join(words), NAMES, "key")
     except ConfigError as error:
         assert str(error).startswith("key: ")
+
+
+def test_sizeof_takes_a_type_or_a_name_that_holds_one():
+    assert evaluate("sizeof(T) + sizeof(unsigned long long) + 4 * sizeof(e2m1)", {"T": "__half"}, "key") == 12
+    assert names_in("n * sizeof(float) * sizeof(T)", "key") == {"n", "T"}
+    with pytest.raises(ConfigError, match="sizeof takes an element type"):
+        evaluate("sizeof(n)", {"n": 4}, "key")

@@ -81,7 +81,7 @@ def test_every_value_of_every_type_reads_back_true(case, blob, tmp_path, compres
         for name, values in arrays.items():
             dataset = file["cases"][record.case]["tensors"][name]
             assert dataset.attrs["dtype"] == name
-            assert dataset.dtype.kind in "iufc"
+            assert dataset.dtype.kind in "biufc"
             assert dataset.compression == (None if compression == "none" else "gzip")
             np.testing.assert_array_equal(dataset[:], values.astype(dataset.dtype), name)
             np.testing.assert_array_equal(results.case(record.case).tensors[name], dataset[:], name, strict=True)

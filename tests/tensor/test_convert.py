@@ -56,3 +56,15 @@ def test_values_out_of_range_saturate_or_overflow_as_the_type_does(number, name,
 def test_what_has_no_real_value_is_refused(values, cause):
     with pytest.raises(ValueError, match=cause):
         convert(values, DTYPES["f32"])
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "values"),
+    [
+        ("e2m1", [0.25, 0.26, 0.75, 2.5, 3.5, 5, -7, np.inf, np.nan], [0, 0.5, 1, 2, 4, 4, -6, 6, 6]),
+        ("e8m0", [1.49, 1.5, 0, -1, np.inf, np.nan], [1, 2, 2.0**-127, 2.0**-127, 2.0**127, np.nan]),
+        ("bool", [0, 1, 7, -1], [False, True, True, False]),
+    ],
+)
+def test_the_smallest_types_round_and_saturate(name, numbers, values):
+    np.testing.assert_array_equal([value_of(number, name) for number in numbers], values)

@@ -15,6 +15,11 @@ from pipeline.tensor.dtypes import DTYPES, dtype
         ("uint4", "u4"),
         ("complex64", "cf32"),
         ("bfloat16", "bf16"),
+        ("float", "f32"),
+        ("__nv_bfloat16", "bf16"),
+        ("unsigned  long long", "u64"),
+        ("std::int16_t", "s16"),
+        ("kb::e2m1", "e2m1"),
     ],
 )
 def test_long_names_and_any_letter_case_find_a_type(given, name):

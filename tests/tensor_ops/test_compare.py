@@ -15,6 +15,7 @@ from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.tensor_ops.transfer import download, upload
 
 HOST_PAIRS = [("f32", "f32"), ("bf16", "f64"), ("s4", "s4"), ("s64", "s64"), ("s8", "s64"), ("cf32", "cf64")]
+HOST_PAIRS += [("bool", "s64"), ("e2m1", "f64"), ("e8m0", "e8m0")]
 ALL_PAIRS = {(name, name) for name in DTYPES} | {("b1", "s64"), ("e4m3", "f64"), ("u32", "f64"), *HOST_PAIRS}
 NAN, INF = np.nan, np.inf
 
@@ -44,7 +45,8 @@ def test_the_findings_are_those_of_numpy_in_any_layouts(device, new_tensor, spec
     whole = tuple((0, length) for length in spec.shape)
     region = data.draw(st.sampled_from([None, tuple((stop // 3, stop - stop // 4) for _, stop in whole)]))
     rng = np.random.default_rng(0)
-    right, other = (widen(convert(rng.integers(-7, 8, spec.shape), spec.dtype), spec.dtype) for _ in range(2))
+    least = 1 if spec.dtype.lowest > 0 else -7
+    right, other = (widen(convert(rng.integers(least, 8, spec.shape), spec.dtype), spec.dtype) for _ in range(2))
     ours = np.where(rng.random(spec.shape) < share, other, right)
     for ref, held in ((computed, ours), (expected, right)):
         poison(device, ref)
@@ -151,7 +153,7 @@ def test_checksums_tell_apart_order_signs_shape_and_type(device, holding):
     assert len({checksum(device, holding(*tensor)) for tensor in tensors}) == len(tensors)
 
 
-@pytest.mark.parametrize("name", [name for name, dtype in DTYPES.items() if not dtype.is_integer])
+@pytest.mark.parametrize("name", [name for name, dtype in DTYPES.items() if dtype.has_nan])
 def test_all_nans_have_one_checksum(device, holding, name):
     quiet, signalling = (holding(name, [complex(NAN, NAN) if name[0] == "c" else NAN] * 37) for _ in range(2))
     poison(device, signalling)

@@ -17,7 +17,7 @@ from pipeline.tensor_ops.guards import poison, trespass
 from pipeline.tensor_ops.transfer import download
 
 # Each type is a build, so the host takes one type for each way that the kernel treats them.
-HOST_TYPES = {"b1", "s4", "u8", "s32", "u64", "e4m3", "bf16", "tf32", "f32", "cf32", "cf64"}
+HOST_TYPES = {"b1", "s4", "bool", "u8", "s32", "u64", "e2m1", "e4m3", "e8m0", "bf16", "tf32", "f32", "cf32", "cf64"}
 FILLS = [
     Fill("uniform"),
     Fill("uniform", min=0, max=0.7),
@@ -46,7 +46,7 @@ FILLS = [
 def test_the_kernel_writes_the_bits_that_numpy_gives_and_nothing_else(device, new_tensor, specs, name, data, seed):
     ref = new_tensor(data.draw(specs(name)))
     spec = ref.spec
-    for each in FILLS + [Fill("sparse_meta")] * (spec.dtype.is_integer and spec.dtype.bits >= 4):
+    for each in FILLS + [Fill("sparse_meta")] * (spec.dtype.is_integer and spec.dtype.precision >= 3):
         seeded = replace(each, seed=seed)
         poison(device, ref)
         fill(device, ref, seeded)

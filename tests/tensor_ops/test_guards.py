@@ -65,7 +65,7 @@ def test_no_constant_copy_or_arithmetic_leaves_the_poison_as_it_was(device, new_
         return download(device, ref), device.download(ref.pointer, ref.spec.nbytes)
 
     (values, first), (_, second) = poisoned("x", 0), poisoned("x", 1)
-    if dtype.is_integer:
+    if not dtype.has_nan:
         assert (first ^ second == 0xFF).all() and first.any() and second.any()
     else:
         assert np.isnan(widen(values, dtype)).all() and (first != second).any()

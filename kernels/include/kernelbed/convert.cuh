@@ -10,10 +10,10 @@ struct SmallFloat {
   static constexpr int kFraction = Traits<T>::kPrecision - 1;
   static constexpr int kBias = (1 << (bits_of<T> - kFraction - 2)) - 1;
   static constexpr u32 kSign = 1u << (bits_of<T> - 1);
-  static constexpr u32 kNan = kSign - 1;
-  static constexpr bool kHasInfinity = !is_same<T, e4m3>;
-  static constexpr u32 kFirstNonFinite = kHasInfinity ? kNan >> kFraction << kFraction : kNan;
-  static constexpr u32 kOverflow = bits_of<T> == 8 ? kFirstNonFinite - 1 : kFirstNonFinite;
+  static constexpr u32 kNan = kSign - 1;  // in e2m1, which has none, the largest number
+  static constexpr bool kHasInfinity = is_same<T, f16> || is_same<T, e5m2>;
+  static constexpr u32 kFirstNonFinite = kHasInfinity ? kNan >> kFraction << kFraction : kNan + is_same<T, e2m1>;
+  static constexpr u32 kOverflow = bits_of<T> <= 8 ? kFirstNonFinite - 1 : kFirstNonFinite;
 };
 
 __device__ inline u32 shift_right_to_nearest_even(u32 value, int shift) {
@@ -63,6 +63,14 @@ __device__ inline T round_float(float value) {
   constexpr bool kHasWideExponent = is_same<T, bf16> || is_same<T, tf32>;
   if constexpr (kHasWideExponent) return from_bits<T>(encode_short_float<T>(value));
   else return from_bits<T>(encode_small_float<T>(value));
+}
+
+// An f32's exponent, except that its lowest value is a subnormal f32. Halfway rounds up.
+template <>
+__device__ inline e8m0 round_float<e8m0>(float value) {
+  const s32 bits = bit_cast<s32>(value);
+  if (value != value) return from_bits<e8m0>(0xff);
+  return from_bits<e8m0>(bits < 0x600000 ? 0 : bits >= 0x7f000000 ? 0xfe : (bits + 0x400000) >> 23);
 }
 
 template <>
@@ -147,6 +155,11 @@ __device__ inline s2::operator int() const { return (bits ^ 2) - 2; }
 __device__ inline u2::operator int() const { return bits; }
 __device__ inline s4::operator int() const { return (bits ^ 8) - 8; }
 __device__ inline u4::operator int() const { return bits; }
+__device__ inline b8::operator int() const { return bits; }
+__device__ inline e2m1::operator float() const { return detail::decode_small_float<e2m1>(bits); }
+__device__ inline e8m0::operator float() const {
+  return bit_cast<float>(bits == 0xff ? 0x7fffffffu : bits ? u32(bits) << 23 : 0x400000u);
+}
 __device__ inline e4m3::operator float() const { return detail::decode_small_float<e4m3>(bits); }
 __device__ inline e5m2::operator float() const { return detail::widen_f16(u16(bits << 8)); }
 __device__ inline f16::operator float() const { return detail::widen_f16(bits); }

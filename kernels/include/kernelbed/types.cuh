@@ -14,7 +14,7 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
-// Rounds once, to nearest even. Integers and fp8 saturate, and NaN becomes 0 in an integer.
+// Rounds once, to nearest even. Integers and floats of up to 8 bits saturate, and NaN becomes 0 in an integer.
 template <class To, class From>
 __device__ inline To convert(From value);
 
@@ -42,8 +42,11 @@ KB_ELEMENT(s2, u8, int);
 KB_ELEMENT(u2, u8, int);
 KB_ELEMENT(s4, u8, int);
 KB_ELEMENT(u4, u8, int);
+KB_ELEMENT(b8, u8, int);  // The config's bool. Unlike C++'s, it can show a byte that is neither 0 nor 1.
+KB_ELEMENT(e2m1, u8, float);
 KB_ELEMENT(e4m3, u8, float);
 KB_ELEMENT(e5m2, u8, float);
+KB_ELEMENT(e8m0, u8, float);
 KB_ELEMENT(f16, u16, float);
 KB_ELEMENT(bf16, u16, float);
 KB_ELEMENT(tf32, u32, float);
@@ -89,6 +92,7 @@ template <> struct Traits<s2> : TraitsRow<s2, int, 2, Kind::kSigned, 1> {};
 template <> struct Traits<u2> : TraitsRow<u2, int, 2, Kind::kUnsigned, 2> {};
 template <> struct Traits<s4> : TraitsRow<s4, int, 4, Kind::kSigned, 3> {};
 template <> struct Traits<u4> : TraitsRow<u4, int, 4, Kind::kUnsigned, 4> {};
+template <> struct Traits<b8> : TraitsRow<b8, int, 8, Kind::kUnsigned, 1> {};
 template <> struct Traits<s8> : TraitsRow<s8, int, 8, Kind::kSigned, 7> {};
 template <> struct Traits<u8> : TraitsRow<u8, int, 8, Kind::kUnsigned, 8> {};
 template <> struct Traits<s16> : TraitsRow<s16, int, 16, Kind::kSigned, 15> {};
@@ -100,8 +104,10 @@ template <> struct Traits<u64> : TraitsRow<u64, u64, 64, Kind::kUnsigned, 64> {}
 template <> struct Traits<long> : Traits<s64> {};           // int64_t
 template <> struct Traits<unsigned long> : Traits<u64> {};  // size_t
 template <> struct Traits<bool> : Traits<u8> {};
+template <> struct Traits<e2m1> : TraitsRow<e2m1, float, 4, Kind::kFloat, 2> {};
 template <> struct Traits<e4m3> : TraitsRow<e4m3, float, 8, Kind::kFloat, 4> {};
 template <> struct Traits<e5m2> : TraitsRow<e5m2, float, 8, Kind::kFloat, 3> {};
+template <> struct Traits<e8m0> : TraitsRow<e8m0, float, 8, Kind::kFloat, 1> {};
 template <> struct Traits<f16> : TraitsRow<f16, float, 16, Kind::kFloat, 11> {};
 template <> struct Traits<bf16> : TraitsRow<bf16, float, 16, Kind::kFloat, 8> {};
 template <> struct Traits<tf32> : TraitsRow<tf32, float, 32, Kind::kFloat, 11> {};

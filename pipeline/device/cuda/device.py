@@ -141,6 +141,7 @@ class CudaDevice:
         self._kernels: dict[str, CudaKernel] = {}
         self._events: list[tuple[cu.CUevent, cu.CUevent]] = []
         self._tickets = count(1)
+        self._waiting = 0  # the ticket of the gate that is closed
 
     def allocate(self, nbytes: int) -> int:
         return int(check(cu.cuMemAlloc(max(nbytes, 1))))
@@ -184,22 +185,24 @@ class CudaDevice:
         return encode_tensor_map(spec, self.facts)
 
     def synchronize(self) -> None:
+        self._open_gate()
         check(cu.cuStreamSynchronize(STREAM))
 
     def time(self, samples: Sequence[tuple[Work, Work]]) -> list[float]:
         while len(self._events) < len(samples):
             self._events.append((check(cu.cuEventCreate(0)), check(cu.cuEventCreate(0))))
         timed = list(zip(samples, self._events, strict=False))
-        for first in range(0, len(timed), _SAMPLES_PER_GATE):
-            ticket = self._close_gate()
-            try:
-                for (prepare, work), (start, stop) in timed[first : first + _SAMPLES_PER_GATE]:
-                    prepare()
-                    check(cu.cuEventRecord(start, STREAM))
-                    work()
-                    check(cu.cuEventRecord(stop, STREAM))
-            finally:
-                self._opened.value = ticket
+        try:
+            for index, ((prepare, work), (start, stop)) in enumerate(timed):
+                if index % _SAMPLES_PER_GATE == 0 or not self._waiting:  # a sample that synchronizes opens the gate
+                    self._open_gate()
+                    self._close_gate()
+                prepare()
+                check(cu.cuEventRecord(start, STREAM))
+                work()
+                check(cu.cuEventRecord(stop, STREAM))
+        finally:
+            self._open_gate()
         self.synchronize()
         return [check(cu.cuEventElapsedTime(start, stop)) for _, (start, stop) in timed]
 
@@ -214,9 +217,13 @@ class CudaDevice:
     def _gate(self) -> CudaKernel:
         return self.load(compile_kernel(Build(KERNELS / "measure" / "timing.cu", "gate"), self.facts))
 
-    def _close_gate(self) -> int:
+    def _open_gate(self) -> None:
+        if self._waiting:
+            self._opened.value, self._waiting = self._waiting, 0
+
+    def _close_gate(self) -> None:
         ticket = next(self._tickets)
         if not launches_block():
             arguments = (ctypes.addressof(self._opened), ticket, _GATE_PATIENCE_NS)
             self._gate.bind(Geometry((1, 1, 1), (1, 1, 1)), [value.to_bytes(8, "little") for value in arguments])()
-        return ticket
+        self._waiting = ticket

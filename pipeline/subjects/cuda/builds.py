@@ -64,8 +64,8 @@ def entry_of(launch: LaunchConfig) -> str:
 
 
 def _entries(source: Path, kernel: KernelConfig, config: Config) -> Iterator[str]:
-    """Every entry that the case takes from this source, the reference kernel's too."""
-    for owner in (kernel, config.kernel, config.verify.kernel):
+    """Every entry that the case takes from this source, those of the reference kernel and the baselines too."""
+    for owner in (kernel, config.kernel, config.verify.kernel, *config.baselines.values()):
         for launch in (owner.launches or [owner]) if owner else ():
             name = launch.source or (owner and owner.source) or config.kernel.source
             if name and resolve(name, config.folder) == source:

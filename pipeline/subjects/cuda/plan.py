@@ -25,6 +25,8 @@ _UNSET = LaunchConfig()
 def plan_kernel(
     kernel: KernelConfig, config: Config, names: Names, specs: Mapping[str, TensorSpec], key: str = "kernel"
 ) -> Launches:
+    if kernel.python:
+        raise ConfigError(f"{key}.python: only CUDA can stand here. For a reference in Python, use verify.function.")
     keyed: list[tuple[LaunchConfig, str]] = [(kernel, key)]
     if kernel.launches:
         keyed = [(launch, f"{key}.launches[{index}]") for index, launch in enumerate(kernel.launches)]
@@ -54,6 +56,22 @@ def plan_kernel(
     entries = dict.fromkeys(entry_of(launch).partition("<")[0].strip() for launch, _ in keyed)
     name = kernel.name or "+".join(str(names[entry]) if entry in kernel.params else entry for entry in entries)
     return Launches(name, tuple(launches), {param: names[param] for param in kernel.params})
+
+
+def in_file_of(tested: KernelConfig, kernel: KernelConfig) -> KernelConfig:
+    """Another kernel of the tested one's file needs the same settings to compile."""
+    if tested.builtin or tested.python or kernel.source not in (None, tested.source):
+        return kernel
+    return replace(
+        kernel,
+        source=tested.source,
+        params=tested.params | kernel.params,
+        defines=tested.defines if kernel.defines is None else kernel.defines,
+        constants=tested.constants | kernel.constants,
+        options=kernel.options or tested.options,
+        include_dirs=kernel.include_dirs or tested.include_dirs,
+        force_include=kernel.force_include or tested.force_include,
+    )
 
 
 def _shape(

@@ -1,0 +1,5 @@
+import torch
+
+
+def eager(gate, up):
+    return torch.nn.functional.silu(gate) * up
