@@ -60,10 +60,14 @@ def extra_data(automatic: Mapping[TensorSpec, Fill], depth: float) -> Iterator[E
     for mean in (200, -200, 10_000, -10_000):
         large = normal(main, mean=mean, stddev=abs(mean) // 200)
         found.append(ExtraData(f"near_{mean}".replace("-", "minus_"), f"values near {mean:,}", large, True, "large"))
+    if len(main) > 1:  # so that products are negative
+        opposed = normal(main[:1], mean=200) | normal(main[1:], mean=-200)
+        found.append(ExtraData("opposed", "values near 200 against values near -200", opposed, True, "large"))
     real = [spec for spec in main if spec.dtype.kind == "float"]
     found += [
         ExtraData("outliers", "lone outliers", normal(real, kind="outliers"), True),
-        ExtraData("constant_rows", "constant rows", normal(real, kind="constant_rows"), True),
+        ExtraData("constant_rows", "constant rows", normal(real, kind="constant_rows"), True, "flat"),
+        ExtraData("zeros", "zeros", normal(main, kind="constant"), True, "flat"),
         ExtraData("whole_wide_range", "the whole range of its wide integers", whole_range(are_wide=True), True),
     ]
     # One at a time: minus infinity means something in scores or a mask, and makes NaN of anything else.
