@@ -23,9 +23,10 @@ extern "C" {
 // Why the last load or launch of this thread failed.
 const char* ptx_message() { return last_message.c_str(); }
 
-Program* ptx_load(const char* ptx, const char* entry, const char* const* library_folders, const char* const* symbols) {
+Program* ptx_load(const char* ptx, const char* entry, const char* const* library_folders, const char* const* symbols,
+                  bool spaces_shared) {
   try {
-    return new Program(ptx, entry, strings(library_folders), strings(symbols));
+    return new Program(ptx, entry, strings(library_folders), strings(symbols), spaces_shared);
   } catch (const Unsupported& unsupported) {
     last_message = unsupported.message;
   } catch (const std::bad_alloc&) {
@@ -45,18 +46,25 @@ u8* ptx_symbol(const Program* program, const char* name, u64* bytes) {
 }
 
 // The program holds the parameters, so it runs one launch at a time.
-bool ptx_launch(const Program* program, const Geometry* geometry, const char* const* arguments, const u64* sizes) {
+bool ptx_launch(const Program* program, const Geometry* geometry, const char* const* arguments, const u64* sizes,
+                Observer* observer) {
   for (const Program::Parameter& parameter : program->parameters)
     memcpy(parameter.data, *arguments++, lesser<u64>(parameter.bytes, *sizes++));
   last_message.clear();
   try {
-    run_grid(*program, *geometry);
+    launch_kernel(*program, *geometry, observer);
   } catch (const Fault& fault) {
     last_message = fault.message;
   }
   fflush(stdout);
   return last_message.empty();
 }
+
+Observer* ptx_observe(const char* kind, const void* settings) { return ObserverKind::make(kind, settings); }
+
+const char* ptx_report(const Observer* observer) { return (last_message = observer->report()).c_str(); }
+
+void ptx_dismiss(Observer* observer) { delete observer; }
 
 void ptx_add_allocation(u64 start, u64 bytes) { add_region({start, bytes, Space::global}); }
 

@@ -96,7 +96,10 @@ struct Unsupported {
 
 // Ends a launch with `runtime_error`.
 struct Fault {
+  enum Kind { other, stray_access, deadlock };
+
   std::string message;
+  Kind kind = other;
 };
 
 std::string text(const char* format, ...) __attribute__((format(printf, 1, 2)));

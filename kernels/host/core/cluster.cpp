@@ -37,13 +37,14 @@ void Cluster::start(u64 rank) {
     block->index = {index.x * size.x + within.x, index.y * size.y + within.y, index.z * size.z + within.z};
     block->live_warps = low_bits(block->warps.size());
     for (Barrier& barrier : block->barriers) barrier = {};
-    memset(block->shared, kPoison, block->shared_end);
+    memset(block->shared, launch.unwritten, block->shared_end);
     for (Warp& warp : block->warps) {
       warp.start();
       // Odd clusters run backwards, so that a missing barrier shows whichever warp it should have held.
       order_.insert(rank % 2 ? order_.begin() : order_.end(), &warp);
     }
   }
+  if (launch.observer) launch.observer->started(*this);
 }
 
 Cluster::State Cluster::run(u64 until_instructions) {
@@ -97,6 +98,7 @@ void Cluster::finish() {
   while (!deferred_.empty()) land(0);
   for (Warp* warp : order_)
     for (const auto& [owner, work] : warp->pending_) work->finish(*warp);
+  if (launch.observer) launch.observer->finished(*this);
 }
 
 // Proof is a state that comes round again, which Brent's method finds whatever its period.
@@ -155,7 +157,7 @@ Fault Cluster::deadlock() const {
                     ptx::describe(launch.block.at(group.first)).c_str(),
                     group.count > 1 ? text("and %d more wait", group.count - 1).c_str() : "waits", group.what.c_str());
   }
-  return {message + (groups.size() > kMostWaitsNamed ? "; and others" : "")};
+  return {message + (groups.size() > kMostWaitsNamed ? "; and others" : ""), Fault::deadlock};
 }
 
 }  // namespace ptx

@@ -1,6 +1,8 @@
 // Hands a grid's clusters to CPU threads. A thread whose clusters wait takes on another, while the device has room.
 #include <sched.h>
 
+#include <algorithm>
+
 #include "lock.h"
 #include "machine.h"
 
@@ -12,10 +14,11 @@ constexpr u64 kNotStuck = ~0ull;
 
 class Grid {
  public:
-  explicit Grid(Launch& launch) : launch_(launch), clusters_(launch.clusters().volume()) {}
+  explicit Grid(Launch& launch)
+      : launch_(launch), clusters_(lesser(launch.clusters().volume(), launch.most_clusters)) {}
 
   void run() {
-    work(kInstructionsWorthAThread);
+    work(launch_.observer ? 0 : kInstructionsWorthAThread);
     for (pthread_t thread : threads_) pthread_join(thread, nullptr);
     if (launch_.has_failed()) throw fault_;
   }
@@ -56,12 +59,19 @@ class Grid {
 
   bool has_room() const { return (resident_ + 1) * launch_.cluster.volume() <= launch_.resident_blocks; }
 
+  u64 next_rank() {
+    const std::vector<u64>& first = launch_.first_clusters;
+    if (++next_ <= first.size()) return first[next_ - 1];
+    while (std::find(first.begin(), first.end(), rising_) != first.end()) ++rising_;
+    return rising_++;
+  }
+
   bool admit(Worker& worker) {
     u64 rank;
     {
       const Lock lock(mutex_);
       if (next_ == clusters_ || !(worker.resident.empty() || has_room())) return false;
-      rank = next_++, ++resident_;
+      rank = next_rank(), ++resident_;
     }
     if (worker.spare.empty()) worker.spare.push_back(std::make_unique<Cluster>(launch_));
     worker.resident.push_back(std::move(worker.spare.back()));
@@ -115,16 +125,19 @@ class Grid {
   std::vector<pthread_t> threads_;
   Mutex mutex_;
   u64 next_ = 0, resident_ = 0, stuck_ = 0;  // clusters
+  u64 rising_ = 0;                           // the least rank that may not have started
   u64 changes_ = 0;                          // counts the turns that got anywhere
   Fault fault_;
 };
 
 }  // namespace
 
-void run_grid(const Program& program, const Geometry& geometry) {
+void run_grid(Launch& launch) { Grid(launch).run(); }
+
+void launch_kernel(const Program& program, const Geometry& geometry, Observer* observer) {
   const Storage workspace("", Space::global, 8);
-  Launch launch = {geometry, program, all_regions(), geometry.is_cooperative ? u64(workspace.data) : 0};
-  Grid(launch).run();
+  Launch launch = {geometry, program, all_regions(), geometry.is_cooperative ? u64(workspace.data) : 0, observer};
+  observer ? observer->run(launch) : run_grid(launch);
 }
 
 }  // namespace ptx

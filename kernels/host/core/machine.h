@@ -1,12 +1,11 @@
 // What a running instruction sees: its warp, block, cluster and launch.
 #pragma once
 
-#include "program.h"
+#include "observer.h"
 
 namespace ptx {
 
 struct Block;
-class Cluster;
 
 // Generic addresses of shared and local memory. All others are the CPU's own.
 constexpr u64 kSharedWindow = 0x0100'0001'0000'0000, kLocalWindow = 0x0100'0002'0000'0000;
@@ -17,16 +16,6 @@ inline Space space_of(u64 generic) {
   const u64 window = generic & ~low_bits(32);
   return window == kSharedWindow ? Space::shared : window == kLocalWindow ? Space::local : Space::global;
 }
-
-enum class Access : u8 { read, write, volatile_read, volatile_write, atomic, async_read, async_write, mbarrier };
-enum class Sync : u8 { warp, arrive, pass, fence };  // `arrive` and `pass` name a barrier of any kind
-using Pointers = std::array<u8*, kLanes>;
-
-// Sees every memory access and every synchronisation, on the CPU thread that runs the warp.
-struct Observer {
-  virtual void accessed(const Warp&, const Instruction&, Mask lanes, const Pointers&, u64 bytes, Access) = 0;
-  virtual void synchronized(const Warp&, const Instruction&, Mask lanes, Sync, const void* barrier) = 0;
-};
 
 // Memory that a kernel may address: an allocation or a variable.
 struct Region {
@@ -40,7 +29,7 @@ std::vector<Region> all_regions();  // by address
 // Mirrored by _Geometry in pipeline/device/host/interpreter.py.
 struct Geometry {
   Dim3 grid, block, cluster;
-  u32 has_clusters, is_cooperative, shared_bytes;
+  u32 has_clusters, is_cooperative, overlaps, shared_bytes;
   u32 sm_count, resident_blocks, cores;
 
   Dim3 clusters() const { return {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z}; }
@@ -51,6 +40,9 @@ struct Launch : Geometry {
   std::vector<Region> regions;
   u64 grid_workspace;  // where cooperative groups keep the grid's barrier, or 0
   Observer* observer = nullptr;
+  std::vector<u64> first_clusters = {};  // by rank. The others follow in rising order,
+  u64 most_clusters = ~0ull;             // until this many have started.
+  u8 unwritten = kPoison;                // what shared, local and heap memory start as
   bool failed = false;
 
   bool has_failed() const { return __atomic_load_n(&failed, __ATOMIC_RELAXED); }
@@ -58,7 +50,8 @@ struct Launch : Geometry {
 };
 
 // Throws the first Fault.
-void run_grid(const Program& program, const Geometry& geometry);
+void launch_kernel(const Program& program, const Geometry& geometry, Observer* observer);
+void run_grid(Launch& launch);
 
 // Why some lanes are not running.
 struct Wait {
@@ -167,7 +160,7 @@ class Warp {
   }
 
   // Adds the source line, block and thread.
-  [[noreturn]] void fail(const Instruction&, int lane, const std::string& cause) const;
+  [[noreturn]] void fail(const Instruction&, int lane, const std::string& cause, Fault::Kind = Fault::other) const;
   Dim3 thread_index(int lane) const { return launch.block.at(index * kLanes + lane); }
 
   Block& block;
@@ -206,6 +199,8 @@ class Warp {
 
   void start();
   bool take_turn();  // returns whether it got anywhere
+  template <bool is_observed>
+  u64 run_path();  // returns how many instructions
   bool choose_path();
   void add_path(Path path);
   void leave(Mask lanes);

@@ -127,7 +127,8 @@ u8* Warp::resolve(const Instruction& instruction, int lane, Space space, u64 add
   if (space == Space::generic && (space = space_of(address)) != Space::global) address = u32(address);
   const auto refuse = [&](const std::string& why) {
     fail(instruction, lane,
-         text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read", bytes, why.c_str()));
+         text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read", bytes, why.c_str()),
+         Fault::stray_access);
   };
   if (space == Space::local) alignment = lesser(alignment, launch.program.local_alignment);
   if (address % alignment) {
@@ -162,7 +163,7 @@ void Warp::grow_stack(const Instruction& instruction, int lane, u64 bytes) {
   if (bytes <= stack_bytes_) return;
   if (bytes > kLargestStack) fail(instruction, lane, text("stack overflow: %lu bytes of local memory", bytes));
   const u32 grown = std::bit_ceil(bytes);
-  std::vector<u8> stack(size_t(grown) * kLanes, kPoison);
+  std::vector<u8> stack(size_t(grown) * kLanes, launch.unwritten);
   for (size_t owner = 0; owner < kLanes && stack_bytes_; ++owner)
     memcpy(&stack[owner * grown], local_memory(owner), stack_bytes_);
   stack_ = std::move(stack), stack_bytes_ = grown;

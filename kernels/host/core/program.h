@@ -99,8 +99,9 @@ constexpr u32 reserved_shared(int architecture) { return architecture >= 80 ? 10
 struct Program {
   // A message names the lines that called into `library_folders`, and none inside them.
   // `symbols` are variables that get memory even if the kernel does not use them.
+  // `spaces_shared` leaves gaps between shared variables, so that an overrun lands in no other.
   Program(Name ptx, Name entry, const std::vector<std::string>& library_folders,
-          const std::vector<std::string>& symbols);
+          const std::vector<std::string>& symbols, bool spaces_shared);
 
   // As "ring.cuh:12 (from gemm.cu:40)".
   std::string describe(int source_line) const;
@@ -124,6 +125,12 @@ struct Program {
   u32 stack_alignment = kCallSlot;
   u32 local_alignment = 1;  // the most that a variable asks for: beyond that, ptxas decides where it is
   u32 first_shared = 0, dynamic_shared = 0;  // where the usable part starts, and the dynamic part
+  struct SharedVariable {
+    std::string name;
+    u32 start, bytes;
+  };
+  std::vector<SharedVariable> shared_variables;  // the static ones, by address
+  const bool spaces_shared;
   Dim3 required_cluster = {0, 0, 0};
   bool uses_grid_workspace = false;
 

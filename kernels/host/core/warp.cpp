@@ -27,7 +27,7 @@ void Warp::start() {
   active_ = at_cluster_barrier = to_wait_for_cluster = 0;
   forget_polls();
   pending_.clear();
-  if (!stack_.empty()) memset(stack_.data(), kPoison, stack_.size());
+  if (!stack_.empty()) memset(stack_.data(), launch.unwritten, stack_.size());
   enter_depth(0);
   set_all(kStackBase, 0, live);
   set_all(kStackTop, kernel.local_bytes, live);
@@ -39,20 +39,27 @@ void Warp::enter_depth(u32 depth) {
   depth_ = depth, frame_ = registers_[depth * lines].bytes;
 }
 
+template <bool is_observed>
+[[gnu::always_inline]] inline u64 Warp::run_path() {
+  u64 executed = 0;
+  do {
+    const Instruction& instruction = *next_++;
+    Mask lanes = active_;
+    if (instruction.guard >= 0) lanes &= *reinterpret_cast<Mask*>(frame_ + instruction.guard) ^ instruction.guard_flip;
+    if (is_observed) launch.observer->executing(*this, instruction, active_, lanes);
+    if (lanes) instruction.run(*this, instruction, lanes);
+    ++executed;
+  } while (next_ < stop_);
+  return executed;
+}
+
 bool Warp::take_turn() {
   has_changed = has_polled_ = false;
   loops_left_ = kLoopsInSlice;
   if (const Mask polling = waiting(Wait::memory) | waiting(Wait::mbarrier)) resume(polling);
   u64 executed = 0;
   while (choose_path()) {
-    do {
-      const Instruction& instruction = *next_++;
-      Mask lanes = active_;
-      if (instruction.guard >= 0)
-        lanes &= *reinterpret_cast<Mask*>(frame_ + instruction.guard) ^ instruction.guard_flip;
-      if (lanes) instruction.run(*this, instruction, lanes);
-      ++executed;
-    } while (next_ < stop_);
+    executed += launch.observer ? run_path<true>() : run_path<false>();
     if (loops_left_ <= 0 && end_slice()) break;
   }
   cluster.instructions += executed;
@@ -129,6 +136,7 @@ void Warp::return_to_caller(Mask lanes) {
 }
 
 void Warp::exit(const Instruction& instruction, Mask lanes) {
+  synchronized(instruction, lanes, Sync::exit);
   leave(lanes);
   live &= ~lanes;
   has_changed = true;
@@ -221,9 +229,10 @@ u64 Warp::fingerprint() const {
   return hash;
 }
 
-void Warp::fail(const Instruction& instruction, int lane, const std::string& cause) const {
+void Warp::fail(const Instruction& instruction, int lane, const std::string& cause, Fault::Kind kind) const {
   throw Fault{text("%s: %s, in block %s, thread %s", launch.program.where(instruction).c_str(), cause.c_str(),
-                   describe(block.index).c_str(), describe(thread_index(lane)).c_str())};
+                   describe(block.index).c_str(), describe(thread_index(lane)).c_str()),
+              kind};
 }
 
 }  // namespace ptx

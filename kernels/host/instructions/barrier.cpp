@@ -10,6 +10,7 @@ void release_if_complete(Block& block, u32 number, const Instruction& in) {
   if (barrier.expected_threads ? barrier.arrived_threads < barrier.expected_threads
                                : block.live_warps & ~barrier.waiting_warps)
     return;
+  block.warps[0].synchronized(in, 0, Sync::complete, &barrier);
   for (int index : each(barrier.waiting_warps)) {
     Warp& warp = block.warps[index];
     warp.tally = barrier.tally;
@@ -79,6 +80,7 @@ void decode_barrier(Decoder& d) {
 void release_cluster_if_complete(Cluster& cluster, const Instruction& in) {
   if (!cluster.arrived_threads || cluster.arrived_threads < cluster.live_threads) return;
   cluster.arrived_threads = 0;
+  cluster.blocks[0]->warps[0].synchronized(in, 0, Sync::complete, &cluster);
   for (const auto& block : cluster.blocks) {
     for (Warp& warp : block->warps) {
       warp.at_cluster_barrier = 0;
@@ -129,6 +131,7 @@ const Family family{
     {"fence", decode_any_form<fence>},
     {"membar", decode_any_form<fence>},
     {"nanosleep", decode_any_form<sleep>},
+    {"griddepcontrol.wait", decode_any_form<fence>},
     {"griddepcontrol", decode_nothing},
     {"setmaxnreg", decode_nothing},
     {"pmevent", decode_nothing},

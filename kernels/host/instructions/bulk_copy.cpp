@@ -85,7 +85,7 @@ void wait_until_read(Warp& warp, const Instruction& in, Mask lanes) {
     BulkGroups::Queue& queue = BulkGroups::of(warp, lane);
     queue.visit(queue.before_newest(in.detail<u64>()), [](Transfer& transfer) { transfer.read(); });
   }
-  warp.synchronized(in, lanes, Sync::pass, &BulkGroups::of(warp, 0));
+  warp.synchronized(in, lanes, Sync::wait);
 }
 
 template <bool reduces>

@@ -52,16 +52,17 @@ class CommitGroups : public Pending {
 
   static Queue& of(Warp& warp, int lane) { return warp.pending<CommitGroups>().queues[lane]; }
 
-  static void commit(Warp& warp, const Instruction&, Mask lanes) {
+  static void commit(Warp& warp, const Instruction& in, Mask lanes) {
     Queue* const queues = &of(warp, 0);
     for (int lane : each(lanes)) queues[lane].commit();
+    warp.synchronized(in, lanes, Sync::commit);
   }
 
   // The instruction's detail is how many groups may stay in flight.
   static void wait(Warp& warp, const Instruction& in, Mask lanes) {
     Queue* const queues = &of(warp, 0);
     for (int lane : each(lanes)) warp.has_changed |= queues[lane].land(queues[lane].before_newest(in.detail<u64>()));
-    warp.synchronized(in, lanes, Sync::pass, queues);
+    warp.synchronized(in, lanes, Sync::wait);
   }
 
   bool force(Warp&) override {

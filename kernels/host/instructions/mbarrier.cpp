@@ -150,7 +150,9 @@ void Mbarrier::complete_bytes(s64 bytes) {
 }
 
 void Mbarrier::complete_phase_if_due() {
-  if (!state_->pending && !state_->bytes) state_->parity ^= 1, state_->pending = state_->expected;
+  if (state_->pending || state_->bytes) return;
+  state_->parity ^= 1, state_->pending = state_->expected;
+  warp_->synchronized(*instruction_, 0, Sync::complete, state_);
 }
 
 std::string describe_mbarrier(const u8* bytes) {

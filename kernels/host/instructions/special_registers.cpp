@@ -23,7 +23,8 @@ u64 cluster_rank(W warp) {
 
 u64 zero(W, int) { return 0; }
 
-u64 now(W, int) {
+u64 now(W warp, int) {
+  if (warp.launch.observer) return warp.cluster.instructions;  // so that the run repeats
   timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * 1'000'000'000ull + time.tv_nsec;

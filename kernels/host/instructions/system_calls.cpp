@@ -91,7 +91,7 @@ void allocate(Warp& warp, const Instruction&, int, u8* slots) {
   } else if (const u64 end = heap.used + sizeof(Heap::Header) + (1 << size_class); end <= kHeapBytes) {
     header = reinterpret_cast<Heap::Header*>(warp.launch.program.variable(kHeap)->data + std::exchange(heap.used, end));
   }
-  if (header) *header = {size_class, Heap::kInUse}, memset(header + 1, kPoison, 1 << size_class);
+  if (header) *header = {size_class, Heap::kInUse}, memset(header + 1, warp.launch.unwritten, 1 << size_class);
   slot(slots, 0) = header ? u64(header + 1) : 0;
 }
 

@@ -124,8 +124,10 @@ void Flight::issue(Warp& warp, const Instruction& in) {
   Operation& operation = operations_.emplace_back(Operation{
       &form, {warp.get(in[kOperandA], 0), form.is_a_transposed}, {warp.get(in[kDescriptorB], 0), form.is_b_transposed},
       bool(warp.get(in[kAccumulates], 0))});
-  operation.b.check(warp, in, 0, product.n / 8, product.tiles_along(product.k));
-  if (!form.has_a_in_registers) operation.a.check(warp, in, warp.index % kWarpsInGroup * 2, 2, 2);
+  // The four warps read B as one, so each answers for a quarter of it.
+  const int tiles = product.n / 8, member = warp.index % kWarpsInGroup, first = tiles * member / kWarpsInGroup;
+  operation.b.check(warp, in, first, tiles * (member + 1) / kWarpsInGroup - first, product.tiles_along(product.k));
+  if (!form.has_a_in_registers) operation.a.check(warp, in, member * 2, 2, 2);
   for (int tile = 0; tile < 4 && form.has_a_in_registers; ++tile)
     memcpy(operation.a_tiles[tile], warp.values<u32>(in[kOperandA + tile]), sizeof operation.a_tiles[tile]);
   memcpy(operation.metadata, warp.values<u32>(in[kMetadata]), sizeof operation.metadata);
@@ -209,7 +211,9 @@ void issue(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 void commit(Warp& warp, const Instruction& in, Mask lanes) {
-  if (warp.converge(in, lanes)) warp.pending<Flight>().commit();
+  if (!warp.converge(in, lanes)) return;
+  warp.pending<Flight>().commit();
+  warp.synchronized(in, lanes, Sync::commit);
 }
 
 void begin_wait(Warp& warp, const Instruction& in, Mask lanes) {
@@ -220,9 +224,8 @@ void begin_wait(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 void end_wait(Warp& warp, const Instruction& in, Mask lanes) {
-  Flight& flight = warp.pending<Flight>();
-  flight.complete(warp);
-  warp.synchronized(in, lanes, Sync::pass, &flight);
+  warp.pending<Flight>().complete(warp);
+  warp.synchronized(in, lanes, Sync::wait);
 }
 
 void fence(Warp& warp, const Instruction& in, Mask lanes) {
@@ -249,7 +252,7 @@ void decode_issue(Decoder& d) {
 
 void decode_wait(Decoder& d) {
   d.emit(begin_wait, {}, d[0].value);
-  d.emit(end_wait, {});
+  d.emit(end_wait, {}, d[0].value);
 }
 
 const Family family{

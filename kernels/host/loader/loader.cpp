@@ -6,6 +6,8 @@ namespace ptx {
 namespace {
 
 constexpr u32 kVariableAlignment = 256;
+constexpr u32 kSharedGap = 1024;     // which keeps every alignment
+constexpr u32 kMostSharedGaps = 24;  // a wgmma's descriptor reaches only 256 KiB
 
 }  // namespace
 
@@ -23,7 +25,8 @@ Storage::~Storage() {
 }
 
 Program::Program(Name ptx, Name entry, const std::vector<std::string>& library_folders,
-                 const std::vector<std::string>& symbols) {
+                 const std::vector<std::string>& symbols, bool spaces_shared)
+    : spaces_shared(spaces_shared) {
   Module module(ptx);
   architecture = module.architecture;
   source_lines = std::move(module.source_lines);
@@ -83,6 +86,8 @@ u64 Loader::address_of(Declaration& declaration) {
   } else if (declaration.space == Space::shared) {
     declaration.place = round_up(shared_end_, declaration.alignment);
     shared_end_ = declaration.place + declaration.bytes;
+    program.shared_variables.push_back({std::string(declaration.name), u32(declaration.place), u32(declaration.bytes)});
+    if (program.spaces_shared && program.shared_variables.size() <= kMostSharedGaps) shared_end_ += kSharedGap;
   } else {
     program.variables.push_back(std::make_unique<Storage>(declaration.name, declaration.space, declaration.bytes));
     declaration.place = u64(program.variables.back()->data);

@@ -1,12 +1,16 @@
 """The PTX interpreter, through the functions of kernels/host/library.cpp."""
 
 import ctypes
+import json
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from ctypes import POINTER, c_char_p, c_uint32, c_uint64, c_void_p
 from functools import cache
+from typing import Any
 
 from pipeline.compiler.program import Binary
 from pipeline.compiler.toolkit import header_folders
@@ -15,6 +19,7 @@ from pipeline.device.protocol import Geometry
 from pipeline.errors import DeviceError, NotSupported
 
 _MOST_CORES = 16
+_observer: ContextVar[int | None] = ContextVar("observer", default=None)
 
 
 class _Geometry(ctypes.Structure):
@@ -22,7 +27,7 @@ class _Geometry(ctypes.Structure):
 
     _fields_ = (
         *((name, c_uint32 * 3) for name in ("grid", "block", "cluster")),
-        *((name, c_uint32) for name in ("has_clusters", "is_cooperative", "shared_bytes")),
+        *((name, c_uint32) for name in ("has_clusters", "is_cooperative", "overlaps", "shared_bytes")),
         *((name, c_uint32) for name in ("sm_count", "resident_blocks", "cores")),
     )
 
@@ -32,11 +37,14 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(interpreter_library()))
     for name, result, *parameters in (
         ("message", c_char_p),
-        ("load", c_void_p, c_char_p, c_char_p, POINTER(c_char_p), POINTER(c_char_p)),
+        ("load", c_void_p, c_char_p, c_char_p, POINTER(c_char_p), POINTER(c_char_p), ctypes.c_bool),
         ("unload", None, c_void_p),
         ("required_cluster", c_uint32, c_void_p, c_uint32),
         ("symbol", c_uint64, c_void_p, c_char_p, POINTER(c_uint64)),
-        ("launch", ctypes.c_bool, c_void_p, POINTER(_Geometry), POINTER(c_char_p), POINTER(c_uint64)),
+        ("launch", ctypes.c_bool, c_void_p, POINTER(_Geometry), POINTER(c_char_p), POINTER(c_uint64), c_void_p),
+        ("observe", c_void_p, c_char_p, c_void_p),
+        ("report", c_char_p, c_void_p),
+        ("dismiss", None, c_void_p),
         ("add_allocation", None, c_uint64, c_uint64),
         ("remove_allocation", None, c_uint64),
     ):
@@ -45,13 +53,27 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
+@contextmanager
+def observing(kind: str, settings: ctypes.Structure | None = None) -> Iterator[Callable[[], Any]]:
+    """An observer (core/observer.h) watches this thread's launches. Gives a call for its report so far."""
+    handle = library().ptx_observe(kind.encode(), settings and ctypes.byref(settings))
+    assert handle, f"no file of kernels/host defines the ObserverKind {kind}"
+    token = _observer.set(handle)
+    try:
+        yield lambda: json.loads(library().ptx_report(handle).decode(errors="replace"))
+    finally:
+        _observer.reset(token)
+        library().ptx_dismiss(handle)
+
+
 class Program:
     """A kernel, decoded with all that it calls."""
 
-    def __init__(self, binary: Binary) -> None:
+    def __init__(self, binary: Binary, spaces_shared: bool = False) -> None:
         folders = _strings(map(os.fsencode, header_folders()))
         symbols = _strings(map(str.encode, binary.lowered_symbols.values()))
-        self._handle = library().ptx_load(binary.path.read_bytes(), binary.lowered_name.encode(), folders, symbols)
+        ptx, entry = binary.path.read_bytes(), binary.lowered_name.encode()
+        self._handle = library().ptx_load(ptx, entry, folders, symbols, spaces_shared)
         if not self._handle:
             raise NotSupported(f"the host device cannot run {_message()}. Run this kernel on a GPU.")
         weakref.finalize(self, library().ptx_unload, self._handle).atexit = False
@@ -66,12 +88,12 @@ class Program:
     def launch(self, geometry: Geometry, arguments: Sequence[bytes], sm_count: int, resident_blocks: int) -> None:
         request = _Geometry(
             *map(tuple, (geometry.grid, geometry.block, geometry.cluster or (1, 1, 1))),
-            *(geometry.cluster is not None, geometry.cooperative, geometry.shared_bytes),
+            *(geometry.cluster is not None, geometry.cooperative, geometry.overlap, geometry.shared_bytes),
             *(sm_count, resident_blocks, min(len(os.sched_getaffinity(0)), _MOST_CORES)),
         )
         sizes = (c_uint64 * len(arguments))(*map(len, arguments))
         with self._one_launch:
-            if not library().ptx_launch(self._handle, request, _strings(arguments), sizes):
+            if not library().ptx_launch(self._handle, request, _strings(arguments), sizes, _observer.get()):
                 raise DeviceError(_message())
 
 
