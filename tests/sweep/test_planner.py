@@ -7,7 +7,8 @@ from pipeline.sweep.space import dimensions_of, points_of
 
 
 def test_a_variant_that_cannot_be_planned_has_the_same_problem_as_its_rivals():
-    request = load_request(None, ["device=host", "kernel=gemm_simt,gemm_hopper", "tensors.C.dtype=Float32"], True)
+    words = ["device=host", "device.arch=sm_80", "kernel=gemm_simt,gemm_hopper", "tensors.C.dtype=Float32"]
+    request = load_request(None, words, True)
     runs, refused = (plan_point(request, point, []) for point in points_of(dimensions_of(request)))
     assert refused.plan.status == "not_supported"
     assert (refused.columns["tensors.D.dtype"], refused.columns["kernel.choice"]) == ("f32", "gemm_hopper")

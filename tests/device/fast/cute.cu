@@ -25,7 +25,8 @@ __global__ void on_mma(const half_t* a, const half_t* b, float* d, int n, int k)
   const auto thread = mma.get_slice(threadIdx.x);
   Tensor mine = thread.partition_C(tile_of(d, n, blockIdx.x, blockIdx.y));
   Tensor sums = thread.make_fragment_C(mine);
-  Tensor held_a = thread.partition_fragment_A(staged_a), held_b = thread.partition_fragment_B(staged_b);
+  Tensor held_a = thread.partition_fragment_A(staged_a);
+  Tensor held_b = thread.partition_fragment_B(staged_b);
   clear(sums);
   for (int step = 0; step < k / 64; ++step) {
     copy(fetch, fetcher.partition_S(tile_of(a, k, blockIdx.x, step)), fetcher.partition_D(staged_a));
