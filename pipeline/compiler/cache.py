@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from pipeline.errors import ConfigError, KernelbedError
 
 DEFAULT_LIMIT_MIB = 2048
 IN_USE_S = 3600  # a file used this recently is never removed: some run may be about to load it
+_ABANDONED_S = 6 * 3600
 _MARK_INTERVAL_S = 60
 _TRIMS_PER_FILL = 32
 _BLOCK_BYTES = 4096
@@ -35,12 +37,13 @@ def load(key: str) -> Binary | None:
     """An entry that is missing or damaged is a miss."""
     try:
         entry = json.loads(_read(_place(f"{key}.json")))
-        code = _place(entry["path"])
-        if _hash(_read(code)) != code.stem:
+        path = _place(entry["path"])
+        code = {kind: _place(name) for kind, name in entry["code"].items()}
+        if _hash(_read(path)) != path.stem or not all(map(mark_used, code.values())):
             return None
         parameters = tuple(Parameter(**parameter) for parameter in entry["parameters"])
         resources = Resources(**entry["resources"])
-        return Binary(key, code, entry["lowered_name"], entry["lowered_symbols"], parameters, resources)
+        return Binary(key, path, entry["lowered_name"], entry["lowered_symbols"], parameters, resources, code)
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
@@ -51,7 +54,22 @@ def store_code(code: bytes, suffix: str) -> Path:
 
 
 def store(binary: Binary) -> None:
-    _write(f"{binary.key}.json", json.dumps(asdict(binary) | {"path": binary.path.name}).encode())
+    _write(f"{binary.key}.json", json.dumps(asdict(binary), default=lambda path: path.name).encode())
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For a compiler's files. One that was killed leaves its folder, which a later one removes."""
+    parent = cache_folder() / "scratch"
+    with _writing():
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+    for other in parent.iterdir():
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_S:
+                shutil.rmtree(other)
+    with folder:
+        yield Path(folder.name)
 
 
 def mark_used(path: Path) -> bool:

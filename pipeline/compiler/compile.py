@@ -64,7 +64,9 @@ def _is_in_cache(binary: Binary) -> bool:
 
 def _key(build: Build, target: Target, files: Mapping[Path, str]) -> str:
     texts = [(str(path), text) for path, text in files.items()]
-    return disk.digest(build, target.arch, target.is_gpu, texts, _tools())
+    return disk.digest(
+        build, target.arch, target.is_gpu, texts, _tools(), build.compiler == "nvcc" and toolkit.nvcc_release()
+    )
 
 
 def _load_or_compile(build: Build, target: Target, files: Mapping[Path, str]) -> Binary:
@@ -73,14 +75,21 @@ def _load_or_compile(build: Build, target: Target, files: Mapping[Path, str]) ->
     if binary := disk.load(key):
         return binary
 
-    from pipeline.compiler.cubin import compile_cubin
+    from pipeline.compiler import cubin as nvrtc
+    from pipeline.compiler import nvcc
 
+    compile_cubin = nvcc.compile_cubin if build.compiler == "nvcc" else nvrtc.compile_cubin
     cubin = compile_cubin(build, target.arch, files)
+    code = {
+        "cubin": disk.store_code(cubin.code, ".cubin"),
+        "ptx": disk.store_code(cubin.ptx.encode(), ".ptx"),
+        "source": disk.store_code(cubin.source.encode(errors="replace"), ".cu"),
+    }
+    path = code["cubin" if target.is_gpu else "ptx"]
     if not target.is_gpu and any(_HOST_MACRO in text for text in (repr(build), *files.values())):
         variant = compile_cubin(replace(build, defines=(*build.defines, (_HOST_MACRO, "1"))), target.arch, files)
-        cubin = replace(variant, resources=cubin.resources)
-    path = disk.store_code(cubin.code, ".cubin") if target.is_gpu else disk.store_code(cubin.ptx.encode(), ".ptx")
-    binary = Binary(key, path, cubin.lowered_name, cubin.lowered_symbols, cubin.parameters, cubin.resources)
+        cubin, path = replace(variant, resources=cubin.resources), disk.store_code(variant.ptx.encode(), ".ptx")
+    binary = Binary(key, path, cubin.lowered_name, cubin.lowered_symbols, cubin.parameters, cubin.resources, code)
     disk.store(binary)
     return binary
 
@@ -89,12 +98,8 @@ def _load_or_compile(build: Build, target: Target, files: Mapping[Path, str]) ->
 def _tools() -> str:
     """All that decides the code besides the build: NVRTC, its headers, and our own way of driving it."""
     ours = [*STAND_INS.rglob("*.*"), *Path(__file__).parent.glob("*.py")]
-    ours = [path for path in ours if path.suffix != ".py" or path.stem in _DRIVING]
     return disk.digest(
         toolkit.file_identity(toolkit.nvrtc_library()),
         toolkit.headers_release(),
         [path.read_bytes() for path in sorted(ours)],
     )
-
-
-_DRIVING = ("cubin", "directives", "host_code", "skeleton", "nvrtc", "options", "signature", "stand_ins", "unit")

@@ -1,18 +1,21 @@
-"""Compiling a build for a GPU architecture."""
+"""Compiling a build with NVRTC, which takes only device code."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pipeline.compiler import nvrtc, signature
+from pipeline.compiler import nvcc, nvrtc, signature
 from pipeline.compiler.diagnostics import bad_entry, error_count, explain, is_past_a_limit
 from pipeline.compiler.directives import without_comments
-from pipeline.compiler.program import Build, Parameter, Resources
+from pipeline.compiler.options import usual_options
+from pipeline.compiler.output import Cubin, Output
+from pipeline.compiler.program import Build
 from pipeline.compiler.sources import is_library
 from pipeline.compiler.stand_ins import STAND_INS, stand_ins_for, without_unused_libraries
 from pipeline.compiler.toolkit import header_folders
-from pipeline.compiler.unit import Unit, assemble
+from pipeline.compiler.unit import Unit, as_one_text, assemble
+from pipeline.errors import CaseError
 
 _SURELY_HOST_CODE = re.compile(r"<<<|\bmain\s*\(|\bPYBIND11_MODULE\b")
 # --minimal saves a fifth of a small kernel's time, by leaving out textures and the runtime API.
@@ -21,6 +24,7 @@ _FIT_MINIMAL = frozenset({"cuda_fp16.h", "cuda_bf16.h", "math_constants.h"})
 
 # For sources that compiled only at the second try, so that a sweep pays for the first try once.
 _needs_adapting: dict[int, bool] = {}
+_nvcc_takes: dict[int, bool | None] = {}  # likewise, by source and error
 
 
 @dataclass(frozen=True)
@@ -29,16 +33,6 @@ class Reading:
 
     files: Mapping[Path, str]
     stand_ins: tuple[str, ...]  # headers to read first
-
-
-@dataclass(frozen=True)
-class Cubin:
-    code: bytes
-    ptx: str
-    lowered_name: str
-    lowered_symbols: dict[str, str]
-    parameters: tuple[Parameter, ...]
-    resources: Resources
 
 
 def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
@@ -53,18 +47,30 @@ def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
             break
         output = _run_nvrtc(build, arch, reading)
         if output.cubin:
-            if not _is_the_entry(output, build):
+            if not output.has_entry(build):
                 raise bad_entry(build, files)
             if failures:
                 _needs_adapting[source] = adapt
-            return _describe(output, build)
+            return output.describe(build, as_one_text(build, reading.files))
         if is_past_a_limit(output.log):
             raise explain(output.log, build, arch, files)
         failures.insert(0 if adapt else len(failures), (reading, output.log))
     adapted, log = failures[0]
     if adapted.files == files:  # there was no host code, so the stand-ins may have done more harm than good
         log = min((log for _, log in failures), key=error_count)
-    raise explain(log, build, arch, files)
+    raise _with_way_out(explain(log, build, arch, files), build, arch, files)
+
+
+def _with_way_out(error: CaseError, build: Build, arch: str, files: Mapping[Path, str]) -> CaseError:
+    """Names nvcc, unless that refuses the source too."""
+    attempt = hash((build.entry.partition("<")[0], build.options, *files.values(), str(error)))
+    if attempt not in _nvcc_takes:
+        _nvcc_takes[attempt] = nvcc.takes(replace(build, compiler="nvcc"), arch, files)
+    if _nvcc_takes[attempt] is False:
+        return error
+    if _nvcc_takes[attempt]:
+        return type(error)(f"{error}\nnvcc compiles this source. Use kernel.compiler=nvcc.")
+    return type(error)(f"{error}\nThis is NVRTC's error. If nvcc compiles the source, use kernel.compiler=nvcc.")
 
 
 def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
@@ -83,40 +89,17 @@ def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
     return Reading(files, stand_ins_for(texts, unit.host_headers))
 
 
-def _run_nvrtc(build: Build, arch: str, reading: Reading) -> nvrtc.Output:
+def _run_nvrtc(build: Build, arch: str, reading: Reading) -> Output:
     unit = assemble(build, reading.files)
     prelude = "".join(f"#include <{name}>\n" for name in ("stand_ins/signature.cuh", *reading.stand_ins))
-    names = [signature.entry_expression(build.entry), signature.signature_expression(build.entry)]
-    names += [f"&{symbol}" for symbol in build.symbols]
+    names = signature.name_expressions(build)
     return nvrtc.run(prelude + unit.main, unit.headers, _options(build, arch, unit, reading), names)
 
 
 def _options(build: Build, arch: str, unit: Unit, reading: Reading) -> list[str]:
-    options = [f"-arch={arch}", "-default-device", "-device-int128", "-no-cache", "-w"]
-    options += ["--ptxas-options=-v", *(f"-I{folder}" for folder in (STAND_INS.parent, *header_folders()))]
-    if not any(re.match(r"--?std\b", option) for option in build.options):
-        options.append("-std=c++20")
-    if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(build.options):
-        options.append("-lineinfo")
+    options = [f"-arch={arch}", "-default-device", "-device-int128", "-no-cache", *usual_options(build)]
+    options += [f"-I{folder}" for folder in (STAND_INS.parent, *header_folders())]
     is_plain = unit.libraries <= _FIT_MINIMAL and len(reading.stand_ins) <= 1
     if is_plain and not any(_NEEDS_ALL_BUILT_INS.search(without_comments(text)) for text in reading.files.values()):
         options.append("-minimal")
     return [*options, *build.options]
-
-
-def _is_the_entry(output: nvrtc.Output, build: Build) -> bool:
-    """NVRTC takes a kernel that is only declared, and ignores template arguments after one that is no template."""
-    name = output.lowered[0]
-    return f".entry {name}(" in output.ptx and (not build.entry.rstrip().endswith(">") or signature.is_template(name))
-
-
-def _describe(output: nvrtc.Output, build: Build) -> Cubin:
-    name, description, *symbols = output.lowered
-    return Cubin(
-        code=output.cubin,
-        ptx=output.ptx,
-        lowered_name=name,
-        lowered_symbols=dict(zip(build.symbols, symbols, strict=True)),
-        parameters=signature.parameters(description),
-        resources=output.resources(name),
-    )

@@ -1,4 +1,4 @@
-"""From NVRTC's log to a status and a message."""
+"""From a compiler's log to a status and a message."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from pipeline.errors import CaseError, CompileError, NotSupported, suggestion
 
 _MOST_LINES = 40
 _LONGEST_LINE = 400
-_NAMES = "__nv_name_map"  # NVRTC's file of the names that we ask for
+NAMES = "__nv_name_map"  # NVRTC's file of the names that we ask for, and ours for nvcc
 _PAST_A_LIMIT = re.compile(
     r"^.*\b(?:[eE]rror|fatal)\s*: (.*(?:uses too much|[Rr]egister allocation failed|[Ii]nsufficient registers"
     r"|parameter space overflowed|not supported on \.target|requires \.target).*)",
@@ -20,7 +20,9 @@ _PAST_A_LIMIT = re.compile(
 )
 _ERROR = re.compile(r"^(.*?)\((\d+)\): ((?:catastrophic )?error|note)\b(?: #[\w-]+)?", re.MULTILINE)
 _NOISE = re.compile(
-    r"^(ptxas (info|warning|   +\.).*|\d+ (catastrophic )?errors? detected.*|Compilation terminated\.)?\n", re.M
+    r"^(ptxas (info|warning|   +\.).*|\d+ (catastrophic )?errors? detected.*|[Cc]ompilation terminated\."
+    r"|(In file included| +) from (.*/)?(unit\.cu|kernel\.defines):.*)?\n",
+    re.M,
 )
 
 
@@ -41,10 +43,13 @@ def explain(log: str, build: Build, arch: str, files: Mapping[Path, str]) -> Cas
             f"kernel.options: {option[1]}. NVRTC takes only those of nvcc's options that are for devices."
         )
 
-    in_source, _, in_names = re.sub(rf" at line \d+ of {_NAMES}", "", log).partition(f"{_NAMES}(")
+    if option := re.search(r"nvcc fatal *: (.*)", log):
+        return CompileError(f"kernel.options: nvcc says: {option[1]}")
+
+    in_source, _, in_names = re.sub(rf" at line \d+ of {NAMES}", "", log).partition(f"{NAMES}(")
     message = _NOISE.sub("", _ERROR.sub(r"\1:\2: \3", in_source) + "\n").strip()
     if not message:
-        symbol = next((name for name in build.symbols if f"nv_mangled_name &{name}\n" in in_names), None)
+        symbol = next((name for name in build.symbols if re.search(rf"&{re.escape(name)};?\n", in_names)), None)
         if symbol:
             return CompileError(
                 f"kernel.constants: {build.source} has no __constant__ or __device__ variable {symbol}."
@@ -74,6 +79,8 @@ def bad_entry(build: Build, files: Mapping[Path, str], log: str = "") -> Compile
 
 
 def _remedies(log: str, build: Build, files: Mapping[Path, str]) -> list[str]:
+    if header := re.search(r"fatal error: (.*): No such file or directory", log):
+        return [f"{header[1]} was not found. {how_to_get(header[1])}"]
     if header := re.search(r'cannot open source file "(.*)"', log):
         if is_host_header(header[1]):
             return [

@@ -1,45 +1,16 @@
 """One run of NVRTC."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from cuda.bindings import nvrtc
 
-from pipeline.compiler.program import Resources
+from pipeline.compiler.output import Output
 from pipeline.compiler.toolkit import nvrtc_library
 from pipeline.errors import KernelbedError
 
 _NOWHERE = "/dev/null/kernel.cu"  # its folder is searched for headers, and must not be the current one
-
-
-@dataclass(frozen=True)
-class Output:
-    log: str
-    cubin: bytes = b""  # empty if it failed
-    ptx: str = ""
-    lowered: tuple[str, ...] = ()
-
-    def directives(self, kernel: str) -> str:
-        """What the PTX says of a kernel between its parameters and its body."""
-        start = self.ptx.index(f".entry {kernel}(")
-        return self.ptx[self.ptx.index(")", start) : self.ptx.index("{", start)]
-
-    def resources(self, kernel: str) -> Resources:
-        report = self.log.partition(f"Compiling entry function '{kernel}'")[2].partition("Compiling entry function")[0]
-
-        def number(pattern: str) -> int:
-            return int(match[1]) if (match := re.search(pattern, report)) else 0
-
-        bounds = re.search(r"\.(?:maxntid|reqntid) (\d+)(?:, (\d+), (\d+))?", self.directives(kernel))
-        return Resources(
-            registers=number(r"Used (\d+) registers"),
-            spill_bytes=number(r"(\d+) bytes spill stores"),
-            static_shared_bytes=number(r"(\d+) bytes smem"),
-            max_threads=int(bounds[1]) * int(bounds[2] or 1) * int(bounds[3] or 1) if bounds else None,
-        )
 
 
 @cache

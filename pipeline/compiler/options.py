@@ -9,16 +9,22 @@ from pipeline.compiler.program import Build
 _DEFINE = ("-D", "--define-macro")
 _FOLDER = ("-I", "--include-path", "-isystem")
 _FORCED = ("-include", "--pre-include")
-# These concern nvcc's host compiler or linker, are NVRTC's default, or are decided by the device.
-_IGNORED_WITH_VALUE = ("-Xcompiler", "--compiler-options", "-gencode", "--generate-code", "-arch", "--gpu-architecture")
-_IGNORED = re.compile(
-    r"-O\d|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-l(cu|m$|nv)\w*|-rdc|--relocatable-device-code|-dc|-dlto"
-)
+_FOR_HOST_COMPILER = ("-Xcompiler", "--compiler-options")
+_ARCHITECTURE = ("-gencode", "--generate-code", "-arch", "--gpu-architecture")  # the device decides
+_SEPARATE_COMPILATION = r"-rdc|--relocatable-device-code|-dc|-dlto"
+# These concern nvcc's host compiler or linker, or are NVRTC's default.
+_ONLY_FOR_NVCC = r"-O\d|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-l(?!ineinfo)\w+|-L"
+_IGNORED = {
+    "nvcc": re.compile("|".join((*_ARCHITECTURE, _SEPARATE_COMPILATION))),
+    "nvrtc": re.compile("|".join((*_ARCHITECTURE, _SEPARATE_COMPILATION, *_FOR_HOST_COMPILER, _ONLY_FOR_NVCC))),
+}
 _SEPARATE_VALUE = (
     *_DEFINE,
     *_FOLDER,
     *_FORCED,
-    *_IGNORED_WITH_VALUE,
+    *_FOR_HOST_COMPILER,
+    *_ARCHITECTURE,
+    "-L",
     *("-U", "--undefine-macro", "-Xptxas", "--ptxas-options", "-std", "--std", "-maxrregcount", "--maxrregcount"),
 )
 
@@ -38,15 +44,26 @@ def sort_options(build: Build) -> Build:
             folders.append(build.source.parent / Path(value))
         elif flag in _FORCED:
             forced.append(Path(value))
-        elif flag not in _IGNORED_WITH_VALUE and not _IGNORED.fullmatch(flag):
+        elif not _IGNORED[build.compiler].fullmatch(flag):
+            value = str(build.source.parent / value) if flag == "-L" else value
             rest.append(f"{flag}={value}" if value else flag)
     return replace(
         build, defines=tuple(defines), include_dirs=tuple(folders), force_include=tuple(forced), options=tuple(rest)
     )
 
 
+def usual_options(build: Build) -> list[str]:
+    """For either compiler: no warnings, a report of resources, and what the build's own options leave open."""
+    options = ["-w", "--ptxas-options=-v"]
+    if not any(re.match(r"--?std\b", option) for option in build.options):
+        options.append("-std=c++20")
+    if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(build.options):
+        options.append("-lineinfo")
+    return options
+
+
 def _split(word: str) -> tuple[str, str]:
-    if word[:2] in ("-D", "-I", "-U"):
+    if word[:2] in ("-D", "-I", "-L", "-U"):
         return word[:2], word[2:].lstrip("= ")
     flag, *value = re.split(r"[=\s]\s*", word, maxsplit=1)
     return flag, "".join(value)

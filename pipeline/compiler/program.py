@@ -1,7 +1,7 @@
 """What goes into the compiler, and what comes out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -27,6 +27,7 @@ class Build:
     include_dirs: tuple[Path, ...] = ()
     force_include: tuple[Path, ...] = ()  # read before the source
     symbols: tuple[str, ...] = ()  # __constant__ or __device__ variables that a launch sets
+    compiler: Literal["nvrtc", "nvcc"] = "nvrtc"
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,4 @@ class Binary:
     lowered_symbols: Mapping[str, str]
     parameters: tuple[Parameter, ...]
     resources: Resources
+    code: Mapping[str, Path] = field(default_factory=dict)  # the GPU's build, to read: "cubin", "ptx" and "source"

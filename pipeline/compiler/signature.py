@@ -5,21 +5,17 @@ import re
 from functools import cache
 from typing import get_args, get_type_hints
 
-from pipeline.compiler.program import Parameter
+from pipeline.compiler.program import Build, Parameter
 
 KINDS = get_args(get_type_hints(Parameter)["kind"])
 _OVERLOAD = re.compile(r"\s*([\w:]+\s*(?:<.*>)?)\s*\((.*)\)\s*", re.DOTALL)
 
 
-def entry_expression(entry: str) -> str:
-    """C++ for the kernel's address. `scale(float*, int)` picks one of several overloads."""
-    if overload := _OVERLOAD.fullmatch(entry):
-        return f"static_cast<void (*)({overload[2]})>({overload[1]})"
-    return entry
-
-
-def signature_expression(entry: str) -> str:
-    return f"__kb::__signature<decltype(__kb::__describe({entry_expression(entry)}))>"
+def name_expressions(build: Build) -> list[str]:
+    """C++ for the addresses of the kernel, its signature and its symbols. `scale(float*, int)` picks an overload."""
+    overload = _OVERLOAD.fullmatch(build.entry)
+    kernel = f"static_cast<void (*)({overload[2]})>({overload[1]})" if overload else build.entry
+    return [kernel, f"__kb::__signature<decltype(__kb::__describe({kernel}))>", *(f"&{each}" for each in build.symbols)]
 
 
 def parameters(lowered_signature: str) -> tuple[Parameter, ...]:

@@ -1,5 +1,9 @@
-"""Where NVRTC and NVIDIA's headers are, and which releases they are."""
+"""Where the compilers and the libraries' headers are, and which releases they are."""
 
+import os
+import re
+import shutil
+import sysconfig
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -8,7 +12,7 @@ from types import ModuleType
 
 from cuda import bindings, pathfinder
 
-from pipeline.errors import KernelbedError, how_to_install
+from pipeline.errors import KernelbedError, NotInstalled, how_to_install
 
 IS_CUDA_12 = bindings.__version__.startswith("12.")
 CUBLAS_EXTRA = "cu12-cublas" if IS_CUDA_12 else "cublas"
@@ -24,6 +28,18 @@ def nvrtc_library() -> Path:
         return Path(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path or "")
     except pathfinder.DynamicLibNotFoundError:
         raise KernelbedError(f"NVRTC, the CUDA compiler, was not found. Run: {_INSTALL}") from None
+
+
+@cache
+def nvcc() -> Path:
+    """The one that CUDACXX names, else the wheel's, else a toolkit's."""
+    if chosen := os.environ.get("CUDACXX"):
+        if not (found := shutil.which(chosen)):
+            raise NotInstalled(f"CUDACXX: there is no program {chosen}. Name an nvcc, or unset it.")
+    elif not (found := pathfinder.find_nvidia_binary_utility("nvcc") or shutil.which("nvcc")):
+        wheels = "The CUDA 12 wheels have none" if IS_CUDA_12 else how_to_install("nvcc")
+        raise NotInstalled(f"kernel.compiler: nvcc was not found. {wheels}. A CUDA toolkit on PATH has one.")
+    return Path(found).resolve()
 
 
 def installed_major() -> int:
@@ -57,6 +73,23 @@ def header_folders() -> tuple[Path, ...]:
 
 
 @cache
+def nvcc_header_folders() -> tuple[Path, ...]:
+    """With PyTorch's and Python's, which an extension's source includes."""
+    if not (torch := find_spec("torch")) or not torch.origin:
+        return header_folders()
+    include = Path(torch.origin).parent / "include"
+    return (*header_folders(), include, include / "torch/csrc/api/include", Path(sysconfig.get_path("include")))
+
+
+@cache
+def nvcc_release() -> tuple[object, ...]:
+    """Changes with nvcc, its host compiler, its settings or PyTorch."""
+    files = [nvcc(), *(folder / "torch/version.h" for folder in nvcc_header_folders()), Path(shutil.which("g++") or "")]
+    settings = sorted(item for item in os.environ.items() if re.match(r"NVCC_|C(PLUS_INCLUDE_)?PATH$", item[0]))
+    return *(file_identity(path) for path in files if path.is_file()), *settings
+
+
+@cache
 def headers_release() -> tuple[object, ...]:
     """Changes when a header package is replaced."""
     witnesses = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h", "cutlass/version.h")
@@ -71,8 +104,10 @@ def file_identity(path: Path) -> tuple[str, int, int]:
 def how_to_get(header: str) -> str:
     if header.startswith(("cute/", "cutlass/")):
         return f"CuTe and CUTLASS are an extra. {how_to_install('cutlass')}"
-    if header.startswith("curand"):
-        return f'Run: pip install "cuda-toolkit[curand]=={_RELEASE}.*"'
+    if library := re.match("cublas|cufft|curand|cusolver|cusparse", header):
+        return f'Run: pip install "cuda-toolkit[{library[0]}]=={_RELEASE}.*"'
+    if header.startswith(("torch/", "ATen/", "c10/")):
+        return "Install PyTorch, whose headers are then found."
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
         return f"If it is one of CUDA's own headers, run: {_INSTALL}"
     return "Add its folder to kernel.include_dirs. If only host code needs it, an empty file of that name will do."

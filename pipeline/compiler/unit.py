@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.compiler.directives import define_lines, includes, without_comments, without_definitions
 from pipeline.compiler.program import Build
-from pipeline.compiler.sources import INCLUDE, find_header, normal, operands
+from pipeline.compiler.sources import INCLUDE, find_header, is_library, normal, operands
 from pipeline.compiler.stand_ins import is_host_header
 
 # Macros that configure a library. It sees no others, so that a define T or BM cannot break its templates.
@@ -33,6 +33,7 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
     normal_folders = {INCLUDE, *(path.parent for path in files)}
     headers = {_NOTHING: "\n"}
     libraries, host_headers = set(), set()
+    for_nvrtc = build.compiler == "nvrtc"
 
     def locate(path: Path) -> Path | None:
         path = path if path.parent in normal_folders else normal(path)
@@ -51,11 +52,12 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
     def redirect(operand: str, includer: Path) -> str:
         if path := find_header(operand, includer, build, locate):
             return local(path, includer)
-        if is_host_header(name := operand[1:-1]):
+        name = operand[1:-1]
+        if for_nvrtc and is_host_header(name):
             host_headers.add(name)
             return f'"{_NOTHING}"'
         libraries.add(name)
-        return "<stand_ins/cub.cuh>" if name == "cub/cub.cuh" else f"<{name}>"
+        return "<stand_ins/cub.cuh>" if for_nvrtc and name == "cub/cub.cuh" else f"<{name}>"
 
     for path, text in files.items():
         literal = [include for include in includes(text) if not include.is_computed]
@@ -68,8 +70,10 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
                 target = shielded(target, path)  # but not inside __has_include(), which must see whether it is there
             text = text[: include.start] + target + text[include.end :]
         text = text if path.is_relative_to(INCLUDE) else without_definitions(text, settled)
-        quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        headers[names[path]] = f'#line 1 "{quoted}"\n{text}\n\n'
+        headers[names[path]] = f"{_from_the_top(path)}{text}\n\n"
+        for folder in () if for_nvrtc else map(Path.resolve, build.include_dirs):
+            if path.is_relative_to(folder):  # an installed library that includes this file must find the same text
+                headers.setdefault(str(path.relative_to(folder)), f'#include "{names[path]}"\n')
 
     main = '#line 1 "kernel.defines"\n' + define_lines(build.defines)
     for name in map(str, build.force_include):
@@ -77,3 +81,14 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
         main += f"#include {shielded(target, Path()) if name in libraries else target}\n"
     main += f'#include "{names[normal(build.source)]}"\n'
     return Unit(main, headers, frozenset(libraries), frozenset(host_headers))
+
+
+def as_one_text(build: Build, files: Mapping[Path, str]) -> str:
+    """For a reader: the defines, and then each of the user's files."""
+    users = (f"{_from_the_top(path)}{text}\n" for path, text in files.items() if not is_library(path, build))
+    return define_lines(build.defines) + "".join(users)
+
+
+def _from_the_top(path: Path) -> str:
+    quoted = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'#line 1 "{quoted}"\n'

@@ -110,6 +110,7 @@ class KernelConfig(LaunchConfig):
     arrays: Literal["numpy", "torch", "cupy"] = "numpy"  # what that function is given
     name: str | None = None
     params: dict[str, Value] = field(default_factory=dict)
+    compiler: Literal["nvrtc", "nvcc"] | None = None  # None: NVRTC, or for another kernel of its file the tested one's
     options: list[str] = field(default_factory=list)
     include_dirs: list[str] = field(default_factory=list)
     force_include: str | list[str] = field(default_factory=list)

@@ -31,6 +31,8 @@ _ADDED_KEYS: dict[str, Any] = {
     "verify.thorough": "auto",
     "verify.strict": False,
     "kernel.python": None,
+    "kernel.compiler": "nvrtc",
+    "kernel.launcher": None,
     "kernel.arrays": "numpy",
     "baselines": {},
 }

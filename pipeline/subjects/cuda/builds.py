@@ -44,6 +44,7 @@ def plan_build(
         options=tuple(kernel.options),
         include_dirs=include_dirs,
         force_include=tuple(_forced(header, config.folder) for header in forced),
+        compiler=kernel.compiler or "nvrtc",
     )
     for header in build.force_include:
         if not is_on_include_path(header, build):

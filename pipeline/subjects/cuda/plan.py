@@ -68,6 +68,7 @@ def in_file_of(tested: KernelConfig, kernel: KernelConfig) -> KernelConfig:
         params=tested.params | kernel.params,
         defines=tested.defines if kernel.defines is None else kernel.defines,
         constants=tested.constants | kernel.constants,
+        compiler=kernel.compiler or tested.compiler,
         options=kernel.options or tested.options,
         include_dirs=kernel.include_dirs or tested.include_dirs,
         force_include=kernel.force_include or tested.force_include,
