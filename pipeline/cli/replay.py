@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 IDENTICAL = "bit-identical"
 TOLERATED = "within tolerance (the kernel is not deterministic)"
 REROUNDED = "within tolerance (recorded before the host device rounded as a GPU does)"
-_REPRODUCED = (IDENTICAL, TOLERATED, REROUNDED)
+UNJUDGED = "other values (a workspace, behind outputs that pass)"
+_REPRODUCED = (IDENTICAL, TOLERATED, REROUNDED, UNJUDGED)
 
 
 def main(argv: list[str]) -> int:
@@ -82,9 +83,10 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
             old, new = recorded.record(case), replayed.record(by_slot[slot])
             changes |= dict.fromkeys(environment_changes(old, new))
             statuses.append(new.outcome.status)
-            types = {name: tensor.dtype for name, tensor in rebuilt[case].config.tensors.items()}
-            integers = [name for name, given in types.items() if given and dtype(given).is_integer]
-            reproduced += _print_case(console, old, new, tensor_verdicts(old, new, integers))
+            tensors = rebuilt[case].config.tensors.items()
+            integers = [name for name, tensor in tensors if tensor.dtype and dtype(tensor.dtype).is_integer]
+            workspace = [name for name, tensor in tensors if tensor.role == "workspace"]
+            reproduced += _print_case(console, old, new, tensor_verdicts(old, new, integers, workspace))
     print_text(console, "\n  ".join(["Environment differs:", *changes]) if changes else "Environment: the same.")
     if overrides:
         print_text(console, f"Overrides: {' '.join(overrides)}")
@@ -109,7 +111,9 @@ def _print_case(console: "Console", old: "CaseRecord", new: "CaseRecord", verdic
     return before.ran == after.ran and all(verdict in _REPRODUCED for verdict in verdicts.values())
 
 
-def tensor_verdicts(old: "CaseRecord", new: "CaseRecord", integers: Container[str] = ()) -> dict[str, str]:
+def tensor_verdicts(
+    old: "CaseRecord", new: "CaseRecord", integers: Container[str] = (), workspace: Container[str] = ()
+) -> dict[str, str]:
     """If both runs passed on identical inputs, an output may differ that varies from launch to launch; and so may
     a float that the host device computed before it ran PTX."""
     before, after = old.outcome, new.outcome
@@ -119,17 +123,15 @@ def tensor_verdicts(old: "CaseRecord", new: "CaseRecord", integers: Container[st
     both_passed = before.status == after.status == Status.PASSED
     checked = before.verification.keys() & after.verification.keys()
     was_cxx = old.provenance.get("device") == "host" and "host_runs" not in old.provenance
-    may_reround = was_cxx and all(name in checked or name.startswith("workspace_") for name in changed)
+    same_inputs = all(name in checked or name in workspace or name.startswith("workspace_") for name in changed)
 
     def verdict(name: str) -> str:
         if name not in changed:
             return IDENTICAL
         if name not in after.checksums:
             return "not made by this replay"
-        if varies and both_passed and changed <= checked:
-            return TOLERATED
-        if may_reround and both_passed and name not in integers:
-            return REROUNDED
+        if both_passed and same_inputs and (varies or (was_cxx and name not in integers)):
+            return UNJUDGED if name not in checked else TOLERATED if varies else REROUNDED
         if varies and Status.NOT_VERIFIED in (before.status, after.status):
             return "differs (the kernel is not deterministic, and has no reference to be held to)"
         return "differs (it passes its check)" if both_passed and name in checked else "differs"

@@ -138,6 +138,8 @@ class _Reader:
             return text
         while is_list_item and text.count("(") > text.count(")") and isinstance(self.event, yaml.ScalarEvent):
             text += ", " + self.advance().value  # YAML split [ceil_div(n, B), 1] at the inner comma
+        if ":\xa0" in text:  # YAML would take the key and its value for one text
+            raise self.error(event, "this line holds a no-break space. Use plain spaces.")
         if has_leading_zero(text):
             raise self.error(event, f"{text} could be octal, decimal or part of a number. Drop the zero, or quote it.")
         if (word := text.lower()) in _WORDS:

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import Status, open_results
 from pipeline.cli.main import main
-from pipeline.cli.replay import IDENTICAL, REROUNDED, TOLERATED, environment_changes, tensor_verdicts
+from pipeline.cli.replay import IDENTICAL, REROUNDED, TOLERATED, UNJUDGED, environment_changes, tensor_verdicts
 from pipeline.cli.replay_files import Rebuilder
 from pipeline.errors import ConfigError
 from pipeline.results.record import Outcome, Verification
@@ -181,6 +181,16 @@ def test_no_other_change_is_put_down_to_that_devices_rounding(record, provenance
 
     old = replace(record, provenance=provenance, outcome=outcome(x="same", y="first"))
     assert tensor_verdicts(old, replace(record, outcome=outcome(x=x, y="second")), integers)["y"].startswith("differs")
+
+
+def test_a_workspace_may_round_anew_as_the_outputs_may(record):
+    def outcome(value):
+        checksums = {"x": "same", "moments": value, "y": value}
+        return Outcome(Status.PASSED, checksums=checksums, verification={"y": Verification(True)})
+
+    old = replace(record, provenance={"device": "host"}, outcome=outcome("first"))
+    found = tensor_verdicts(old, replace(record, outcome=outcome("second")), workspace=["moments"])
+    assert found == {"x": IDENTICAL, "moments": UNJUDGED, "y": REROUNDED}
 
 
 def test_a_changed_environment_is_listed(record):

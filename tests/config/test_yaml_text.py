@@ -111,3 +111,8 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(N
 @given(st.dictionaries(NAMES, VALUES, min_size=1))
 def test_what_is_dumped_reads_back_the_same_here_and_in_plain_yaml(tree):
     assert repr(parse(dump(tree), "test")) == repr(yaml.safe_load(dump(tree))) == repr(tree)
+
+
+def test_a_no_break_space_after_a_lone_key_is_named():
+    with pytest.raises(ConfigError, match=r"line 2: .*no-break space"):
+        parse("problem:\n  n:\xa05\n", "a.yaml")
