@@ -105,6 +105,9 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
             column = (old.columns | new.columns)[name]
             cells = _figures(column, old, new, changes)
             columns.append(TextColumn(column.title, cells, is_figure=True, folds=True))
+    if any(change.code_changed for change in changes):
+        words = {True: "changed", False: "same", None: ""}
+        columns.append(TextColumn("code", [words[change.code_changed] for change in changes], folds=True))
     if any(change.outputs for change in changes):
         columns.append(TextColumn("changed", [",".join(change.outputs) for change in changes], folds=True))
     print_table(console, columns)
@@ -130,7 +133,10 @@ def _result(summary: Summary, row: int | None) -> str:
 def _print_notes(console: Console, changes: list[Change]) -> None:
     notes = Counter(difference for change in changes for difference in change.differences)
     notes.update(f"output changed: other values in {', '.join(change.outputs)}" for change in changes if change.outputs)
+    notes.update("machine code changed" for change in changes if change.code_changed)
     print_text(console, "")
+    if count := sum(change.code_changed is False for change in changes):
+        print_text(console, f"the same machine code ({counted(count, 'case')})")
     for note, count in notes.items():
         print_text(console, f"{note} ({counted(count, 'case')})", "yellow", hanging="  ")
     counts = Counter(change.verdict for change in changes)

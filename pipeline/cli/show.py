@@ -6,11 +6,14 @@ from pathlib import Path
 
 from rich.console import Console
 
-from pipeline.cli.layout import print_text
+from pipeline.cli.layout import print_text, printable
 from pipeline.cli.table import print_best_without_checks, print_case, print_problems_without_best, print_rows
+from pipeline.errors import ConfigError
 from pipeline.results.reader import Results, open_results
 from pipeline.results.selection import best_rows, filter_rows, find_columns, sort_rows
 from pipeline.results.wording import counted, status_counts
+
+_CODE = {"sass": "machine code, among its source lines", "ptx": "PTX", "source": "text, as the compiler saw it"}
 
 
 def main(argv: Sequence[str]) -> int:
@@ -18,11 +21,17 @@ def main(argv: Sequence[str]) -> int:
     add_selection(parser)
     parser.add_argument("--columns", default="", metavar="COLUMN[,...]", help="more columns, such as registers")
     parser.add_argument("--case", metavar="ID", help="one case in full; the start of its id is enough")
+    code = parser.add_mutually_exclusive_group()
+    for kind, text in _CODE.items():
+        code.add_argument(f"--{kind}", dest="code", action="store_const", const=kind, help=f"only the case's {text}")
     options = parser.parse_args(argv)
     if options.case is not None and (options.best or options.where or options.sort or options.columns):
-        parser.error("--case shows one case, and goes with no other flag")
+        parser.error("--case shows one case, and goes with no other flag but --sass, --ptx or --source")
     console = Console()
     with open_results(options.results) as results:
+        if options.code:
+            _print_code(console, results, options)
+            return 0
         if options.case is not None:
             print_case(console, results, options.case)
             return 0
@@ -39,6 +48,21 @@ def main(argv: Sequence[str]) -> int:
         print_text(console, f"\n{status_counts(results.table, rows)}{hidden}")
         warn_if_unfinished(console, results)
     return 0
+
+
+def _print_code(console: Console, results: Results, options: Namespace) -> None:
+    from pipeline.cli.code import listings
+
+    case = options.case
+    if case is None:
+        rows = shown_rows(results, matching_rows(results, options), options)
+        if len(rows) != 1:
+            raise ConfigError(
+                f"--{options.code}: this shows one case, and {len(rows):,} are selected. Choose one with --case ID."
+            )
+        case = results.table["case"][rows[0]]
+    for text in listings(results, case, options.code):
+        print(*map(printable, text.rstrip("\n").split("\n")), sep="\n", file=console.file)
 
 
 def add_selection(parser: ArgumentParser) -> None:

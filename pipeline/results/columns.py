@@ -88,6 +88,16 @@ RESOURCES = by_name(
     Column("spill_bytes", "bytes spilled", "A thread's local memory", "count", "lower", line="resources"),
     Column("shared_bytes", "bytes shared", "A block's shared memory", "count", "lower", line="resources"),
     Column("occupancy", "occupancy", "The share of an SM's warps that fit", "share", "higher", line="resources"),
+    Column("tensor_instructions", "tensor-core instructions", "How many the machine code holds", "count", line="code"),
+    Column(
+        "local_instructions",
+        "local-memory instructions",
+        "How many the machine code holds",
+        "count",
+        "lower",
+        line="code",
+    ),
+    Column("machine_code", "machine code", "A digest of the instructions"),
 )
 
 # From when there was one baseline. Whichever name a value is given under, it is written and read under both.

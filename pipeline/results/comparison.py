@@ -42,6 +42,7 @@ class Change(NamedTuple):
     outputs: tuple[str, ...] = ()  # tensors whose values differ
     differences: tuple[str, ...] = ()  # in sources, settings and environment
     lost_time: bool = False  # it had a time, and has none now to hold against that
+    code_changed: bool | None = None  # None: a side's machine code is not known
 
     def is_regression(self, threshold: float) -> bool:
         slower = self.verdict == Verdict.SLOWER and (self.time_change or 0) > threshold
@@ -56,6 +57,7 @@ class _Side(NamedTuple):
     slot: Cell
     device: Cell
     throttled: Cell
+    machine_code: Cell
     settings: tuple[Cell, ...]
     origin: str
     checksums: dict[str, str]
@@ -113,12 +115,14 @@ def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[in
 
 
 def _sides(results: Results, names: list[str]) -> Callable[[int], _Side]:
-    status, slot, device, throttled = (results.table[name] for name in ("status", "slot", "device", "throttled"))
+    statuses = results.table["status"]
+    columns = [results.table[name] for name in ("slot", "device", "throttled", "machine_code")]
     settings = list(zip(*(results.table[name] for name in names), strict=True))
 
     def side(row: int) -> _Side:
         digest = results.digest(row)
-        cells = Status(str(status[row])), slot[row], device[row], throttled[row], settings[row]
+        slot, device, throttled, code = (column[row] for column in columns)
+        cells = Status(str(statuses[row])), slot, device, throttled, code, settings[row]
         return _Side(row, *cells, digest.origin, *digest.unpack())
 
     return side
@@ -140,7 +144,9 @@ def _change(old: _Side, new: _Side, names: list[str], floor: float) -> Change:
     if new.status == Status.NOT_VERIFIED and old.status in (Status.PASSED, Status.INCORRECT):
         verdict = Verdict.UNVERIFIED
     lost_time = worked and before is not None and verdict == Verdict.UNTIMED
-    return Change(verdict, old.row, new.row, change, noise, outputs, tuple(_differences(old, new, names)), lost_time)
+    code_changed = old.machine_code != new.machine_code if old.machine_code and new.machine_code else None
+    differences = tuple(_differences(old, new, names))
+    return Change(verdict, old.row, new.row, change, noise, outputs, differences, lost_time, code_changed)
 
 
 def _throttling_noise(old: _Side, new: _Side) -> float:

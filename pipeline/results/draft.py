@@ -73,16 +73,17 @@ class Draft:
         cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
         self._file.id.set_mdc_config(cache)
         self._file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-        self._cases, self._sources, self._tensors = (
-            self._file.require_group(name).id for name in ("cases", "sources", "tensors")
-        )
+        self._cases = self._file.require_group("cases").id
+        self._pools = {name: self._file.require_group(name).id for name in ("sources", "tensors", "code")}
+        self._sources, self._tensors = self._pools["sources"], self._pools["tensors"]
 
     def put(self, record: CaseRecord, row: Row, tensor_slabs: TensorSlabs) -> None:
         name, outcome = link_name(record.case), record.outcome
         self._remove_case(name)
         for tensor in outcome.stored_tensors():
-            if not self._tensors.links.exists(utf8(link_name(tensor.blob))):
-                create_tensor(self._tensors, tensor, self._checked(tensor_slabs(tensor)), self._compression)
+            if not (pool := self._pools[tensor.folder]).links.exists(utf8(link_name(tensor.blob))):
+                compression = "gzip" if tensor.folder == "code" else self._compression
+                create_tensor(pool, tensor, self._checked(tensor_slabs(tensor)), compression)
         case = self._create_case(name, record.provenance, outcome.status)
         set_attrs(case, {"message": outcome.message, "warnings": outcome.warnings or None})
         create_dataset(case, "config", record.config)
@@ -99,6 +100,10 @@ class Draft:
             self._put_tensors(create_group(case, "tensors"), outcome.tensors)
         if not self._link_twin(case, name, "verification", outcome.verification):
             self._put_checks(create_group(case, "verification"), name, "verification", outcome.verification)
+        if outcome.code and not self._link_twin(case, name, "code", outcome.code):
+            code = create_group(case, "code")
+            for kernel, kinds in outcome.code.items():
+                self._put_tensors(create_group(code, link_name(kernel)), kinds)
         timing = create_group(case, "timing", outcome.timing)
         for series, samples in without_old_names(outcome.samples).items():
             create_dataset(timing, link_name(series), np.array(samples, float))
@@ -123,7 +128,9 @@ class Draft:
         for case in summary.row_of:
             self._remove_case(link_name(case))
         with file.copied_into(self._file.id, watch) as copy:
-            for folder, own in (("sources", self._sources), ("tensors", self._tensors)):
+            for folder, own in self._pools.items():
+                if not copy.links.exists(utf8(folder)):  # earlier releases stored no code
+                    continue
                 theirs = h5g.open(copy, utf8(folder))
                 for name in link_names(theirs):
                     if not own.links.exists(utf8(name)):
@@ -188,7 +195,7 @@ class Draft:
             step = link_name(name)
             if group.links.exists(utf8(step)):  # a tensor named like a reference: spell the same name another way
                 step = "".join(f"%{byte:02x}" for byte in utf8(name))
-            link(group, step, self._tensors, link_name(tensor.blob))
+            link(group, step, self._pools[tensor.folder], link_name(tensor.blob))
 
     def _put_checks(self, parent: GroupID, case: str, path: str, checks: Mapping[str, Verification]) -> None:
         for name, check in checks.items():

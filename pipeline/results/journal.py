@@ -78,6 +78,7 @@ class Entry:
             _tensors(body["tensors"]),
             _verifications(body["verification"]),
             {name: column for name, column in described.items() if name in metrics},
+            code={kernel: _tensors(kinds) for kernel, kinds in body.get("code", {}).items()},
         )
         return CaseRecord(
             known["case"],
@@ -124,6 +125,7 @@ def encode(record: CaseRecord, described: Sequence[Column]) -> bytes:
         "checksums": outcome.checksums,
         "tensors": outcome.tensors,
         "verification": outcome.verification,
+        "code": outcome.code,
     }
     fields = f"{_ENCODER.encode(Row.of(record, described))}\t{_ENCODER.encode(body)}\n".encode()
     return b"%08x\t%b" % (zlib.crc32(fields), fields)

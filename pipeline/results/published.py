@@ -80,6 +80,7 @@ class PublishedFile:
                 {} if brief else _tensors(_group(case, "tensors")),
                 {} if brief else _checks(_group(case, "verification")),
                 {name: column for name, column in summary.described.items() if name in values},
+                code={} if brief else _code(case),
             )
             return CaseRecord(
                 case_id,
@@ -119,11 +120,14 @@ class PublishedFile:
 
     def has_tensor(self, tensor: StoredTensor) -> bool:
         with self._reading():
-            return bool(self._tensors.links.exists(utf8(link_name(tensor.blob))))
+            if not self._file.id.links.exists(utf8(tensor.folder)):
+                return False
+            folder = _group(self._file.id, tensor.folder)
+            return bool(folder.links.exists(utf8(link_name(tensor.blob))))
 
     def tensor_slabs(self, tensor: StoredTensor) -> Iterator[np.ndarray]:
         with self._reading():
-            dataset = _dataset(self._tensors, link_name(tensor.blob))
+            dataset = _dataset(_group(self._file.id, tensor.folder), link_name(tensor.blob))
             value_type, hdf5_type = tensor_types(tensor.storage)
             for start, shape in slabs(tensor.shape):
                 slab = np.empty(shape, value_type)
@@ -234,6 +238,11 @@ def _tensors(group: GroupID) -> dict[str, StoredTensor]:
         attrs = _attrs(dataset)
         tensors[name] = StoredTensor(attrs["blob"], attrs["dtype"], attrs["storage"], dataset.shape)
     return tensors
+
+
+def _code(case: GroupID) -> dict[str, dict[str, StoredTensor]]:
+    kernels = _members(_group(case, "code"), GroupID) if case.links.exists(b"code") else {}
+    return {kernel: _tensors(kinds) for kernel, kinds in kernels.items()}
 
 
 def _checks(parent: GroupID, depth: int = 0) -> dict[str, Verification]:

@@ -19,6 +19,11 @@ class StoredTensor:
     storage: str  # NumPy's or ml_dtypes' name for one value in the blob: "bfloat16", "int8"
     shape: tuple[int, ...]
 
+    @property
+    def folder(self) -> str:
+        """Its group in the file. Compiled code is kept as a tensor of bytes, whose `dtype` is its kind."""
+        return "code" if self.dtype in ("cubin", "ptx", "source") else "tensors"
+
 
 @dataclass
 class Verification:
@@ -49,8 +54,11 @@ class Outcome:
     verification: dict[str, Verification] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)  # descriptions of the metrics, by name; any may have none
     files_read: dict[Path, str] = field(default_factory=dict)  # by the user's Python: SHA-256s, stored as data_files
+    code: dict[str, dict[str, StoredTensor]] = field(default_factory=dict)  # by "INDEX:KERNEL", then by kind
 
     def stored_tensors(self) -> Iterator[StoredTensor]:
+        for kinds in self.code.values():
+            yield from kinds.values()
         holders: list[Outcome | Verification] = [self]
         for holder in holders:
             yield from holder.tensors.values()

@@ -168,6 +168,10 @@ class Runner:
     def _next_result(self, worker: "WorkerProcess[Planned]") -> Result | None:
         """None too if a baseline ended the worker: the order then goes to the next one."""
         oldest, result = next(iter(worker.orders), None), worker.collect()
+        if oldest and result and isinstance(result[1], Outcome):
+            from pipeline.sweep.code import attach_code  # NumPy can wait until the first worker has started
+
+            attach_code(result[1], oldest[1])
         blamed = worker.deadline.blamed() if worker.has_ended else ""
         if not (blamed and oldest and result and isinstance(result[1], Outcome)):
             return result
