@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from pipeline.compiler.program import Binary, Parameter, Resources
 from pipeline.errors import ConfigError, KernelbedError
@@ -36,16 +37,20 @@ def digest(*parts: object) -> str:
 def load(key: str) -> Binary | None:
     """An entry that is missing or damaged is a miss."""
     try:
-        entry = json.loads(_read(_place(f"{key}.json")))
-        path = _place(entry["path"])
-        code = {kind: _place(name) for kind, name in entry["code"].items()}
-        if _hash(_read(path)) != path.stem or not all(map(mark_used, code.values())):
-            return None
-        parameters = tuple(Parameter(**parameter) for parameter in entry["parameters"])
-        resources = Resources(**entry["resources"])
-        return Binary(key, path, entry["lowered_name"], entry["lowered_symbols"], parameters, resources, code)
+        return _binary(json.loads(_read(_place(f"{key}.json"))), set())
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def _binary(entry: dict[str, Any], sound: set[Path]) -> Binary:
+    path, code = _place(entry["path"]), {kind: _place(name) for kind, name in entry["code"].items()}
+    if (path not in sound and _hash(_read(path)) != path.stem) or not all(map(mark_used, code.values())):
+        raise ValueError(path)
+    sound.add(path)
+    parameters = tuple(Parameter(**parameter) for parameter in entry["parameters"])
+    names, resources = (entry["lowered_name"], entry["lowered_symbols"]), Resources(**entry["resources"])
+    kernels = tuple(_binary(kernel, sound) for kernel in entry["kernels"])
+    return Binary(entry["key"], path, *names, parameters, resources, code, kernels)
 
 
 def store_code(code: bytes, suffix: str) -> Path:

@@ -9,10 +9,12 @@ from pathlib import Path
 from pipeline.compiler import cache as disk
 from pipeline.compiler import toolkit
 from pipeline.compiler.options import sort_options
+from pipeline.compiler.output import Cubin
 from pipeline.compiler.program import Binary, Build, Target
 from pipeline.compiler.sources import source_files
 from pipeline.compiler.stand_ins import STAND_INS
 from pipeline.errors import CaseError
+from pipeline.resources import KERNELS
 
 _MOST_MEMOS = 4096
 _HOST_MACRO = "KERNELBED_HOST"
@@ -75,29 +77,34 @@ def _load_or_compile(build: Build, target: Target, files: Mapping[Path, str]) ->
     if binary := disk.load(key):
         return binary
 
-    from pipeline.compiler import cubin as nvrtc
-    from pipeline.compiler import nvcc
-
-    compile_cubin = nvcc.compile_cubin if build.compiler == "nvcc" else nvrtc.compile_cubin
-    cubin = compile_cubin(build, target.arch, files)
+    cubin, binary = _compile(build, target, files)
+    if not target.is_gpu and any(_HOST_MACRO in text for text in (repr(build), *files.values())):
+        binary = _compile(replace(build, defines=(*build.defines, (_HOST_MACRO, "1"))), target, files)[1]
     code = {
         "cubin": disk.store_code(cubin.code, ".cubin"),
         "ptx": disk.store_code(cubin.ptx.encode(), ".ptx"),
         "source": disk.store_code(cubin.source.encode(errors="replace"), ".cu"),
     }
-    path = code["cubin" if target.is_gpu else "ptx"]
-    if not target.is_gpu and any(_HOST_MACRO in text for text in (repr(build), *files.values())):
-        variant = compile_cubin(replace(build, defines=(*build.defines, (_HOST_MACRO, "1"))), target.arch, files)
-        cubin, path = replace(variant, resources=cubin.resources), disk.store_code(variant.ptx.encode(), ".ptx")
-    binary = Binary(key, path, cubin.lowered_name, cubin.lowered_symbols, cubin.parameters, cubin.resources, code)
+    binary = replace(binary, key=key, resources=cubin.resources, code=code)
     disk.store(binary)
     return binary
+
+
+def _compile(build: Build, target: Target, files: Mapping[Path, str]) -> tuple[Cubin, Binary]:
+    from pipeline.compiler import cubin as nvrtc
+    from pipeline.compiler import launcher, nvcc
+
+    if build.is_launcher:
+        return launcher.compile_launcher(build, target, files)
+    cubin = (nvcc if build.compiler == "nvcc" else nvrtc).compile_cubin(build, target.arch, files)
+    path = disk.store_code(cubin.code, ".cubin") if target.is_gpu else disk.store_code(cubin.ptx.encode(), ".ptx")
+    return cubin, Binary("", path, cubin.lowered_name, cubin.lowered_symbols, cubin.parameters, cubin.resources)
 
 
 @cache
 def _tools() -> str:
     """All that decides the code besides the build: NVRTC, its headers, and our own way of driving it."""
-    ours = [*STAND_INS.rglob("*.*"), *Path(__file__).parent.glob("*.py")]
+    ours = [*STAND_INS.rglob("*.*"), *KERNELS.glob("launcher/*"), *Path(__file__).parent.glob("*.py")]
     return disk.digest(
         toolkit.file_identity(toolkit.nvrtc_library()),
         toolkit.headers_release(),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from pipeline.compiler.directives import without_comments
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import is_library
 from pipeline.compiler.stand_ins import is_host_header
@@ -19,6 +20,10 @@ _PAST_A_LIMIT = re.compile(
     re.MULTILINE,
 )
 _ERROR = re.compile(r"^(.*?)\((\d+)\): ((?:catastrophic )?error|note)\b(?: #[\w-]+)?", re.MULTILINE)
+_SYNTAX_ERROR = re.compile(
+    r"^(.*?)\((\d+)\): error[^:]*: (?:expected|.* must be a modifiable lvalue|.* is not allowed)", re.M
+)
+_BEFORE_A_NAME = r"(?:\b(?!return\b|case\b|else\b)\w+>?[\s*&]+|(?:[.,]|->|::)\s*)"
 _NOISE = re.compile(
     r"^(ptxas (info|warning|   +\.).*|\d+ (catastrophic )?errors? detected.*|[Cc]ompilation terminated\."
     r"|(In file included| +) from (.*/)?(unit\.cu|kernel\.defines):.*)?\n",
@@ -46,6 +51,9 @@ def explain(log: str, build: Build, arch: str, files: Mapping[Path, str]) -> Cas
     if option := re.search(r"nvcc fatal *: (.*)", log):
         return CompileError(f"kernel.options: nvcc says: {option[1]}")
 
+    if library := re.search(r"cannot find (-l\S+?):?\s", log):
+        return CompileError(f"kernel.options: the linker cannot find {library[1]}. Give its folder with -L.")
+
     in_source, _, in_names = re.sub(rf" at line \d+ of {NAMES}", "", log).partition(f"{NAMES}(")
     message = _NOISE.sub("", _ERROR.sub(r"\1:\2: \3", in_source) + "\n").strip()
     if not message:
@@ -54,7 +62,7 @@ def explain(log: str, build: Build, arch: str, files: Mapping[Path, str]) -> Cas
             return CompileError(
                 f"kernel.constants: {build.source} has no __constant__ or __device__ variable {symbol}."
             )
-        return bad_entry(build, files, in_names)
+        return _bad_launcher(build, in_names) if build.is_launcher else bad_entry(build, files, in_names)
     lines = [line[:_LONGEST_LINE] + " ..." * (len(line) > _LONGEST_LINE) for line in message.splitlines()]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
@@ -78,6 +86,14 @@ def bad_entry(build: Build, files: Mapping[Path, str], log: str = "") -> Compile
     )
 
 
+def _bad_launcher(build: Build, log: str) -> CompileError:
+    cause = f" ({undefined[0]})" if (undefined := re.search(r'identifier "\w+" is undefined', log)) else ""
+    return CompileError(
+        f"kernel.launcher: {build.entry} does not name one host function of {build.source}{cause}. Give its "
+        "namespace; give a template all its arguments, and an overload its parameter types, as in run(float*, int)."
+    )
+
+
 def _remedies(log: str, build: Build, files: Mapping[Path, str]) -> list[str]:
     if header := re.search(r"fatal error: (.*): No such file or directory", log):
         return [f"{header[1]} was not found. {how_to_get(header[1])}"]
@@ -89,8 +105,19 @@ def _remedies(log: str, build: Build, files: Mapping[Path, str]) -> list[str]:
         return [f"{header[1]} was not found. {how_to_get(header[1])}"]
     users = (text for path, text in files.items() if not is_library(path, build))
     parameters = " ".join(match for text in users for match in re.findall(r"\btemplate\s*<([^;{(]*)", text))
-    return [
-        f"{name} is defined as a macro, and is also a template parameter. Use it in kernel.entry, or rename it."
-        for name, _ in build.defines
-        if re.search(rf"\b(int|unsigned|uint|bool|size_t|class|typename)\s+{re.escape(name)}\b", parameters)
-    ]
+    garbled = " ".join(
+        "".join(without_comments(files.get(Path(path), "")).split("\n")[int(line) - 1 : int(line)])
+        for path, line in _SYNTAX_ERROR.findall(log)
+    )
+    remedies = []
+    for name, value in build.defines:
+        if re.search(rf"\b(int|unsigned|uint|bool|size_t|class|typename)\s+{re.escape(name)}\b", parameters):
+            remedies.append(
+                f"{name} is defined as a macro, and is also a template parameter. Use it in kernel.entry, or rename it."
+            )
+        elif re.search(rf"{_BEFORE_A_NAME}{re.escape(name)}\b", garbled):
+            remedies.append(
+                f"The param {name} became a macro, so this {name} reads as {value}. Rename it, or list in "
+                "kernel.defines the params that are to be macros; [] is none."
+            )
+    return remedies

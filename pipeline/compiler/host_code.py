@@ -12,7 +12,7 @@ from tree_sitter import Language, Node, Parser
 
 from pipeline.compiler.directives import Macro, blank, macros, only_code, without_comments
 from pipeline.compiler.program import Build
-from pipeline.compiler.skeleton import DIRECTIVE, skeleton, without_directives
+from pipeline.compiler.skeleton import DIRECTIVE, skeleton, without_attributes, without_directives
 from pipeline.compiler.sources import is_library
 
 _CUDA = Language(tree_sitter_cuda.language())
@@ -21,7 +21,7 @@ _DEVICE_WORDS = frozenset(
     | {f"{library}_{word}" for library in ("CUTLASS", "CUTE", "C10", "_CCCL") for word in ("DEVICE", "HOST_DEVICE")}
     | {"CUTLASS_GLOBAL"}
 )
-_ATTRIBUTE_WORDS = re.compile(r"__\w+__|__(forceinline|inline|declspec|stdcall)|inline|static|constexpr|extern|C")
+_SPECIFIER = re.compile(r"__\w+__|__(forceinline|inline|declspec|stdcall)|inline|static|constexpr|extern|C")
 _HOST_NAMESPACE = re.compile(r"using\s+namespace\s+(std\s*::|(torch|at|c10|cv|boost|pybind11|thrust)\b)")
 _SCOPES = ("namespace_definition", "linkage_specification")
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
@@ -119,15 +119,29 @@ def _with_macros(words: frozenset[str], definitions: tuple[Macro, ...]) -> froze
     return words
 
 
+@lru_cache(maxsize=64)
+def _qualifiers(definitions: tuple[Macro, ...]) -> frozenset[str]:
+    """Macros that stand for nothing but attributes and specifiers, as `skeleton` takes them."""
+    found = set(_DEVICE_WORDS)
+
+    def is_qualifier(macro: Macro) -> bool:
+        return all(map(_SPECIFIER.fullmatch, re.findall(r"\w+|[;{}]", without_attributes(macro.body, found))))
+
+    # One that takes arguments may be empty in one branch, and a statement or a wrapper in another.
+    while True:
+        plain = {macro.name for macro in definitions if macro.parameters is None and is_qualifier(macro)}
+        called = {f"{macro.name}(" for macro in definitions if macro.parameters is not None}
+        called -= {f"{macro.name}(" for macro in definitions if not is_qualifier(macro)}
+        if plain | called <= found:
+            return frozenset(found)
+        found |= plain | called
+
+
 @lru_cache(maxsize=256)
 def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
     device_words = _with_macros(_DEVICE_WORDS, definitions)
     kernel_words = _with_macros(frozenset({"__global__", "CUTLASS_GLOBAL"}), definitions)
-    qualifiers = set(_DEVICE_WORDS)
-    for macro in definitions:
-        words = _words(re.sub(r"\(.*\)", "", macro.body))
-        if macro.parameters is None and all(_ATTRIBUTE_WORDS.fullmatch(word) or word in qualifiers for word in words):
-            qualifiers.add(macro.name)
+    qualifiers = _qualifiers(definitions)
     statements = {macro.name for macro in definitions if re.search(r"[;{}]|\w\s*\(", macro.body)} - qualifiers
     makes_function = (macro.name for macro in definitions if re.search(r"\)[\s\\]*\{|<<<", macro.body))
     host_macros = _with_macros(frozenset(makes_function), definitions)
@@ -167,6 +181,8 @@ def _items(text: str, definitions: tuple[Macro, ...]) -> tuple[_Item, ...]:
         if inner.type == "compound_statement":  # a macro that stands for declarations
             uses = _words(own_code)
             is_needed = bool(uses & device_words) or not uses & host_macros
+        elif own_code.strip() == ";":  # it may end a macro's declaration
+            is_needed = True
         elif on_host == ((start, end),) or _HOST_NAMESPACE.match(own_code) or inner.type == "template_instantiation":
             is_needed = False
         elif is_kernel or is_device_function:
@@ -210,7 +226,8 @@ def _is_function(node: Node) -> bool:
     if inner.type in ("declaration", "field_declaration") and declarator:
         name = declarator.child_by_field_name("declarator")
         return declarator.type == "function_declarator" and bool(name and name.type != "parenthesized_declarator")
-    return inner.type == "function_definition"
+    # What the parser makes of an unknown macro before a name and a brace may have no parameters.
+    return inner.type == "function_definition" and "(" in _text(inner).partition("{")[0]
 
 
 def _defines_type(node: Node) -> bool:

@@ -6,35 +6,51 @@ import resource
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.compiler import signature, toolkit
 from pipeline.compiler.cache import scratch_folder
 from pipeline.compiler.diagnostics import NAMES, bad_entry, explain
-from pipeline.compiler.options import usual_options
+from pipeline.compiler.options import names_a_standard, usual_options
 from pipeline.compiler.output import Cubin, Output
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import INCLUDE
 from pipeline.compiler.unit import as_one_text, assemble
 from pipeline.errors import CaseError, CompileError, NotInstalled
 
-SOURCE = "unit.cu"
+_SOURCE = "unit.cu"
 _HEADERS = "headers"
 _SECOND_OPINION_CPU_S = 10
 # What NVRTC allows unasked; and a CPU build of PyTorch lacks the header that the macro turns off.
 _OPTIONS = ("--expt-relaxed-constexpr", "--extended-lambda", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
+# What C++20 broke: new keywords, `name <` as a template, aggregates, comparisons, char8_t, and what left the library.
+_MAY_BE_OLDER = re.compile(
+    r"error: (expected|no instance of constructor|more than one operator|.*(char8_t|has no member))"
+)
 _ADDRESS = re.compile(r"^.* __kb_address_(\d+) = (?:generic\()?([\w$]+).*;$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A folder that holds a build's text as SOURCE and its headers."""
+    """A folder that holds a build's text as _SOURCE and its headers."""
 
     build: Build
     arch: str
     files: Mapping[Path, str]
     folder: Path
+
+    def compile(self, *arguments: str, cpu_limit_s: int | None = None) -> str:
+        """A source that names no standard may be written for ours, or for nvcc's own."""
+        try:
+            return self.run(*self.build.options, *arguments, _SOURCE, cpu_limit_s=cpu_limit_s)
+        except CompileError as error:
+            if names_a_standard(self.build) or not _MAY_BE_OLDER.search(str(error)):
+                raise
+            with suppress(CompileError):
+                older = replace(self.build, options=(*self.build.options, "-std=c++17"))
+                return replace(self, build=older).compile(*arguments, cpu_limit_s=cpu_limit_s)
+            raise
 
     def run(self, *arguments: str, cpu_limit_s: int | None = None) -> str:
         """Returns nvcc's log. It stays in our process group, and so ends with us."""
@@ -44,6 +60,7 @@ class Job:
         environment = os.environ | {
             "CPATH": _search_path("CPATH", *self.build.include_dirs, INCLUDE),
             "CPLUS_INCLUDE_PATH": _search_path("CPLUS_INCLUDE_PATH", *toolkit.nvcc_header_folders()),
+            "LIBRARY_PATH": _search_path("LIBRARY_PATH", toolkit.nvcc().parents[1] / "lib"),  # a wheel has no lib64
             "TMPDIR": ".",
             "LC_ALL": "C",
         }
@@ -76,13 +93,13 @@ def job(build: Build, arch: str, files: Mapping[Path, str], header: str, ending:
             if (path := folder / _HEADERS / os.path.normpath(name)).is_relative_to(folder) and ".." not in path.parts:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, errors="replace")
-        (folder / SOURCE).write_text(f'#include <{header}>\n{unit.main}#line 1 "{NAMES}"\n{ending}', errors="replace")
+        (folder / _SOURCE).write_text(f'#include <{header}>\n{unit.main}#line 1 "{NAMES}"\n{ending}', errors="replace")
         yield Job(build, arch, files, folder)
 
 
 def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
     with _kernel_job(build, arch, files) as nvcc:
-        nvcc.run(*build.options, "-ptx", SOURCE)
+        nvcc.compile("-ptx")
         ptx = nvcc.ptx("unit.ptx")
         addresses = {int(index): name for index, name in _ADDRESS.findall(ptx)}
         lowered = tuple(addresses.get(index, "") for index in range(2 + len(build.symbols)))
@@ -100,7 +117,7 @@ def takes(build: Build, arch: str, files: Mapping[Path, str]) -> bool | None:
     """Whether nvcc compiles it. None if nvcc or a header is not installed, or if it would take long to find out."""
     try:
         with _kernel_job(build, arch, files) as nvcc:
-            nvcc.run(*build.options, "-cubin", SOURCE, cpu_limit_s=_SECOND_OPINION_CPU_S)
+            nvcc.compile("-cubin", cpu_limit_s=_SECOND_OPINION_CPU_S)
     except CompileError as error:
         return None if re.search(r"Killed|signal 9|was not found\. (Run|Install)", str(error)) else False
     except CaseError:

@@ -55,11 +55,15 @@ def sort_options(build: Build) -> Build:
 def usual_options(build: Build) -> list[str]:
     """For either compiler: no warnings, a report of resources, and what the build's own options leave open."""
     options = ["-w", "--ptxas-options=-v"]
-    if not any(re.match(r"--?std\b", option) for option in build.options):
+    if not names_a_standard(build):
         options.append("-std=c++20")
     if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(build.options):
         options.append("-lineinfo")
     return options
+
+
+def names_a_standard(build: Build) -> bool:
+    return any(re.match(r"--?std\b", option) for option in build.options)
 
 
 def _split(word: str) -> tuple[str, str]:

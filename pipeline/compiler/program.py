@@ -28,6 +28,7 @@ class Build:
     force_include: tuple[Path, ...] = ()  # read before the source
     symbols: tuple[str, ...] = ()  # __constant__ or __device__ variables that a launch sets
     compiler: Literal["nvrtc", "nvcc"] = "nvrtc"
+    is_launcher: bool = False  # `entry` is a host function
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ class Binary:
     """A compiled kernel. It is small: the code stays in the cache, where any local process can load it."""
 
     key: str  # hash of everything that decided the code
-    path: Path  # a cubin, or PTX for the host device
+    path: Path  # a cubin, or PTX for the host device; of a launcher, a shared library
     lowered_name: str
     lowered_symbols: Mapping[str, str]
     parameters: tuple[Parameter, ...]
     resources: Resources
     code: Mapping[str, Path] = field(default_factory=dict)  # the GPU's build, to read: "cubin", "ptx" and "source"
+    kernels: tuple["Binary", ...] = ()  # all that a launcher may launch on the host device

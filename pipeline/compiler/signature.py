@@ -18,11 +18,17 @@ def name_expressions(build: Build) -> list[str]:
     return [kernel, f"__kb::__signature<decltype(__kb::__describe({kernel}))>", *(f"&{each}" for each in build.symbols)]
 
 
+def launcher_expression(entry: str) -> str:
+    """C++ for a host function's address, by way of launcher/call.cuh."""
+    overload = _OVERLOAD.fullmatch(entry)
+    return f"__kb::__overload<{overload[2]}>::__of({overload[1]})" if overload else f"__kb::__only({entry})"
+
+
 def parameters(lowered_signature: str) -> tuple[Parameter, ...]:
     codes = lowered_signature.partition("__codes")[2].partition("__types")[0]
     numbers = [int(number) for number in re.findall(r"Li(\d+)E", codes)]
     kinds, sizes = [KINDS[code] for code in numbers[: len(numbers) // 2]], numbers[len(numbers) // 2 :]
-    if readable := _demangle(lowered_signature):
+    if readable := demangle(lowered_signature):
         names = [_const_first(name) for name in _arguments(readable.partition("__types<")[2])]
     else:  # the demangler refuses very long names
         names = ["void*" if kind == "pointer" else kind for kind in kinds]
@@ -30,8 +36,11 @@ def parameters(lowered_signature: str) -> tuple[Parameter, ...]:
 
 
 def is_template(lowered_name: str) -> bool:
-    """Only a template's mangled name holds the result type."""
-    return lowered_name.startswith("_Z") and (_demangle(lowered_name) or "void ").startswith("void ")
+    if not lowered_name.startswith("_Z") or not (name := demangle(lowered_name)):
+        return lowered_name.startswith("_Z")
+    while not name.endswith("()") and (simpler := re.sub(r"\([^()]*\)(?!$)", "_", name)) != name:
+        name = simpler
+    return name.rpartition("(")[0].endswith(">")
 
 
 def _arguments(text: str) -> list[str]:
@@ -59,10 +68,10 @@ def _cxx_library() -> ctypes.CDLL:
     return library
 
 
-def _demangle(name: str) -> str | None:
-    demangle = _cxx_library()["__cxa_demangle"]
-    demangle.restype = ctypes.c_void_p
-    if not (text := demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))):
+def demangle(name: str) -> str | None:
+    function = _cxx_library()["__cxa_demangle"]
+    function.restype = ctypes.c_void_p
+    if not (text := function(name.encode(), None, None, ctypes.byref(ctypes.c_int()))):
         return None
     readable = ctypes.string_at(text).decode()
     _cxx_library().free(text)

@@ -9,23 +9,44 @@ from collections.abc import Collection
 from pipeline.compiler.directives import blank
 
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
-_ATTRIBUTE = re.compile(
-    r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__|__align__|alignas|__attribute__|__declspec|_Pragma)\s*(?=\()"
-    r"|\b(?:__(?:global|device|host|forceinline|noinline|inline|constant|shared|managed|restrict)__)"
+_ATTRIBUTES = frozenset(
+    {"__global__", "__device__", "__host__", "__constant__", "__shared__", "__managed__", "__restrict__"}
+    | {"__forceinline__", "__noinline__", "__inline__", "__extension__", "_Noreturn"}
 )
+_ATTRIBUTES_WITH_ARGUMENTS = frozenset(
+    {"__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__align__", "alignas", "_Alignas"}
+    | {"__attribute__", "__declspec", "_Pragma"}
+)
+# In `struct API(16) Name {`, a macro, whether or not its definition is in sight.
+_BEFORE_TYPE_NAME = re.compile(r"\b(?:struct|class|union)\s+(\w+\s*(?:\(_?0?\s*\))?)\s+(?!final\b)\w+\s*(?:\{|:(?!:))")
 _BODY_OR_PARAMETERS = re.compile(r"\(|(?<=[)=\]}])(?:\s|\b(?:const|noexcept|override|final)\b|->[^{};()]*)*\{")
 _MACRO_LINE = re.compile(r"^[ \t]*(\w+)[ \t]*(\([\s_0]*\))?(?=[ \t]*;?[ \t]*$(?!\s*[{:]))", re.MULTILINE)
 
 
 def skeleton(code: str, qualifiers: Collection[str], statements: Collection[str]) -> str:
-    """`qualifiers` are macros that stand for attributes; `statements` are those that stand for whole declarations."""
-    for attribute in reversed(list(_ATTRIBUTE.finditer(code))):
-        has_arguments = not attribute[0].endswith("__") or code.startswith("(", attribute.end())
-        code = _blanked(
-            code, attribute.start(), _closing(code, attribute.end()) + 1 if has_arguments else attribute.end()
-        )
-    code = re.sub(r"\w+", lambda word: blank(word[0]) if word[0] in qualifiers else word[0], _hollowed(code))
+    """`qualifiers` are macros that stand for attributes, with a "(" after each that takes arguments.
+
+    `statements` are those that stand for whole declarations."""
+    code = _hollowed(without_attributes(code, qualifiers))
+    for name in reversed(list(_BEFORE_TYPE_NAME.finditer(code))):
+        code = _blanked(code, *name.span(1))
     return _MACRO_LINE.sub(lambda line: _as_declaration(line) if line[1] in statements else line[0], code)
+
+
+def without_attributes(code: str, qualifiers: Collection[str]) -> str:
+    pieces, position = [], 0
+    for found in re.finditer(r"\[\[.*?\]\]|(\w+)(\s*\()?", code):
+        if found.start() < position:
+            continue
+        if found[2] and (found[1] in _ATTRIBUTES_WITH_ARGUMENTS or f"{found[1]}(" in qualifiers):
+            end = _closing(code, found.end() - 1) + 1
+        elif not found[1] or found[1] in _ATTRIBUTES or found[1] in qualifiers:
+            end = found.end(1) if found[1] else found.end()
+        else:
+            continue
+        pieces += [code[position : found.start()], blank(code[found.start() : end])]
+        position = end
+    return "".join([*pieces, code[position:]])
 
 
 def without_directives(code: str) -> str:

@@ -14,8 +14,12 @@ from pipeline.compiler.toolkit import header_folders
 STAND_INS = INCLUDE / "stand_ins"
 
 _INCLUDE_LINE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]')
-_TORCH = r"\b(torch|at|c10)::(Half|BFloat16|PackedTensorAccessor)|\bC10_(HOST_)?DEVICE|\bC10_WARP_SIZE"
-_BRINGS_HALF_TYPES = r"cublas|cudnn|cusparse|torch/|ATen/|c10/|unused/"
+_TORCH = (
+    r"\b(torch|at|c10)::(Half|BFloat16|PackedTensorAccessor|Float8_e|acc_type|opmath_type)"
+    r"|\b(C10_|CUDA_KERNEL_(LOOP|ASSERT)\b|gpuAtomicAdd\b)"
+)
+_BRINGS_TORCH = r"torch/|ATen/|c10/|THC/"
+_BRINGS_HALF_TYPES = rf"cublas|cudnn|cusparse|unused/|{_BRINGS_TORCH}"
 _TRAITS = (
     r"is_\w+|\w+_[tv]\b(?<!size_t)(?<!ptr_t)(?<!diff_t)(?<!\d_t)(?<!int8_t)|enable_if|conditional|decay|declval|swap"
     r"|remove_\w+|make_\w+|\w+_constant|\w+_type|\w+_sequence|pair|move|forward"
@@ -23,9 +27,11 @@ _TRAITS = (
 # Each is slow to compile or takes names from the source, so it is read only where the code shows a need for it,
 # and a header that would have brought it is included: (stand-in, code, header).
 _ON_DEMAND = (
+    ("stand_ins/gnu.cuh", r"\b__(builtin_|extension__|asm|volatile__|const\b|signed__|typeof)|\boffsetof\b", ""),
     ("cuda_fp16.h", rf"\b(__)?half2?\b|2half|{_TORCH}", _BRINGS_HALF_TYPES),
     ("cuda_bf16.h", rf"bfloat16|{_TORCH}", _BRINGS_HALF_TYPES),
-    ("stand_ins/torch.cuh", _TORCH, ""),
+    ("stand_ins/torch.cuh", _TORCH, _BRINGS_TORCH),
+    ("stand_ins/torch_fp8.cuh", r"\b(torch|at|c10)::Float8_e", _BRINGS_TORCH),
     ("stand_ins/algorithm.cuh", r"(?<!cuda::)\bstd::(min|max|clamp)\b", ""),
     ("stand_ins/limits.cuh", r"(?<!::)\b(std::)?numeric_limits\b", ""),
     (

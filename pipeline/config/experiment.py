@@ -48,7 +48,10 @@ class Experiment:
             found = (select(layer, key) for layer in reversed(self.layers))
             return next((value for value in found if value is not ABSENT), None) not in (None, [])
 
-        own = ("operation", "kernel.source", "kernel.launches", "kernel.entry", "kernel.for_each", "kernel.python")
+        own = (
+            "operation",
+            *(f"kernel.{key}" for key in ("source", "launches", "entry", "for_each", "python", "launcher")),
+        )
         return not has("kernel.builtin") and any(map(has, own))
 
 

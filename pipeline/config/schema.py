@@ -91,6 +91,7 @@ class ForEachConfig:
 class LaunchConfig:
     source: str | None = None
     entry: str | None = None
+    launcher: str | None = None  # a host function, in place of the entry, the grid and the block
     for_each: ForEachConfig | None = None
     grid: Dims | None = None
     block: Dims | None = None

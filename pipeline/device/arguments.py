@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.compiler.compile import compile_kernel
 from pipeline.compiler.program import Binary, Parameter
+from pipeline.device.host.runtime import HostLibrary
 from pipeline.device.launch import (
     Argument,
     Contents,
@@ -17,9 +18,11 @@ from pipeline.device.launch import (
     Ref,
     Resident,
     Scalar,
+    Stream,
     Struct,
     TensorMap,
 )
+from pipeline.device.launcher import STREAM, GpuLibrary
 from pipeline.device.parameters import POINTER_BYTES, Misfit, check_arguments, scalar_bytes, struct_layout, takes_ref
 from pipeline.device.protocol import Device, Geometry, Kernel, TensorMapSpec, Work
 from pipeline.errors import ConfigError, DeviceError, InvalidProblem, NotSupported
@@ -36,6 +39,8 @@ def bind(device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binar
         binary = compile_kernel(launch.build, device.facts)
         if len(launch.args) != len(binary.parameters):
             check_arguments(launch, binary, {})
+    if launch.build.is_launcher:
+        return Call(device, launch, tensors, binary)
     kernel = device.load(binary)
     packer = _Packer(device, tensors)
     arguments = [packer.pack(*pair) for pair in zip(launch.args, binary.parameters, strict=True)]
@@ -48,6 +53,19 @@ def bind(device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binar
     if packer.blocks:
         weakref.finalize(work, _free, device, packer.blocks).atexit = False
     return work
+
+
+class Call:
+    """Work that calls a launcher."""
+
+    def __init__(self, device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binary: Binary) -> None:
+        self.library = (GpuLibrary if device.facts.is_gpu else HostLibrary)(device, launch.build, binary, launch.key)
+        packer = _Packer(device, tensors)
+        self._arguments = [packer.pack(*pair) for pair in zip(launch.args, binary.parameters, strict=True)]
+        weakref.finalize(self, _free, device, packer.blocks).atexit = False
+
+    def __call__(self) -> None:
+        self.library.call(self._arguments)
 
 
 def geometry(launch: Launch, kernel: Kernel) -> Geometry:
@@ -95,6 +113,8 @@ class _Packer:
         match argument:
             case Scalar():
                 return scalar_bytes(argument, parameter)
+            case Stream():
+                return STREAM.to_bytes(POINTER_BYTES, "little")
             case Pointer(None):
                 return bytes(POINTER_BYTES)
             case Pointer(str(tensor), offset):

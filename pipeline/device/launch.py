@@ -67,7 +67,14 @@ class TensorMap:
     dtype: str | None = None  # None: the tensor's own
 
 
-Argument = Scalar | Pointer | PointerArray | Struct | Ref | Contents | TensorMap
+@dataclass(frozen=True)
+class Stream:
+    """The cudaStream_t on which a launcher is to queue its work."""
+
+    tensor: None = None
+
+
+Argument = Scalar | Pointer | PointerArray | Struct | Ref | Contents | TensorMap | Stream
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,8 @@ class Resident:
 
 @dataclass(frozen=True)
 class Launch:
+    """Of a kernel; or a call of a launcher, which chooses its own grids and blocks."""
+
     build: Build
     grid: Dim3 | Resident
     block: Dim3 | None  # None: the size with the best occupancy

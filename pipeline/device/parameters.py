@@ -8,7 +8,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.compiler.program import Binary, Parameter
-from pipeline.device.launch import Argument, Contents, Launch, Pointer, PointerArray, Ref, Scalar, Struct, TensorMap
+from pipeline.device.launch import (
+    Argument,
+    Contents,
+    Launch,
+    Pointer,
+    PointerArray,
+    Ref,
+    Scalar,
+    Stream,
+    Struct,
+    TensorMap,
+)
 from pipeline.errors import ConfigError
 from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DTYPES, DType, dtype
@@ -17,6 +28,7 @@ from pipeline.tensor.spec import TensorSpec
 
 POINTER_BYTES = 8
 TENSOR_MAP_BYTES = 128
+_STREAM = "CUstream_st*"
 
 # C++ element types, and the tensors that a pointer to each may address. The first is the type's own; the rest have no
 # type in plain C++, or share its bits. A type that is not listed, such as a user's struct, may address anything.
@@ -58,8 +70,9 @@ def check_arguments(launch: Launch, binary: Binary, specs: Mapping[str, TensorSp
     name = "the functor" if launch.hidden_args else launch.build.entry
     signature = f"{name}({', '.join(parameter.type_name for parameter in parameters)})"
     if len(args) != len(parameters):
+        taker = "launcher" if launch.build.is_launcher else "kernel"
         raise ConfigError(
-            f"{launch.key}.args: {len(args)} are given, but the kernel takes {len(parameters)}. "
+            f"{launch.key}.args: {len(args)} are given, but the {taker} takes {len(parameters)}. "
             f"Give one for each parameter of {signature}"
         )
     for index, (argument, parameter) in enumerate(zip(args, parameters, strict=True)):
@@ -74,6 +87,12 @@ def _check(argument: Argument, parameter: Parameter, specs: Mapping[str, TensorS
     match argument:
         case Scalar():
             size = len(scalar_bytes(argument, parameter))
+        case Stream() if name not in (_STREAM, "void*"):
+            raise Misfit(f"this is the stream, but the parameter is {name}")
+        case Stream():
+            return
+        case Pointer(str(tensor)) if name == _STREAM:
+            raise Misfit(f"{tensor} is a tensor, but the parameter is a cudaStream_t")
         case Pointer(tensor) | Ref(tensor) if tensor is not None and takes_ref(parameter):
             if not _same_ref(name, specs[tensor]):
                 raise Misfit(f"{tensor} is a {ref_type(specs[tensor])}, but the parameter is {name}")

@@ -14,6 +14,8 @@ def resources(device: Device, launches: Sequence[Launch], binaries: Mapping[Buil
     """Of several launches, the worst of each figure."""
     facts, rows = device.facts, []
     for each in launches:
+        if each.build.is_launcher:
+            return {}
         kernel, used = device.load(binaries[each.build]), binaries[each.build].resources
         threads = math.prod(geometry(each, kernel).block)
         resident = kernel.resident_blocks(threads, each.shared_bytes) * (threads + -threads % 32)

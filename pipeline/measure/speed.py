@@ -69,8 +69,6 @@ def _conditions(trial: Trial) -> dict[str, Value]:
     racers = {"time_ms": trial.subject} | {f"baselines.{name}.time_ms": each for name, each in trial.baselines.items()}
     for column, contender in racers.items():
         if contender.obstacle:
-            outcome.warnings.append(
-                f"{column} includes Python's launch cost, since no CUDA graph could be captured: {contender.obstacle}"
-            )
+            outcome.warnings.append(f"{column} includes {contender.obstacle}")
     outcome.timing["clock"] = "gpu events"
     return metrics | {"time_overhead_ms": trial.timer.overhead_ms(trial.config.timing.mode)}

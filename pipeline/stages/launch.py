@@ -15,7 +15,9 @@ def bind_subject(case: Case) -> Work:
         return cache.staged[key]
     fastest = partial(cache.timer.fastest, timing.mode if timing.enabled else "once")
     compiling = partial(cache.users_python, compiles=True)
-    work = case.plan.subject.bind(Site(case.device, case.tensors, case.allocate, case.binaries, fastest, compiling))
+    work = case.plan.subject.bind(
+        Site(case.device, case.tensors, case.allocate, case.binaries, fastest, compiling, cache.watch)
+    )
     if isinstance(work, Staged):
         cache.staged[key] = work
         initialize(case, case.current)  # staging ran it

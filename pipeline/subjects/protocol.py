@@ -39,6 +39,7 @@ class Site:
     fastest: Callable[[Hashable, Sequence[Work]], Work] = lambda key, candidates: candidates[0]
     # Around a user's Python that may compile: it has the compiler's time limit, and the files that it reads are noted.
     compiling: Callable[[str], AbstractContextManager] = nullcontext
+    running: Callable[[], AbstractContextManager] = nullcontext  # around a trial run: it has the kernel's time limit
 
 
 class Staged:

@@ -107,6 +107,15 @@ def test_without_nvcc_the_errors_say_how_to_get_it_and_that_it_may_help(hopper, 
         compile_kernel(Build(write(ONLY_FOR_NVCC), "k<3>"), hopper)
 
 
-def test_thrust_runs_in_a_kernel(device, shared, run_on):
-    outcome = run_on(device, "kernel.compiler=nvcc", "timing=none", file=shared / "faults" / "thrust.yaml")
-    assert outcome.status == "passed", outcome.message
+def test_thrust_runs_in_a_kernel(device, write, execute):
+    source = write("""#include <thrust/binary_search.h>
+        #include <thrust/execution_policy.h>
+        __global__ void k(int* x) { *x = thrust::lower_bound(thrust::seq, x + 1, x + 9, *x) - x; }""")
+    assert execute(device, by_nvcc(source, "k"), np.int32([25, *range(0, 80, 10)]))[0] == 4
+
+
+def test_a_source_that_only_cxx17_allows_needs_no_option(hopper, write):
+    source = write("__global__ void k(int concept) {}")
+    assert compile_kernel(by_nvcc(source, "k"), hopper).parameters[0].type_name == "int"
+    with pytest.raises(CompileError):
+        compile_kernel(by_nvcc(source, "k", options=("-std=c++20",)), hopper)

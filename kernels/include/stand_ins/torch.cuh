@@ -4,17 +4,30 @@
 #define C10_DEVICE __device__
 #define C10_HOST_DEVICE __host__ __device__
 #define C10_WARP_SIZE 32
+#define C10_RESTRICT __restrict__
+#define C10_ALWAYS_INLINE __forceinline__
+#define C10_LIKELY(condition) __builtin_expect(bool(condition), 1)
+#define C10_UNLIKELY(condition) __builtin_expect(bool(condition), 0)
+#define C10_LAUNCH_BOUNDS_1(threads) __launch_bounds__(threads)
+#define C10_LAUNCH_BOUNDS_2(threads, blocks) __launch_bounds__(threads, blocks)
+#define CUDA_KERNEL_ASSERT(condition) ((condition) ? void() : __trap())
+#define CUDA_KERNEL_LOOP(i, n) \
+  for (long i = long(blockIdx.x) * blockDim.x + threadIdx.x; i < (n); i += blockDim.x * gridDim.x)
 
 namespace c10 {
 
 // Computes in float, and rounds when it is stored.
-#define KB_TORCH_FLOAT(Name, Storage)                                              \
+#define KB_TORCH_FLOAT(Name, Native)                                               \
   struct Name {                                                                    \
-    Storage value;                                                                 \
+    unsigned short x;                                                              \
+    struct from_bits_t {};                                                         \
+    static constexpr from_bits_t from_bits() { return {}; }                        \
     Name() = default;                                                              \
-    template <class From> Name(From number) : value(float(number)) {}              \
-    operator float() const { return float(value); }                                \
-    operator Storage() const { return value; }                                     \
+    constexpr Name(unsigned short bits, from_bits_t) : x(bits) {}                  \
+    template <class From> Name(From number) : x(Native##_raw(Native(float(number))).x) {} \
+    operator float() const { return float(operator Native()); }                    \
+    operator Native() const { return Native##_raw{x}; }                            \
+    friend Name __ldg(const Name* from) { return {::__ldg(&from->x), from_bits()}; } \
     friend Name operator-(Name a) { return -float(a); }                            \
     KB_TORCH_OPERATOR(Name, +) KB_TORCH_OPERATOR(Name, -) KB_TORCH_OPERATOR(Name, *) KB_TORCH_OPERATOR(Name, /) \
   }
@@ -22,6 +35,8 @@ namespace c10 {
   friend Name operator op(Name a, Name b) { return float(a) op float(b); }         \
   friend Name operator op(Name a, int b) { return a op Name(b); }                  \
   friend Name operator op(int a, Name b) { return Name(a) op b; }                  \
+  friend Name operator op(Name a, long long b) { return a op Name(b); }            \
+  friend Name operator op(long long a, Name b) { return Name(a) op b; }            \
   friend float operator op(Name a, float b) { return float(a) op b; }              \
   friend float operator op(float a, Name b) { return a op float(b); }              \
   friend double operator op(Name a, double b) { return float(a) op b; }            \
@@ -34,9 +49,25 @@ KB_TORCH_FLOAT(BFloat16, __nv_bfloat16);
 
 }  // namespace c10
 
+inline void gpuAtomicAdd(c10::Half* to, c10::Half value) { atomicAdd((__half*)to, value.operator __half()); }
+inline void gpuAtomicAdd(c10::BFloat16* to, c10::BFloat16 value) {
+  atomicAdd((__nv_bfloat16*)to, value.operator __nv_bfloat16());
+}
+inline float gpuAtomicAdd(float* to, float value) { return atomicAdd(to, value); }
+inline double gpuAtomicAdd(double* to, double value) { return atomicAdd(to, value); }
+
 namespace at {
 
 using namespace c10;
+
+// The types in which an operation computes, and in which a sum is kept.
+template <class T> struct OpMathType { using type = T; };
+template <> struct OpMathType<Half> { using type = float; };
+template <> struct OpMathType<BFloat16> { using type = float; };
+template <class T> using opmath_type = typename OpMathType<T>::type;
+template <class T, bool = T(0.5) == T(0)> struct AccumulateType { using type = T; };
+template <class T> struct AccumulateType<T, true> { using type = long long; };
+template <class T, bool IsCuda> using acc_type = typename AccumulateType<opmath_type<T>>::type;
 
 template <class T> struct DefaultPtrTraits {};
 template <class T> struct RestrictPtrTraits {};

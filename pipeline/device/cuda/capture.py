@@ -26,8 +26,13 @@ def blocking_stream() -> int:
     return int(check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_DEFAULT)))
 
 
-def wait_for_all_streams() -> None:
+def run_alone(work: Work) -> None:
+    """For work that may use any stream."""
     check(cu.cuCtxSynchronize())
+    try:
+        work()
+    finally:
+        check(cu.cuCtxSynchronize())  # a fault is the cause of whatever was raised, and costs the context
 
 
 class Recording:

@@ -1,12 +1,12 @@
 """A launch's `args` and `constants`, from YAML to data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.config.expressions import Address, evaluate, rejoin, whole_number, whole_numbers
 from pipeline.config.names import Names
-from pipeline.device.launch import Argument, Contents, Pointer, PointerArray, Ref, Scalar, Struct, TensorMap
+from pipeline.device.launch import Argument, Contents, Pointer, PointerArray, Ref, Scalar, Stream, Struct, TensorMap
 from pipeline.errors import ConfigError, suggestion
 from pipeline.tensor.dtypes import DTYPES, dtype
 from pipeline.tensor.spec import TensorSpec
@@ -19,10 +19,15 @@ _TENSOR_MAP_KEYS = ("tensor_map", "box", "extent", "stride_bytes", "swizzle", "l
 class ArgumentPlanner:
     names: Names  # with an Address for each tensor
     specs: Mapping[str, TensorSpec]
+    has_stream: bool = False
 
     @classmethod
     def create(cls, names: Names, specs: Mapping[str, TensorSpec]) -> "ArgumentPlanner":
         return cls({**names, **{name: Address(name) for name in specs}}, specs)
+
+    def with_stream(self) -> "ArgumentPlanner":
+        """For a launcher. A name of the user's own comes first."""
+        return replace(self, has_stream="stream" not in self.names)
 
     def arguments(self, items: list[Any], key: str) -> tuple[Argument, ...]:
         return tuple(self._argument(item, f"{key}[{index}]") for index, item in enumerate(rejoin(items)))
@@ -36,6 +41,8 @@ class ArgumentPlanner:
             return self._form(item, key)
         if isinstance(item, list):
             raise ConfigError(f"{key}: a list can mean two things. Write {{pointers: [...]}} or {{struct: [...]}}.")
+        if item == "stream" and self.has_stream:
+            return Stream()
         value = evaluate(item, self.names, key)
         if value is None or isinstance(value, Address):
             return self._pointer(item, key)

@@ -45,6 +45,7 @@ def plan_build(
         include_dirs=include_dirs,
         force_include=tuple(_forced(header, config.folder) for header in forced),
         compiler=kernel.compiler or "nvrtc",
+        is_launcher=bool(launch.launcher),
     )
     for header in build.force_include:
         if not is_on_include_path(header, build):
@@ -61,7 +62,7 @@ def _forced(header: str, folder: Path) -> Path:
 
 
 def entry_of(launch: LaunchConfig) -> str:
-    return launch.for_each.functor if launch.for_each else launch.entry or ""
+    return launch.for_each.functor if launch.for_each else launch.entry or launch.launcher or ""
 
 
 def _entries(source: Path, kernel: KernelConfig, config: Config) -> Iterator[str]:

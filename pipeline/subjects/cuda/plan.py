@@ -13,12 +13,14 @@ from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Argument, Dim3, Launch, 
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
 from pipeline.subjects.cuda.arguments import ArgumentPlanner
 from pipeline.subjects.cuda.builds import entry_of, plan_build
+from pipeline.subjects.cuda.launcher import Launcher
 from pipeline.subjects.cuda.launches import Launches
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.foreach import for_each_launch
 
 _RESIDENT = re.compile(r"\s*resident\s*(?:\((.*)\))?\s*")
 _SHARED_BY_LAUNCHES = ("source", "defines", "constants")
+_OF_A_LAUNCHER = ("source", "defines", "launcher", "args")
 _UNSET = LaunchConfig()
 
 
@@ -37,8 +39,17 @@ def plan_kernel(
     planner = ArgumentPlanner.create(names, specs)
     launches = []
     for launch, launch_key in keyed:
+        if launch.launcher:
+            _check_launcher(launch, kernel, launch_key, key)
+            build = plan_build(launch, kernel, config, names, launch_key, key)
+            args = planner.with_stream().arguments(launch.args, f"{launch_key}.args")
+            launches.append(Launch(build, (1, 1, 1), None, args, key=launch_key))
+            continue
         if bool(launch.entry) == bool(launch.for_each):
-            raise ConfigError(f"{launch_key}.entry: name either a __global__ function here, or a functor in for_each.")
+            raise ConfigError(
+                f"{launch_key}.entry: name either a __global__ function here, a host function in launcher, "
+                "or a functor in for_each."
+            )
         # Each launch is its own module, so each needs its own copy of the file's constants.
         owners = (
             [(kernel, key), (launch, launch_key)] if launch.source in (None, kernel.source) else [(launch, launch_key)]
@@ -55,7 +66,20 @@ def plan_kernel(
 
     entries = dict.fromkeys(entry_of(launch).partition("<")[0].strip() for launch, _ in keyed)
     name = kernel.name or "+".join(str(names[entry]) if entry in kernel.params else entry for entry in entries)
-    return Launches(name, tuple(launches), {param: names[param] for param in kernel.params})
+    kind = Launcher if any(launch.launcher for launch, _ in keyed) else Launches
+    return kind(name, tuple(launches), {param: names[param] for param in kernel.params})
+
+
+def _check_launcher(launch: LaunchConfig, kernel: KernelConfig, key: str, kernel_key: str) -> None:
+    if kernel.compiler != "nvcc":
+        raise ConfigError(f"{key}.launcher: only nvcc compiles host code. Set {kernel_key}.compiler=nvcc.")
+    for field in fields(LaunchConfig):
+        if field.name not in _OF_A_LAUNCHER and getattr(launch, field.name) != getattr(_UNSET, field.name):
+            raise ConfigError(
+                f"{key}.{field.name}: {key}.launcher is given, and decides this itself. Keep one of them."
+            )
+    if any(each.constants for each in (kernel, *kernel.launches)):
+        raise ConfigError(f"{kernel_key}.constants: beside a launcher, pass these to it, for cudaMemcpyToSymbol.")
 
 
 def in_file_of(tested: KernelConfig, kernel: KernelConfig) -> KernelConfig:
@@ -67,7 +91,7 @@ def in_file_of(tested: KernelConfig, kernel: KernelConfig) -> KernelConfig:
         source=tested.source,
         params=tested.params | kernel.params,
         defines=tested.defines if kernel.defines is None else kernel.defines,
-        constants=tested.constants | kernel.constants,
+        constants=kernel.constants if kernel.launcher else tested.constants | kernel.constants,
         compiler=kernel.compiler or tested.compiler,
         options=kernel.options or tested.options,
         include_dirs=kernel.include_dirs or tested.include_dirs,

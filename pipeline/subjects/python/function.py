@@ -71,15 +71,9 @@ class _Call:
 
 
 def _on_gpu(call: _Call, arrays: Arrays) -> Staged:
-    from pipeline.device.cuda.capture import Recording, wait_for_all_streams
+    from pipeline.device.cuda.capture import Recording, run_alone
 
-    def run_and_wait() -> None:
-        wait_for_all_streams()  # it may use any
-        try:
-            call.run()
-        finally:
-            wait_for_all_streams()  # a fault is the cause of whatever was raised, and costs the context
-
+    run_and_wait = partial(run_alone, call.run)
     with arrays.side_stream() as stream:
         run_and_wait()
         call.collect()
@@ -91,7 +85,9 @@ def _on_gpu(call: _Call, arrays: Arrays) -> Staged:
         except Exception as error:  # it ran a moment ago, so only the capture can be at fault
             obstacle = str(error).removeprefix(f"{call.key}: ").partition("\n")[0]
     arrays.forget_error()
-    return Staged(run_and_wait, call.collect, obstacle)
+    return Staged(
+        run_and_wait, call.collect, f"Python's launch cost, since no CUDA graph could be captured: {obstacle}"
+    )
 
 
 def plan_function(
