@@ -15,18 +15,45 @@ struct Window {
   __device__ bool holds(Index k) const { return period == 0 || (k % period >= start && k % period < start + width); }
 };
 
+struct Absent {};
+
+// A bias or scales: each element covers a block of the matrix.
+template <class T>
+struct Spread {
+  static constexpr bool kIsGiven = !kb::is_same<T, Absent>;
+  const T* data;
+  Index batch_stride, row_stride, column_stride, block_rows, block_columns;
+
+  __device__ double at(Index batch, unsigned row, unsigned column) const {
+    if constexpr (kIsGiven)
+      return kb::convert<double>(data[batch * batch_stride + row / unsigned(block_rows) * row_stride +
+                                      column / unsigned(block_columns) * column_stride]);
+    else return 0;
+  }
+
+  template <class Sum>
+  __device__ Sum times(Sum value, Index batch, Index row, Index column) const {
+    if constexpr (kIsGiven) return value * at(batch, row, column);
+    else return value;
+  }
+};
+
+// An infinite allowance would pass anything.
+__device__ inline float as_slack(double total) { return total - total == 0 ? float(fmin(total, 3.4e38)) : 0.f; }
+
 // The twin of Bound in pipeline/operations/gemm/bound.py, which names the terms.
 struct Bound {
   double exact_below, relative, unseen, stagnation, underflow, epilogue;
 
-  __device__ float slack(double peak, double magnitude, double addend, double alpha, double beta) const {
+  __device__ float slack(double peak, double magnitude, double c, double bias, double alpha, double beta) const {
+    const double addend = c + bias;
     const double swamped = magnitude > 0 ? stagnation * peak / magnitude : 0;
     const double in_sum = relative * (peak + unseen * magnitude) + fmin(swamped * swamped, 1.0) * peak + underflow;
     const bool is_exact = magnitude <= exact_below;
-    const bool stays_exact = is_exact && alpha == rint(alpha) && beta == rint(beta) && addend == rint(addend) &&
-                             fabs(alpha) * magnitude + addend <= exact_below;
+    const bool stays_exact = is_exact && alpha == rint(alpha) && beta == rint(beta) && c == rint(c) &&
+                             bias == rint(bias) && fabs(alpha) * magnitude + addend <= exact_below;
     const double total = fabs(alpha) * (is_exact ? 0 : in_sum) + (stays_exact ? 0 : epilogue * (fabs(alpha) * peak + addend));
-    return total - total == 0 ? float(fmin(total, 3.4e38)) : 0.f;  // an infinite allowance would pass anything
+    return as_slack(total);
   }
 };
 
@@ -67,32 +94,38 @@ struct Panel {
   }
 };
 
-template <class A, class B, class C, class Sum, class Result, class Magnitude, bool kXor, bool kSparse>
+// Computes rows `first_row` to `m`, before any activation. They take the matrix of B that is `group` after their batch.
+template <class A, class B, class C, class Sum, class Result, class Magnitude, bool kXor, bool kSparse, class ScaleA,
+          class ScaleB, class Bias>
 __global__ void __launch_bounds__(kThreads) reference_gemm(
     Matrix<const A> a, Matrix<const kb::u16> e, Matrix<const B> b, Matrix<const C> c, Matrix<Result> expected,
-    Matrix<float> slack, Index batches, Index m, Index n, Index k, double alpha, double beta, Window window, Bound bound) {
+    Matrix<float> slack, Spread<ScaleA> a_scale, Spread<ScaleB> b_scale, Spread<Bias> bias, Index batches, Index group,
+    Index first_row, Index m, Index n, Index k, double alpha, double beta, Window window, Bound bound) {
   constexpr int kDepth = sizeof(Sum) > 8 ? 8 : 16;  // fits static shared memory
   __shared__ Panel<Sum, Magnitude, kDepth> a_panel, b_panel;
-  const Index tiles_down = (m + kTile - 1) / kTile, tiles_across = (n + kTile - 1) / kTile;
+  const Index tiles_down = (m - first_row + kTile - 1) / kTile, tiles_across = (n + kTile - 1) / kTile;
   const int row = threadIdx.x / kLanes, column = threadIdx.x % kLanes;
   const Sum zero = kb::convert<Sum>(0);
 
   for (Index tile = blockIdx.x; tile < batches * tiles_down * tiles_across; tile += gridDim.x) {
     const Index batch = tile / (tiles_down * tiles_across);
-    const Index m0 = tile / tiles_across % tiles_down * kTile, n0 = tile % tiles_across * kTile;
+    const Index m0 = first_row + tile / tiles_across % tiles_down * kTile, n0 = tile % tiles_across * kTile;
     const auto one_a = a.batch(batch);
-    const auto one_b = b.batch(batch);
+    const auto one_b = b.batch(batch + group);
     Sum sum[kEach][kEach] = {};
     Magnitude magnitude[kEach][kEach] = {}, peak[kEach][kEach] = {};
 
     for (Index k0 = 0; k0 < k; k0 += kDepth) {
       a_panel.load(a.stride(1) == 1, [&](int i, int s) {
         if (m0 + i >= m || k0 + s >= k || !window.holds(k0 + s)) return zero;
-        if constexpr (kSparse) return read_sparse<Sum>(one_a, e.batch(batch), m0 + i, k0 + s);
-        else return read<Sum>(one_a, m0 + i, k0 + s);
+        Sum value;
+        if constexpr (kSparse) value = read_sparse<Sum>(one_a, e.batch(batch), m0 + i, k0 + s);
+        else value = read<Sum>(one_a, m0 + i, k0 + s);
+        return a_scale.times(value, batch, m0 + i, k0 + s);
       });
       b_panel.load(b.stride(0) == 1, [&](int j, int s) {
-        return n0 + j < n && k0 + s < k && window.holds(k0 + s) ? read<Sum>(one_b, k0 + s, n0 + j) : zero;
+        if (n0 + j >= n || k0 + s >= k || !window.holds(k0 + s)) return zero;
+        return b_scale.times(read<Sum>(one_b, k0 + s, n0 + j), batch + group, k0 + s, n0 + j);
       });
       __syncthreads();
 #pragma unroll 4
@@ -130,9 +163,46 @@ __global__ void __launch_bounds__(kThreads) reference_gemm(
       const Index r = m0 + row + i * kLanes, s = n0 + column + j * kLanes;
       if (r >= m || s >= n) continue;
       const Result addend = beta ? kb::convert<Result>(beta) * read<Result>(c.batch(batch), r, s) : kb::convert<Result>(0);
-      expected.batch(batch).at(r, s) = kb::convert<Result>(alpha) * kb::convert<Result>(totals[each].sum) + addend;
-      slack.batch(batch).at(r, s) = bound.slack(totals[each].peak, totals[each].magnitude, size_of(addend), alpha, beta);
+      const double shift = bias.at(batch + group, r, s);
+      expected.batch(batch).at(r, s) =
+          kb::convert<Result>(alpha) * kb::convert<Result>(totals[each].sum) + addend + kb::convert<Result>(shift);
+      slack.batch(batch).at(r, s) =
+          bound.slack(totals[each].peak, totals[each].magnitude, size_of(addend), fabs(shift), alpha, beta);
     }
+  }
+}
+
+// `function` counts through FUNCTIONS in pipeline/operations/gemm/activation.py.
+__device__ inline double activation(int function, double x) {
+  switch (function) {
+    case 0: return x;
+    case 1: return x < 0 ? 0 : x;
+    case 2: return x / 2 * erfc(-x * 0.7071067811865476);
+    case 3: return x / (1 + exp(-1.5957691216057308 * (x + 0.044715 * x * x * x)));
+    default: return x / (1 + exp(-x));
+  }
+}
+
+// The twin of `activate` there. `columns` are D's. Unless it is gated, x and y may be the same.
+__global__ void activate(Matrix<const double> xs, Matrix<const float> x_slacks, Matrix<double> ys,
+                         Matrix<float> y_slacks, Index batches, Index m, Index columns, int function, bool bends,
+                         bool gated, double evaluation_error, double unit) {
+  const Index count = batches * m * columns;
+  for (Index i = Index(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += Index(gridDim.x) * blockDim.x) {
+    const Index batch = i / (m * columns), row = i / columns % m, column = i % columns;
+    const double x = xs.batch(batch).at(row, column), reach = x_slacks.batch(batch).at(row, column);
+    double y = activation(function, x);
+    double slack = fmax(fabs(activation(function, x + reach) - y), fabs(activation(function, x - reach) - y));
+    slack += (bends ? fmin(0.4 * reach * reach, 0.28) : 0) + evaluation_error * fabs(x);
+    if (gated) {
+      const double value = xs.batch(batch).at(row, column + columns);
+      const double value_slack = x_slacks.batch(batch).at(row, column + columns);
+      slack = slack * (fabs(value) + value_slack) + fabs(y) * value_slack;
+      y *= value;
+      if (slack != 0 || fabs(y) * unit > 1) slack += 2 * unit * fabs(y);
+    }
+    ys.batch(batch).at(row, column) = y;
+    y_slacks.batch(batch).at(row, column) = as_slack(slack);
   }
 }
 

@@ -21,6 +21,8 @@ class Baseline:
     title: str
     checks: tuple[Check, ...]  # on the data that is timed
     earlier_passes: tuple[Pass, ...] = field(default=(), hash=False)
+    # In words, what it computes in its workspace where it cannot do the whole operation. It then writes no output.
+    computes: str = ""
 
 
 class Operation:

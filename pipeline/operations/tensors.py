@@ -24,6 +24,7 @@ _KEYS_OF_KIND = {
     "identity": (),
     "constant": ("value",),
     "sparse_meta": ("element_bits",),
+    "offsets": ("value", "density"),
     "file": ("path", "dataset"),
     "function": ("function",),
     **dict.fromkeys(PATTERNS, ("mean", "stddev")),

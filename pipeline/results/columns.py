@@ -35,6 +35,22 @@ def baseline_columns(name: str, title: str) -> dict[str, Column]:
     )
 
 
+def stand_in_column(name: str, title: str) -> dict[str, Column]:
+    description = f"What {title} computed, since it cannot do all of the problem"
+    return by_name(
+        Column(
+            f"baselines.{name}.computes",
+            f"{title} does",
+            description,
+            "status",
+            None,
+            True,
+            f"vs {title}",
+            "it does {}",
+        )
+    )
+
+
 # The bed's own columns need no describing: files older than descriptions have most of them.
 SPEED = by_name(
     Column("time_ms", "time", "The median of the samples", "duration", "lower", True),

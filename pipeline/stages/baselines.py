@@ -9,7 +9,7 @@ from pipeline.device.protocol import Work
 from pipeline.errors import CaseError, ConfigError, DeviceError, NotInstalled, Status
 from pipeline.measure.timing import Contender
 from pipeline.operations.protocol import Baseline
-from pipeline.results.columns import baseline_columns
+from pipeline.results.columns import baseline_columns, stand_in_column
 from pipeline.stages.case import Case
 from pipeline.stages.initialize import initialize
 from pipeline.stages.launch import bind_subject, collect, contender_of
@@ -39,6 +39,9 @@ class Rival:
 
     def prepare(self) -> None:
         self.tested.outcome.columns |= baseline_columns(self.name, self.baseline.title)
+        if self.baseline.computes:
+            self.tested.outcome.columns |= stand_in_column(self.name, self.baseline.title)
+            self.tested.report(f"baselines.{self.name}.computes", self.baseline.computes)
         if isinstance(subject := self.baseline.subject, Unfit):
             self.case.outcome.status, self.case.outcome.message = subject.status, subject.message
         else:
@@ -81,7 +84,7 @@ class Rival:
             check_launches(case, repeats=1)
             if case.has_failed:
                 return
-        conclude(case)
+        conclude(case, writes_outputs=not baseline.computes)
         if case.outcome.status == Status.PASSED:
             case.data.passed_baselines.add(baseline)
 

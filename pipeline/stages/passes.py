@@ -33,9 +33,9 @@ def check_launches(case: Case, repeats: int) -> None:
             return
 
 
-def conclude(case: Case) -> None:
+def conclude(case: Case, writes_outputs: bool = True) -> None:
     checked = {expectation.tensor for _, expectation in case.expectations} | {*case.judged}
-    unchecked = [name for name in case.plan.outputs if name not in checked]
+    unchecked = [name for name in case.plan.outputs if writes_outputs and name not in checked]
     if checked and not unchecked:
         case.outcome.status = Status.PASSED
         if partly := checked - {*case.judged} - {each.tensor for _, each in case.expectations if not each.region}:

@@ -6,7 +6,7 @@ from typing import Literal
 
 FillKind = Literal[
     "uniform", "normal", "integers", "sequential", "identity", "constant", "sparse_meta", "file", "function",
-    "outliers", "constant_rows", "masked",
+    "outliers", "constant_rows", "masked", "offsets",
 ]  # fmt: skip
 
 
@@ -23,7 +23,7 @@ class Fill:
     stddev: float = 1
     start: int | float = 0  # sequential, by logical index
     delta: int | float = 1
-    value: int | float = 0  # constant
+    value: int | float = 0  # constant; offsets: the last
     density: float = 1  # random kinds: the share of elements that are not set to zero
     scale: int | None = None  # uniform, normal: round to multiples of 2^-scale
     element_bits: int = 16  # sparse_meta: of the sparse operand

@@ -13,6 +13,7 @@ from pipeline.tensor.convert import convert
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.files import open_array
 from pipeline.tensor.fill import Fill
+from pipeline.tensor.offsets import check_offsets
 from pipeline.tensor.patterns import PATTERNS
 from pipeline.tensor.sparse import VALID_NIBBLES
 from pipeline.tensor.spec import TensorSpec
@@ -61,6 +62,8 @@ def check_fill(spec: TensorSpec, fill: Fill) -> None:
         if spec.dtype.kind != "float":
             raise ConfigError(f"tensors.{spec.name}.init: {fill.kind} is for real floats, and this holds {spec.dtype}.")
         make_recipe(spec, replace(fill, kind="normal"))
+    elif fill.kind == "offsets":
+        check_offsets(spec, fill)
     elif fill.kind != "function":
         make_recipe(spec, fill)
 

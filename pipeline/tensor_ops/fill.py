@@ -13,6 +13,7 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.files import flat_chunks, open_array
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.functions import call_function
+from pipeline.tensor.offsets import deal_offsets
 from pipeline.tensor.patterns import PATTERNS, with_pattern
 from pipeline.tensor.recipe import block_parts, make_recipe, random_key, real_type
 from pipeline.tensor.ref import TensorRef
@@ -36,6 +37,8 @@ def fill(device: Device, ref: TensorRef, fill: Fill) -> None:
         _fill_from_outside(device, ref, fill)
     elif fill.kind in PATTERNS:
         _fill_with_pattern(device, ref, fill)
+    elif fill.kind == "offsets":
+        upload(device, ref, deal_offsets(spec, fill, random_key(fill.seed, spec.name)))
     elif fill.provider == "host" or (spec.is_tangled and spec.overlaps):
         recipe, starts = make_recipe(spec, fill), range(0, spec.size, _HOST_CHUNK)
         chunks = (values(recipe, spec.dtype, start, min(start + _HOST_CHUNK, spec.size)) for start in starts)

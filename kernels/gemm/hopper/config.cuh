@@ -1,6 +1,7 @@
-// The problem and the variant, which the planner (hopper.py) passes as macros.
+// The problem and the variant, which the planner (hopper/plan.py) passes as macros.
 // A is M x K and B is N x K here. When the planner swaps the operands, A is the user's B and D is transposed.
 #pragma once
+#include <kernelbed/activation.cuh>
 #include <kernelbed/types.cuh>
 
 namespace kb::hopper {
@@ -18,6 +19,17 @@ constexpr int kInputBytes = INPUT_BYTES;
 constexpr bool kSparse = SPARSE;
 constexpr Strides kStridesC{C_ROW_STRIDE, C_COLUMN_STRIDE, C_BATCH_STRIDE};
 constexpr Strides kStridesD{D_ROW_STRIDE, D_COLUMN_STRIDE, D_BATCH_STRIDE};
+
+// The user's n runs along the rows if the operands are swapped, and else along the columns. With gating, it holds 8
+// of the gate's lines and then the value's 8 by turns, so that each thread has both factors of its part of D.
+constexpr bool kSwapped = SWAPPED, kGated = GATED;
+constexpr bool kGatedRows = kGated && kSwapped, kGatedColumns = kGated && !kSwapped;
+constexpr Activation kActivation = Activation::ACTIVATION;
+
+// The user's m is the other axis. With groups it is ragged: a tile starts and ends where its group says.
+constexpr int kGroups = GROUPS;
+constexpr bool kRaggedRows = kGroups && !kSwapped, kRaggedColumns = kGroups && kSwapped;
+constexpr int kWidthStep = WIDTH_STEP;  // a ragged tile loads and multiplies only as many of these columns as it needs
 
 constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGES;
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads
@@ -43,10 +55,34 @@ constexpr int kSteps = ceil_div(kK, kTileK);
 constexpr int kSharers = kClusterM * kClusterN;
 constexpr int kClusterSize = kSharers * (kSplitInCluster ? kSplit : 1);
 
+extern __shared__ __align__(1024) char shared_memory[];
+
+struct Tile {
+  int row, column;
+  int batch;  // or group
+  int end;    // of the ragged axis
+
+  __device__ int end_row() const { return kRaggedRows ? end : kM; }
+  __device__ int end_column() const { return kRaggedColumns ? end : kN; }
+  __device__ int width() const { return kWidthStep < kTileN ? round_up(end - column, kWidthStep) : kTileN; }
+};
+
+// From a row or column of the sums to the one that it is in the user's tensors.
+template <bool Gated, int Size> __device__ inline int unweave(unsigned line) {
+  return Gated ? line / 16 * 8 + line % 8 + line / 8 % 2 * (Size / 2) : line;
+}
+__device__ inline int source_row(int row) { return unweave<kGatedRows, kM>(row); }
+__device__ inline int source_column(int column) { return unweave<kGatedColumns, kN>(column); }
+
+// Where a thread's values lie in the first fragment of a band: this pair, and the one 8 rows below.
+__device__ inline int fragment_row(int thread) { return thread % kWarpgroup / 32 * 16 + thread % 32 / 4; }
+__device__ inline int fragment_column(int thread) { return thread % 4 * 2; }
+
 enum NamedBarrier { kOwnWarpgroup = 1, kAllConsumers = 4, kOwnTurn = 5 };  // "own" ones add the consumer's number
 
 static_assert(kTileM % 8 == 0 && kTileN % 8 == 0 && kTileN <= 256);
 static_assert(kBands * kConsumers * kBandRows >= kTileM);
+static_assert(!kGroups || (kSplit == 1 && kTails == 0 && (kSwapped ? kClusterN : kClusterM) == 1));
 static_assert(kSplit <= kSteps, "every slice of K needs a step");
 
 }  // namespace kb::hopper

@@ -1,42 +1,45 @@
-// Two ways for a finished tile to reach D. Each has take() for a tile's sums, make_progress() for the main loop to
-// call while the tensor cores are busy, and finish().
+// Two ways for a finished tile to reach D. Each has prepare() before a tile is summed, take() for its sums,
+// make_progress() for the main loop to call while the tensor cores are busy, and finish().
 #pragma once
-#include "mma.cuh"
 #include "output.cuh"
 #include "split_k.cuh"
 
 namespace kb::hopper {
+
+__device__ inline bool is_summed(Tile tile, int column) { return kWidthStep == kTileN || column < tile.width(); }
 
 // Each thread stores its own values. It takes any type and strides, and is the quickest for narrow tiles.
 class DirectEpilogue {
  public:
   __device__ explicit DirectEpilogue(Output output) : output_(output) {}
 
+  __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) { output_.prepare(sums, tile); }
+
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) const {
 #pragma unroll
     for (int band = 0; band < kBands; ++band)
 #pragma unroll
-      for (int pair = 0; pair < 2 * kFragments; ++pair) {
-        const int row = sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
-        const int column = pair / 2 * 8 + fragment_column(threadIdx.x);
-        if (owns(band * kFragments + pair / 2))
-          output_.store(sums.band(band)[2 * pair], sums.band(band)[2 * pair + 1], tile, row, column);
-      }
+      for (int pair = 0; pair < kPairsInFragment * kFragments / kColumnsToOne; ++pair)
+        if (owns(band * kFragments + Output::gate_of(pair) / 2) && is_summed(tile, Output::gate_of(pair) / 2 * 8))
+          output_.store(sums, tile, band, pair);
   }
   __device__ void make_progress(int) const {}
   __device__ void finish() const {}
 
  private:
-  const Output output_;
+  Output output_;
 };
 
-// The tile leaves through shared memory in boxes of 64 x BoxColumns, so that whole lines are written. The last
-// HeldBoxes wait in registers, already rounded, and leave one by one during the next tile's main loop.
-// RunBytes is 0 where TMA can store D, and otherwise the widest store that D's strides allow.
+// The tile leaves through shared memory in boxes, a band high and BoxColumns wide, so that whole lines are written.
+// The last HeldBoxes wait in registers, already rounded, and leave one by one during the next tile's main loop.
+// RunBytes is 0 where TMA can store D, and otherwise the widest store that D's strides allow. TMA cannot stop at the
+// end of a group.
 template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
  public:
   __device__ BoxedEpilogue(Output output, const TensorMap& map, int consumer)
       : output_(output), map_(map), consumer_(consumer) {}
+
+  __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) { output_.prepare(sums, tile); }
 
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
     if constexpr (kFewestSteps < HeldBoxes) drain();
@@ -44,12 +47,13 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     tile_ = tile;
 #pragma unroll
     for (int box = 0; box < kFirstHeld; ++box) {
-      if (!owns(box * kPieceFragments)) continue;
+      if (!owns(box * kPieceFragments) || !has(box)) continue;
       write(round_box(sums, box));
       send(box);
     }
 #pragma unroll
-    for (int box = kFirstHeld; box < kBoxes; ++box) held_[box - kFirstHeld] = round_box(sums, box);
+    for (int box = kFirstHeld; box < kBoxes; ++box)
+      if (has(box)) held_[box - kFirstHeld] = round_box(sums, box);
     next_ = kFirstHeld;
   }
 
@@ -65,33 +69,42 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
  private:
   static constexpr int kElementBytes = sizeof(ElementD);
   static constexpr bool kTransposed = D_TRANSPOSED;  // lines run down the columns
-  static constexpr int kLines = kTransposed ? BoxColumns : kBandRows;
-  static constexpr int kLineBytes = (kTransposed ? kBandRows : BoxColumns) * kElementBytes;
+  static constexpr int kBoxRows = kBandRows / kRowsToOne, kColumns = kTileN / kColumnsToOne;
+  static constexpr int kLines = kTransposed ? BoxColumns : kBoxRows;
+  static constexpr int kLineBytes = (kTransposed ? kBoxRows : BoxColumns) * kElementBytes;
   static constexpr int kBoxBytes = kLines * kLineBytes;
-  static constexpr int kBoxesInBand = ceil_div(kTileN, BoxColumns), kBoxes = kBands * kBoxesInBand;
+  static constexpr int kBoxesInBand = ceil_div(kColumns, BoxColumns), kBoxes = kBands * kBoxesInBand;
   static constexpr int kFirstHeld = kBoxes - HeldBoxes;
   static constexpr int kFewestSteps = kSteps - kTails * kTailSteps;
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
   static constexpr unsigned kSpacing =
       smaller(HeldBoxes && kFewestSteps > HeldBoxes ? kFewestSteps / HeldBoxes : 1, 6);
   static constexpr int kBuffers = kOneTileEach ? kBoxes : 2;
-  static constexpr int kPairs = BoxColumns / 4;
-  static_assert(kTileM % kBandRows == 0 && (kSplit == 1 || kTileN % BoxColumns == 0));
+  static constexpr int kPairs = BoxColumns / 8 * kPairsInFragment;
+  static_assert(kTileM % kBandRows == 0 && (kSplit == 1 || kColumns % BoxColumns == 0));
+  static_assert(kPairs % 2 == 0 && (kTransposed || !kGatedRows) && (RunBytes > 0 || kGroups == 0));
   static_assert(!kTransposed || kElementBytes == 2, "stmatrix transposes only 16-bit values");
 
   using Word = Encoding<Pair<ElementD>>;  // keeps a pair packed
   struct Box {
     Word pairs[kPairs];
   };
-  using Run = Choose<RunBytes == 1, u8, Choose<RunBytes == 2, u16, Choose<RunBytes == 4, u32, u64>>>;
+  using Run = Choose<(RunBytes < 4), Choose<RunBytes == 1, u8, u16>,
+                     Choose<RunBytes == 4, u32, Choose<RunBytes == 8, u64, uint4>>>;
 
   __device__ bool is_holding() const { return HeldBoxes > 0 && next_ < kBoxes; }
   __device__ static bool is_sender() { return warp_uniform(threadIdx.x % kWarpgroup / 32) == 0 && elect_one(); }
-  __device__ int box_row(unsigned box) const { return (consumer_ * kBands + box / kBoxesInBand) * kBandRows; }
+  __device__ int box_row(unsigned box) const { return (consumer_ * kBands + box / kBoxesInBand) * kBoxRows; }
+
+  // Whether a ragged tile reaches the box.
+  __device__ bool has(unsigned box) const {
+    if constexpr (kRaggedRows) return tile_.row + box_row(box) < tile_.end;
+    else return !kRaggedColumns || tile_.column + int(box % kBoxesInBand) * BoxColumns < tile_.end;
+  }
 
   // A last box that would cross the tile's edge steps back, and writes some columns a second time.
   __device__ static int box_column(unsigned box) {
-    return smaller(box % kBoxesInBand * BoxColumns, kTileN - BoxColumns);
+    return smaller(box % kBoxesInBand * BoxColumns, kColumns - BoxColumns);
   }
 
   // TMA's swizzle, within the buffer whose turn it is.
@@ -101,15 +114,11 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   }
 
   __device__ __forceinline__ Box round_box(const Accumulator& sums, int box) const {
-    const Band& band = sums.band(box / kBoxesInBand);
+    const int band = box / kBoxesInBand, first = box_column(box) / 8 * kPairsInFragment;
     Box rounded;
 #pragma unroll
-    for (int pair = 0; pair < kPairs; ++pair) {
-      const int index = box_column(box) / 2 + 2 * pair;
-      const int row = box_row(box) + fragment_row(threadIdx.x) + pair % 2 * 8;
-      const int column = box_column(box) + pair / 2 * 8 + fragment_column(threadIdx.x);
-      rounded.pairs[pair] = bit_cast<Word>(output_.finish(band[index], band[index + 1], tile_, row, column));
-    }
+    for (int pair = 0; pair < kPairs; ++pair)
+      rounded.pairs[pair] = bit_cast<Word>(output_.finish(sums, tile_, band, first + pair));
     return rounded;
   }
 
@@ -117,10 +126,11 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     const int warp_row = threadIdx.x % kWarpgroup / 32 * 16, lane = threadIdx.x % 16;
 #pragma unroll
     for (int pair = 0; pair < kPairs; pair += 2) {
-      const int column = pair / 2 * 8;
+      const int column = pair / kPairsInFragment * 8;
       if constexpr (kElementBytes == 2) {
-        char* line = kTransposed ? place(column + lane % 8, (warp_row + lane / 8 * 8) * 2)
-                                 : place(warp_row + lane, column * 2);
+        char* line = kGatedRows    ? place(column + lane, warp_row / kRowsToOne * 2)
+                     : kTransposed ? place(column + lane % 8, (warp_row + lane / 8 * 8) * 2)
+                                   : place(warp_row + lane, column * 2);
         store_matrices<kTransposed>(shared_address(line), box.pairs[pair], box.pairs[pair + 1]);
       } else {
         const int row = fragment_row(threadIdx.x), byte = (column + fragment_column(threadIdx.x)) * kElementBytes;
@@ -132,7 +142,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
 
   // Its one barrier says both that this buffer is written and that the next has been read.
   __device__ __forceinline__ void send(int box) {
-    const int row = tile_.row + box_row(box), column = tile_.column + box_column(box);
+    const int row = tile_.row / kRowsToOne + box_row(box), column = tile_.column / kColumnsToOne + box_column(box);
     const Corner corner{kTransposed ? row : column, kTransposed ? column : row, tile_.batch};
     if constexpr (RunBytes == 0) {
       publish_shared_to_tma();
@@ -150,17 +160,19 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     constexpr int kRunsInLine = kLineBytes / sizeof(Run), kLinesAtOnce = kWarpgroup / kRunsInLine;
     const int thread = threadIdx.x % kWarpgroup, byte = thread % kRunsInLine * sizeof(Run);
     const int inner = corner.inner + byte / kElementBytes;
-    if (inner >= (kTransposed ? kM : kN)) return;
+    const int end_row = tile_.end_row() / kRowsToOne, end_column = tile_.end_column() / kColumnsToOne;
+    if (inner >= (kTransposed ? end_row : end_column)) return;
 #pragma unroll 4
     for (int first = 0; first < kLines; first += kLinesAtOnce) {
       const int line = first + thread / kRunsInLine, outer = corner.outer + line;
       ElementD* to = kTransposed ? output_.d.at(corner.batch, inner, outer) : output_.d.at(corner.batch, outer, inner);
-      if ((kLines % kLinesAtOnce == 0 || line < kLines) && outer < (kTransposed ? kN : kM))
+      if ((kLines % kLinesAtOnce == 0 || line < kLines) && outer < (kTransposed ? end_column : end_row))
         *reinterpret_cast<Run*>(to) = *reinterpret_cast<const Run*>(place(line, byte));
     }
   }
 
   __device__ __forceinline__ void send_held() {
+    if (!has(next_)) return void(++next_);
 #pragma unroll
     for (int box = kFirstHeld; box < kBoxes; ++box)  // registers have no run-time index
       if (box == next_) write(held_[box - kFirstHeld]);
@@ -172,7 +184,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     while (is_holding()) send_held();
   }
 
-  const Output output_;
+  Output output_;
   const TensorMap& map_;
   const int consumer_;
   Tile tile_;

@@ -1,5 +1,5 @@
-// D = alpha * A @ B + beta * C on Hopper. Two loader threads fill a ring of stages by TMA, and one to three consumer
-// warpgroups multiply them with wgmma. docs/gemm.md describes the variants.
+// D = activation(alpha * A @ B + beta * C + bias) on Hopper. Loaders fill a ring of stages by TMA, and one to three
+// consumer warpgroups multiply them with wgmma. docs/gemm.md describes the variants.
 #include "epilogue.cuh"
 #include "loads.cuh"
 #include "split_k.cuh"
@@ -8,15 +8,17 @@ namespace kb::hopper {
 
 // With more than one consumer, a large tile needs the loaders' warpgroup to hand over its registers.
 constexpr bool kMovesRegisters = kThreads % kWarpgroup == 0;
-constexpr int kLoaderRegisters = 24, kConsumerRegisters = kConsumers == 2 ? 240 : 160;
+constexpr int kLoaderRegisters = LOADER_REGISTERS, kConsumerRegisters = CONSUMER_REGISTERS;
 
 template <class Epilogue>
 __device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragment* partials, unsigned* counters) {
   Ring ring;
   Scheduler scheduler;
+  if (!scheduler.has_job()) return;
   Accumulator sums(consumer);
   if constexpr (kSplit > 1) {
     const Choose<kSplitInCluster, ClusterExchange, WorkspaceExchange> exchange(partials, counters);
+    epilogue.prepare(sums, scheduler.tile());
     sums.sum_tile(ring, scheduler, [](int) {});
     add_slices(sums, exchange);
     epilogue.take(sums, scheduler.tile());
@@ -24,6 +26,7 @@ __device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragmen
   } else {
     const Tails tails{partials, counters};
     do {
+      epilogue.prepare(sums, scheduler.tile());
       sums.sum_tile(ring, scheduler, [&](int turn) { epilogue.make_progress(turn); });
       if (scheduler.is_helping()) {
         tails.hand_over(sums, scheduler);
@@ -44,7 +47,7 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
 #if BOX_COLUMNS && !RUN_BYTES
      const __grid_constant__ TensorMap d_map,
 #endif
-     const ElementC* c, ElementD* d, void* workspace, unsigned* counters) {
+     const ElementC* c, ElementD* d, void* workspace, unsigned* counters, const Vectors vectors, const int* offsets) {
 #if !SPARSE
   const TensorMap& e = a;  // never read
 #endif
@@ -57,16 +60,18 @@ gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
     if constexpr (kSparse) prefetch(e);
     if constexpr (BOX_COLUMNS && !RUN_BYTES) prefetch(d_map);
   }
+  if (kGroups > 0 && warp == 3) GroupTable::fill(offsets);
   Ring::init(warp);
 
   if (loader >= 0) {
     if constexpr (kMovesRegisters) shrink_registers<kLoaderRegisters>();
     if (loader == 0 && elect_one()) load_a(a, e);
     if (loader == 1 && elect_one()) load_b(b);
+    if (kBlockScaled && loader == 2) load_scales(vectors);
   } else {
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     const int consumer = kConsumers > 1 ? warp / 4 : 0;
-    const Output output{{c}, {d}};
+    const Output output(c, d, vectors);
     Fragment* partials = static_cast<Fragment*>(workspace);
 #if BOX_COLUMNS
     consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer), partials, counters);

@@ -1,4 +1,5 @@
-// The two loaders, one thread each. They are apart so that an operand that is being repacked holds up only itself.
+// The loaders: a thread for each operand, and a warp for block scales. They are apart so that an operand that is being
+// repacked holds up only itself.
 #pragma once
 #include "ring.cuh"
 
@@ -11,14 +12,15 @@ template <int Count, int Distance> __device__ inline Sharing sharing(int place) 
   return {place, static_cast<unsigned short>(blocks << (blockIdx.x % kClusterSize - place * Distance))};
 }
 
-template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
+template <class Load> __device__ inline void feed_ring(Load load) {
   Ring ring;
   Scheduler scheduler;
+  if (!scheduler.has_job()) return;
   do {
     const Tile tile = scheduler.tile();
 #pragma unroll 1
     for (int turn = 0; turn < scheduler.steps(); ++turn, ring.advance())
-      load(shared_address(shared_memory) + ring.offset(), tile, scheduler.step_at(turn), ring.claim(bytes));
+      load(shared_address(shared_memory) + ring.offset(), tile, scheduler.step_at(turn), ring.claim());
   } while (scheduler.advance());
   if constexpr (kSharers > 1) ring.wait_until_drained();
 }
@@ -26,8 +28,8 @@ template <class Load> __device__ inline void feed_ring(int bytes, Load load) {
 __device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
   if constexpr (A_REPACKED || E_ORDERED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
-  constexpr int kBytes = OperandA::kLoadedBytes + Metadata::kLoadedBytes;
-  feed_ring(kBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
+  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+    done.arrive_expecting(OperandA::kLoadedBytes + Metadata::kLoadedBytes);
     OperandA::load(stage, a, tile.row, step, tile.batch, share, done);
     if constexpr (kSparse) Metadata::load(stage + kOffsetMetadata, e, tile.row, step, tile.batch, done);
   });
@@ -36,9 +38,20 @@ __device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
 __device__ inline void load_b(const TensorMap& b) {
   if constexpr (B_REPACKED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterM, 1>(Scheduler::place_m());
-  feed_ring(OperandB::kLoadedBytes, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
-    OperandB::load(stage + kOffsetB, b, tile.column, step, tile.batch, share, done);
+  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+    done.arrive_expecting(tile.width() / kWidthStep * OperandB::kLoadedBytes);
+#pragma unroll
+    for (int skip = 0; skip < kTileN; skip += kWidthStep)
+      if (skip < tile.width()) OperandB::load(stage + kOffsetB, b, tile.column, step, tile.batch, share, done, skip);
   });
+}
+
+__device__ inline void load_scales(const Vectors& vectors) {
+  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+    BlockScales::load(stage + kOffsetScales, vectors, tile, step);
+    done.arrive_when_words_land();
+  });
+  wait_for_words();
 }
 
 }  // namespace kb::hopper

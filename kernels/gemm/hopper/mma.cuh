@@ -32,24 +32,26 @@ class Accumulator {
   }
 
   // Sums one tile. `meanwhile(turn)` is called once a step, while the tensor cores are busy.
-  template <class Work>
+  template <int Width = kTileN, class Work>
   __device__ __forceinline__ void sum_tile(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
+    if constexpr (Width > kWidthStep)
+      if (scheduler.tile().width() < Width) return sum_tile<Width - kWidthStep>(ring, scheduler, meanwhile);
     if constexpr (kPromote) clear();
     int previous = 0;
 #pragma unroll 1
     for (int turn = 0; turn < scheduler.steps(); ++turn, ring.advance()) {
       ring.wait_until_full();
       if constexpr (kPromote) {
-        promote_step(ring);
+        promote_step<Width>(ring);
         meanwhile(turn);
       } else if constexpr (kRunsAhead) {
-        start_step(ring.offset(), scheduler.step_at(turn), turn > 0);
+        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
         wait_for_wgmmas<1>();
         if (turn > 0) Ring::release(previous);
         previous = ring.stage();
         meanwhile(turn);
       } else {
-        start_step(ring.offset(), scheduler.step_at(turn), turn > 0);
+        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
         meanwhile(turn);
         wait_for_wgmmas<0>();
         Ring::release(ring.stage());
@@ -81,15 +83,16 @@ class Accumulator {
     if constexpr (kTakesTurns) arrive_named<kConsumerThreads>(kOwnTurn + (consumer_ ^ 1));
   }
 
+  template <int Width>
   __device__ __forceinline__ void multiply(Band& into, int band, int offset, int instruction, bool accumulate,
                                            unsigned metadata = 0) const {
     const unsigned stage = descriptor_units(offset);
     const int k = instruction * kInstructionK;
-    into.multiply(OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression),
-                  OperandB::descriptor(stage + kOffsetB / 16, 0, k), accumulate, metadata, instruction % 2);
+    into.multiply<Width>(OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression),
+                         OperandB::descriptor(stage + kOffsetB / 16, 0, k), accumulate, metadata, instruction % 2);
   }
 
-  __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
+  template <int Width> __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
     unsigned metadata[kBands][ceil_div(kInstructions, 2)] = {};
     if constexpr (kSparse) {
 #pragma unroll
@@ -105,25 +108,30 @@ class Accumulator {
     for (int i = 0; i < kInstructions; ++i)
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
-        multiply(bands_[band], band, offset, i, accumulate || i > 0, metadata[band][i / 2]);
+        multiply<Width>(bands_[band], band, offset, i, accumulate || i > 0, metadata[band][i / 2]);
     commit_wgmmas();
     pass_turn();
   }
 
   // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here.
-  __device__ __forceinline__ void promote_step(const Ring& ring) {
+  template <int Width> __device__ __forceinline__ void promote_step(const Ring& ring) {
+    BlockScales scales;
+    if constexpr (kBlockScaled) scales.read<Width>(shared_memory + ring.offset() + kOffsetScales, first_row());
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      step_sums_.pin();
+      step_sums_.pin<Width>();
       begin_wgmmas();
 #pragma unroll
-      for (int i = 0; i < kInstructions; ++i) multiply(step_sums_, band, ring.offset(), i, i > 0);
+      for (int i = 0; i < kInstructions; ++i) multiply<Width>(step_sums_, band, ring.offset(), i, i > 0);
       commit_wgmmas();
       wait_for_wgmmas<0>();
-      step_sums_.pin();
+      step_sums_.pin<Width>();
       if (band == kBands - 1) Ring::release(ring.stage());
 #pragma unroll
-      for (int i = 0; i < BAND_REGISTERS; ++i) bands_[band].sums[i] += step_sums_.sums[i];
+      for (int i = 0; i < BAND_REGISTERS * Width / kTileN; ++i) {
+        if constexpr (kBlockScaled) bands_[band].sums[i] += step_sums_.sums[i] * scales.of(band, i);
+        else bands_[band].sums[i] += step_sums_.sums[i];
+      }
     }
   }
 

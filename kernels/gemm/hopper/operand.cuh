@@ -12,7 +12,8 @@ struct Sharing {
   unsigned short blocks;
 };
 
-template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, Eviction kEviction>
+template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, bool Woven,
+          Eviction kEviction>
 struct Operand {
   // A line is a run of contiguous elements: along K, or along the rows when the operand is transposed.
   static constexpr int kLineBytes = Transposed ? 128 : smaller(Depth * kInputBytes, 128);
@@ -24,15 +25,18 @@ struct Operand {
   static_assert(!Transposed || kInputBytes == 2, "wgmma transposes only 16-bit operands");
   static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
 
+  // kLoadedBytes of the tile, which is all of it unless it is ragged. `skip` is the lines before those.
   __device__ static void load(SharedAddress tile, const TensorMap& map, int row, int step, int batch, Sharing sharing,
-                              Barrier done) {
-    const int first_line = sharing.place * BoxLines, k = step * Depth;
+                              Barrier done, int skip = 0) {
+    const int first_line = skip + sharing.place * BoxLines, k = step * Depth;
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
       const SharedAddress to = tile + box * kBoxBytes + first_line * kLineBytes;
       const Corner at{(Transposed ? row : k) + box * kLine, (Transposed ? k : row) + first_line, Batched ? batch : 0};
-      if constexpr (Sharers > 1) multicast_box(to, map, at, done, kEviction, sharing.blocks);
-      else load_box(to, map, at, done, kEviction);
+      if constexpr (Sharers > 1)
+        (Woven ? multicast_woven_box : multicast_box)(to, map, at, done, kEviction, sharing.blocks);
+      else
+        (Woven ? load_woven_box : load_box)(to, map, at, done, kEviction);
     }
   }
 
@@ -45,9 +49,10 @@ struct Operand {
 };
 
 constexpr int kCompression = kSparse ? 2 : 1;
-using OperandA =
-    Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINES, kClusterN, A_BATCHED, Eviction::A_EVICTION>;
-using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, Eviction::B_EVICTION>;
+using OperandA = Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINES, kClusterN, A_BATCHED, kGatedRows,
+                         Eviction::A_EVICTION>;
+using OperandB =
+    Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns, Eviction::B_EVICTION>;
 
 // 2:4 metadata in logical order: a 16-bit word for each 16 of K. TMA's narrowest box holds 128 of K, so a step of 64
 // loads its neighbour's words too.

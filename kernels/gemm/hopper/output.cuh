@@ -1,7 +1,6 @@
-// From sums to elements of D: alpha, beta, one rounding, and stores straight from registers.
+// From sums to elements of D: scales, alpha, beta, the bias, the activation, gating, and one rounding.
 #pragma once
-#include "scheduler.cuh"
-#include "wgmma.cuh"
+#include "mma.cuh"
 
 namespace kb::hopper {
 
@@ -10,12 +9,12 @@ template <class T> struct alignas(2 * sizeof(T)) Pair {
   T first, second;
 };
 
-// Where a thread's values lie in the first fragment of a band: this pair, and the one 8 rows below.
-__device__ inline int fragment_row(int thread) { return thread % kWarpgroup / 32 * 16 + thread % 32 / 4; }
-__device__ inline int fragment_column(int thread) { return thread % 4 * 2; }
+// D has half the rows or half the columns of the sums, if they are gated.
+constexpr int kRowsToOne = kGatedRows ? 2 : 1, kColumnsToOne = kGatedColumns ? 2 : 1;
+constexpr int kPairsInFragment = 2 / kRowsToOne;  // that a thread has of each 8 columns of a band of D
 
 template <class T, long long RowStride, long long ColumnStride, long long BatchStride> struct Matrix {
-  static constexpr bool kAlignedPairs = ColumnStride == 1 && (RowStride | BatchStride | kN) % 2 == 0;
+  static constexpr bool kAlignedPairs = ColumnStride == 1 && (RowStride | BatchStride | kN) % 2 == 0 && !kRaggedColumns;
   T* data;
 
   __device__ T* at(int batch, int row, int column) const {
@@ -23,50 +22,96 @@ template <class T, long long RowStride, long long ColumnStride, long long BatchS
   }
 };
 
-struct Output {
-  Matrix<const ElementC, kStridesC.row, kStridesC.column, kStridesC.batch> c;
-  Matrix<ElementD, kStridesD.row, kStridesD.column, kStridesD.batch> d;
+// A thread's pairs are counted along a band: the upper of each fragment, and then the lower.
+class Output {
+ public:
+  const Matrix<ElementD, kStridesD.row, kStridesD.column, kStridesD.batch> d;
 
-  // `row` and `column` are within the tile.
-  __device__ __forceinline__ Pair<ElementD> finish(Sum first, Sum second, Tile tile, int row, int column) const {
-    Pair<ElementC> old{};
-    if (kBeta != 0 && holds(tile, row, column)) {
-      const ElementC* from = c.at(tile.batch, tile.row + row, tile.column + column);
-      if constexpr (decltype(c)::kAlignedPairs) {
-        old = *reinterpret_cast<const Pair<ElementC>*>(from);
-      } else {
-        old.first = from[0];
-        if (holds(tile, row, column + 1)) old.second = from[kColumnStrideC];
-      }
+  __device__ Output(const ElementC* c, ElementD* d, const Vectors& vectors) : d{d}, c_{c}, vectors_(vectors) {}
+
+  // Before the tile is summed.
+  __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) {
+    if constexpr (!kBlockScaled) {
+      row_scale_.load(vectors_.row_scale, tile, sums.first_row());
+      column_scale_.load(vectors_.column_scale, tile);
     }
-    return round(scale(first, old.first), scale(second, old.second));
+    row_bias_.load(vectors_.row_bias, tile, sums.first_row());
+    column_bias_.load(vectors_.column_bias, tile);
   }
 
-  __device__ __forceinline__ void store(Sum first, Sum second, Tile tile, int row, int column) const {
-    const Pair<ElementD> pair = finish(first, second, tile, row, column);
-    if (!holds(tile, row, column)) return;
-    ElementD* to = d.at(tile.batch, tile.row + row, tile.column + column);
-    if constexpr (decltype(d)::kAlignedPairs) {
-      *reinterpret_cast<Pair<ElementD>*>(to) = pair;
-    } else {
-      to[0] = pair.first;
-      if (holds(tile, row, column + 1)) to[kColumnStrideD] = pair.second;
+  // One of D's pairs. The whole warp must call it.
+  __device__ __forceinline__ Pair<ElementD> finish(const Accumulator& sums, Tile tile, int band, int pair) const {
+    const Pair<Scale> gate = linear(sums, tile, band, gate_of(pair));
+    Pair<Scale> result{activate<kActivation, ElementD>(gate.first), activate<kActivation, ElementD>(gate.second)};
+    if constexpr (kGated) {
+      const Pair<Scale> value = linear(sums, tile, band, gate_of(pair) + (kGatedRows ? 1 : 2));
+      result = {result.first * value.first, result.second * value.second};
     }
+    return round(result.first, result.second);
+  }
+
+  // Straight from registers.
+  __device__ __forceinline__ void store(const Accumulator& sums, Tile tile, int band, int pair) const {
+    const Pair<ElementD> result = finish(sums, tile, band, pair);
+    const int row = row_of(sums, band, gate_of(pair)), column = column_of(gate_of(pair));
+    if (!holds(tile, row, column)) return;
+    ElementD* to = d.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
+    if constexpr (decltype(d)::kAlignedPairs) {
+      *reinterpret_cast<Pair<ElementD>*>(to) = result;
+    } else {
+      to[0] = result.first;
+      if (holds(tile, row, column + 1)) to[kColumnStrideD] = result.second;
+    }
+  }
+
+  // The pair of sums that one of D's comes from, or its gate.
+  __device__ static constexpr int gate_of(int pair) {
+    return kGatedRows ? 2 * pair : kGatedColumns ? pair / 2 * 4 + pair % 2 : pair;
   }
 
  private:
   using Scale = SCALE_TYPE;
   static constexpr long long kColumnStrideC = kStridesC.column, kColumnStrideD = kStridesD.column;
 
+  // Within the tile.
+  __device__ __forceinline__ static int row_of(const Accumulator& sums, int band, int pair) {
+    return sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
+  }
+  __device__ __forceinline__ static int column_of(int pair) { return pair / 2 * 8 + fragment_column(threadIdx.x); }
+
   __device__ __forceinline__ static bool holds(Tile tile, int row, int column) {
-    return (kTileM % kBandRows == 0 || row < kTileM) && (kM % (kTileM * kClusterM) == 0 || tile.row + row < kM) &&
-           (kN % (kTileN * kClusterN) == 0 || tile.column + column < kN);
+    constexpr bool kWholeRows = kM % (kTileM * kClusterM) == 0 && !kRaggedRows;
+    constexpr bool kWholeColumns = kN % (kTileN * kClusterN) == 0 && !kRaggedColumns;
+    return (kTileM % kBandRows == 0 || row < kTileM) && (kWholeRows || tile.row + row < tile.end_row()) &&
+           (kWholeColumns || tile.column + column < tile.end_column());
   }
 
-  __device__ __forceinline__ static Scale scale(Sum sum, ElementC old) {
-    const Scale product = kAlpha == 1 ? Scale(sum) : Scale(kAlpha) * Scale(sum);
-    if constexpr (kBeta == 0) return product;
-    else return product + Scale(kBeta) * convert<Scale>(old);
+  // Everything before the activation, for a pair of sums.
+  __device__ __forceinline__ Pair<Scale> linear(const Accumulator& sums, Tile tile, int band, int pair) const {
+    const int row = row_of(sums, band, pair), column = column_of(pair);
+    Pair<ElementC> old{};
+    if (kBeta != 0 && holds(tile, row, column)) {
+      const ElementC* from = c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
+      if constexpr (decltype(c_)::kAlignedPairs) {
+        old = *reinterpret_cast<const Pair<ElementC>*>(from);
+      } else {
+        old.first = from[0];
+        if (holds(tile, row, column + 1)) old.second = from[kColumnStrideC];
+      }
+    }
+    return {linear(sums.band(band)[2 * pair], old.first, band, pair, 0),
+            linear(sums.band(band)[2 * pair + 1], old.second, band, pair, 1)};
+  }
+
+  __device__ __forceinline__ Scale linear(Sum sum, ElementC old, int band, int pair, int second) const {
+    Scale x = Scale(sum);
+    if constexpr (RowScale::kIsGiven && !kBlockScaled) x *= Scale(kAlpha) * row_scale_.get<Scale>(band, pair % 2);
+    else if constexpr (kAlpha != 1) x = Scale(kAlpha) * x;
+    if constexpr (ColumnScale::kIsGiven && !kBlockScaled) x *= column_scale_.get<Scale>(pair / 2, second);
+    if constexpr (kBeta != 0) x += Scale(kBeta) * convert<Scale>(old);
+    if constexpr (RowBias::kIsGiven) x += row_bias_.get<Scale>(band, pair % 2);
+    if constexpr (ColumnBias::kIsGiven) x += column_bias_.get<Scale>(pair / 2, second);
+    return x;
   }
 
   template <class T> __device__ __forceinline__ static Pair<ElementD> round(T first, T second) {
@@ -77,6 +122,13 @@ struct Output {
       return {convert<ElementD>(first), convert<ElementD>(second)};
     }
   }
+
+  const Matrix<const ElementC, kStridesC.row, kStridesC.column, kStridesC.batch> c_;
+  const Vectors vectors_;
+  RowValues<RowScale> row_scale_;
+  ColumnValues<ColumnScale> column_scale_;
+  RowValues<RowBias> row_bias_;
+  ColumnValues<ColumnBias> column_bias_;
 };
 
 }  // namespace kb::hopper

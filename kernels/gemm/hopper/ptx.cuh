@@ -79,11 +79,19 @@ struct Barrier {
   __device__ void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
+  __device__ void arrive_when_words_land() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
   __device__ void wait(unsigned parity) const {
     asm volatile("{.reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra AGAIN;}"
                  ::"r"(address), "r"(parity) : "memory");
   }
 };
+
+__device__ inline void copy_word(SharedAddress to, const void* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(global) : "memory");
+}
+__device__ inline void wait_for_words() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // L2 cache policies, as the createpolicy instruction encodes them.
 enum class Eviction : unsigned long long {
@@ -110,6 +118,23 @@ __device__ inline void multicast_box(SharedAddress to, const TensorMap& map, Cor
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;"
                ::"r"(to), "l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(done.address), "h"(blocks),
+                 "l"((unsigned long long)eviction) : "memory");
+}
+
+// The same two for a map that weaves a matrix's halves. Its axes are K, 8 lines, the halves, eights and the batch.
+__device__ inline void load_woven_box(SharedAddress to, const TensorMap& map, Corner at, Barrier done,
+                                      Eviction eviction) {
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1, {%2, 0, 0, %3, %4}], [%5], %6;"
+               ::"r"(to), "l"(&map), "r"(at.inner), "r"(at.outer >> 4), "r"(at.batch), "r"(done.address),
+                 "l"((unsigned long long)eviction) : "memory");
+}
+
+__device__ inline void multicast_woven_box(SharedAddress to, const TensorMap& map, Corner at, Barrier done,
+                                           Eviction eviction, unsigned short blocks) {
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               ".L2::cache_hint [%0], [%1, {%2, 0, 0, %3, %4}], [%5], %6, %7;"
+               ::"r"(to), "l"(&map), "r"(at.inner), "r"(at.outer >> 4), "r"(at.batch), "r"(done.address), "h"(blocks),
                  "l"((unsigned long long)eviction) : "memory");
 }
 

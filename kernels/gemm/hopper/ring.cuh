@@ -1,17 +1,16 @@
 // The block's shared memory, and the ring of stages through which the loaders feed the consumers.
 #pragma once
+#include "block_scales.cuh"
 #include "operand.cuh"
 #include "scheduler.cuh"
 
 namespace kb::hopper {
 
-extern __shared__ __align__(1024) char shared_memory[];
-
-// Offsets in shared memory: the barriers, the stages, and the epilogue's boxes, which overwrite the stages when each
-// block has only one tile.
-constexpr int kStagesOffset = 1024;
+// Offsets in shared memory: the barriers, the table of groups, the stages, and the epilogue's boxes, which overwrite
+// the stages when each block has only one tile.
+constexpr int kStagesOffset = round_up(kBarrierBytes + GroupTable::kBytes, 1024);
 constexpr int kOffsetB = OperandA::kBytes, kOffsetMetadata = kOffsetB + OperandB::kBytes;
-constexpr int kStageBytes = kOffsetMetadata + Metadata::kBytes;
+constexpr int kOffsetScales = kOffsetMetadata + Metadata::kBytes, kStageBytes = kOffsetScales + BlockScales::kBytes;
 constexpr int kBoxesOffset = BOXES_OFFSET;
 static_assert(kStageBytes == STAGE_BYTES, "the planner sizes shared memory by the same rule");
 
@@ -25,7 +24,7 @@ __device__ inline void sync_consumers() { sync_named<kConsumerThreads>(kAllConsu
 // One thread's position in the ring.
 class Ring {
  public:
-  static constexpr int kLoaders = 2;
+  static constexpr int kLoaders = 2 + 32 * kBlockScaled;  // threads
 
   // Every thread of the cluster calls this once, before any other use.
   __device__ static void init(int warp) {
@@ -45,9 +44,8 @@ class Ring {
   __device__ void wait_until_full() const { full(stage_).wait(parity_); }
 
   // Waits for the stage to be free, and returns the barrier that the loads must complete.
-  __device__ Barrier claim(int bytes) const {
+  __device__ Barrier claim() const {
     empty(stage_).wait(parity_ ^ 1);
-    full(stage_).arrive_expecting(bytes);
     return full(stage_);
   }
 

@@ -1,12 +1,8 @@
 // Which tiles a block computes, and over which steps of K.
 #pragma once
-#include "config.cuh"
+#include "groups.cuh"
 
 namespace kb::hopper {
-
-struct Tile {
-  int row, column, batch;
-};
 
 // The blocks that share loads form a team, which works on one patch of kClusterM x kClusterN tiles at a time.
 //   persistent  A team takes every n-th patch until none is left.
@@ -24,6 +20,12 @@ class Scheduler {
   __device__ static int slice() { return blockIdx.x / kSharers % kSplit; }
   __device__ static int first_sharer_rank() { return kSplitInCluster ? slice() * kSharers : 0; }
 
+  __device__ Scheduler() {
+    if constexpr (kGroups > 0) find_grouped_tile();
+  }
+
+  // Only groups can leave a block without a first job.
+  __device__ bool has_job() const { return kGroups == 0 || job_ < GroupTable::patches(); }
   __device__ bool is_helping() const { return kTails > 0 && job_ >= kPatches; }
   __device__ bool is_helped() const { return kTails > 0 && job_ - kWholePatches < kHelpedPatches; }
   __device__ unsigned tail() const { return is_helping() ? (job_ - kPatches) / kHelpedPatches : 0; }
@@ -41,6 +43,7 @@ class Scheduler {
 
   // Patches are walked down a group of rows, then across, and back through the next group.
   __device__ Tile tile() const {
+    if constexpr (kGroups > 0) return grouped_tile_;
     const unsigned batch = kBatch > 1 ? patch() / (kRows * kColumns) : 0, index = patch() - batch * (kRows * kColumns);
     const unsigned group = index / (kGroup * kColumns), within = index % (kGroup * kColumns);
     const bool is_short = kRows % kGroup && group == kRows / kGroup;
@@ -50,7 +53,7 @@ class Scheduler {
     return {(row * kClusterM + place_m()) * kTileM, (column * kClusterN + place_n()) * kTileN, int(batch)};
   }
 
-  // Moves on to the next job, if there is one. Every block has a first.
+  // Moves on to the next job, if there is one.
   __device__ bool advance() {
     backwards_ = !backwards_;
     if constexpr (kTails > 0) {
@@ -59,7 +62,7 @@ class Scheduler {
       return job_ < kPatches + kHelpedPatches * kTails;
     } else {
       job_ += gridDim.x / kSharers;
-      return !kOneTileEach && job_ < kPatches;
+      return kGroups > 0 ? find_grouped_tile() : !kOneTileEach && job_ < kPatches;
     }
   }
 
@@ -73,9 +76,16 @@ class Scheduler {
   __device__ static int slice_start(int slice) { return slice * (kSteps / kSplit) + min(slice, kSteps % kSplit); }
   __device__ unsigned patch() const { return is_helping() ? kWholePatches + (job_ - kPatches) % kHelpedPatches : job_; }
 
+  __device__ bool find_grouped_tile() {
+    if (!has_job()) return false;
+    grouped_tile_ = GroupTable::tile(job_, blockIdx.x % kSharers);
+    return true;
+  }
+
   // Jobs are the patches, and then the tails.
   unsigned job_ = kTails > 0 ? kTeams - 1 - blockIdx.x / kSharers : blockIdx.x / (kSharers * kSplit);
   bool backwards_ = false;
+  Tile grouped_tile_;
 };
 
 }  // namespace kb::hopper

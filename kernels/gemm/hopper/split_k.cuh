@@ -11,7 +11,7 @@ constexpr int kPartialSize = kTileFragments * kConsumerThreads;
 __device__ inline int partial_index(int fragment) { return fragment * kConsumerThreads + threadIdx.x; }
 
 // After a split, the slices take turns to own the tile's pieces, which are as wide as the epilogue stores them.
-constexpr int kPieceFragments = BOX_COLUMNS ? BOX_COLUMNS / 8 : 1;
+constexpr int kPieceFragments = (BOX_COLUMNS ? BOX_COLUMNS / 8 : 1) * (kGatedColumns ? 2 : 1);
 constexpr int owner_of(int fragment) { return fragment / kPieceFragments % kSplit; }
 __device__ inline bool owns(int fragment) { return owner_of(fragment) == Scheduler::slice(); }
 

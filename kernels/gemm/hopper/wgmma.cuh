@@ -1,4 +1,4 @@
-// The one wgmma instruction that this variant uses. Its name and operand list have to be pasted together as text.
+// The wgmma instruction that this variant uses. Its name and operand list have to be pasted together as text.
 #pragma once
 #include "config.cuh"
 #include "ptx.cuh"
@@ -22,7 +22,6 @@
 #define FOUR_OPERANDS(a, b, c, d) , OPERAND(a), OPERAND(b), OPERAND(c), OPERAND(d)
 #define FOUR_NAMES(a, b, c, d) "%" #a ", %" #b ", %" #c ", %" #d
 #define FOUR_MORE_NAMES(a, b, c, d) ", " FOUR_NAMES(a, b, c, d)
-#define EACH_REGISTER PASTE(REGISTERS_, BAND_REGISTERS)
 
 #if SPARSE
 #define WGMMA "wgmma.mma_async.sp"
@@ -39,11 +38,14 @@
 #define MODIFIERS ", 1, 1"
 #endif
 
-#define ISSUE_WGMMA(metadata_operands)                                                                        \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; " WGMMA ".sync.aligned.m64n" TEXT(TILE_N) "k"            \
-               TEXT(INSTRUCTION_K) "." TEXT(ACCUMULATOR) "." TEXT(A_TYPE) "." TEXT(B_TYPE)                    \
-               " {" EACH_REGISTER(FOUR_NAMES, FOUR_MORE_NAMES) "}, %0, %1, " metadata_operands "p" MODIFIERS ";}" \
-               : "+l"(a), "+l"(b), "+r"(accumulate), "+r"(metadata) EACH_REGISTER(FOUR_OPERANDS, FOUR_OPERANDS))
+#define ISSUE_WGMMA(columns, registers, metadata_operands)                                                   \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; " WGMMA ".sync.aligned.m64n" TEXT(columns) "k"          \
+               TEXT(INSTRUCTION_K) "." TEXT(ACCUMULATOR) "." TEXT(A_TYPE) "." TEXT(B_TYPE)                   \
+               " {" PASTE(REGISTERS_, registers)(FOUR_NAMES, FOUR_MORE_NAMES) "}, %0, %1, "                  \
+               metadata_operands "p" MODIFIERS ";}"                                                          \
+               : "+l"(a), "+l"(b), "+r"(accumulate), "+r"(metadata)                                          \
+                 PASTE(REGISTERS_, registers)(FOUR_OPERANDS, FOUR_OPERANDS))
+#define IF_WIDTH(columns, registers) if constexpr (Width == columns) ISSUE_WGMMA(columns, registers, "")
 
 namespace kb::hopper {
 
@@ -74,20 +76,25 @@ struct Band {
   Register sums[BAND_REGISTERS];
 
   // For sparse A, lanes 0 and 1 of every four supply the metadata, or lanes 2 and 3 if `upper_lanes` is set.
+  template <int Width>
   __device__ __forceinline__ void multiply(Descriptor a, Descriptor b, int accumulate, unsigned metadata,
                                            bool upper_lanes) {
 #if SPARSE
-    if (upper_lanes) ISSUE_WGMMA("%3, 1, ");
-    else ISSUE_WGMMA("%3, 0, ");
+    if (upper_lanes) ISSUE_WGMMA(TILE_N, BAND_REGISTERS, "%3, 1, ");
+    else ISSUE_WGMMA(TILE_N, BAND_REGISTERS, "%3, 0, ");
+#elif WIDTH_STEP == TILE_N
+    ISSUE_WGMMA(TILE_N, BAND_REGISTERS, "");
 #else
-    ISSUE_WGMMA("");
+    IF_WIDTH(16, 8); IF_WIDTH(32, 16); IF_WIDTH(48, 24); IF_WIDTH(64, 32); IF_WIDTH(80, 40); IF_WIDTH(96, 48);
+    IF_WIDTH(112, 56); IF_WIDTH(128, 64); IF_WIDTH(160, 80); IF_WIDTH(192, 96); IF_WIDTH(224, 112); IF_WIDTH(256, 128);
+    static_assert(Width % (Width > 128 ? 32 : 16) == 0 && !kHalfSums);
 #endif
   }
 
   // Keeps the compiler from moving any use of the sums across this point: it cannot see that wgmma is asynchronous.
-  __device__ __forceinline__ void pin() {
+  template <int Width = kTileN> __device__ __forceinline__ void pin() {
 #pragma unroll
-    for (int i = 0; i < BAND_REGISTERS; ++i) asm volatile("" : OPERAND(i + 4)::"memory");
+    for (int i = 0; i < BAND_REGISTERS * Width / kTileN; ++i) asm volatile("" : OPERAND(i + 4)::"memory");
   }
 
   __device__ __forceinline__ Sum operator[](int i) const {

@@ -1,5 +1,7 @@
-// D = alpha * sum + beta * C, rounded once.
+// From sums to elements of D, rounded once.
 #pragma once
+
+#include <kernelbed/activation.cuh>
 
 #include "matrix.cuh"
 
@@ -9,6 +11,7 @@ namespace kb::tiled {
 template <class C, class D, class Scale>
 struct Epilogue {
   static constexpr Major kMajor = D::kMajor;
+  static constexpr bool kGated = false;
   static_assert(C::kMajor == kMajor);
 
   C c;
@@ -16,14 +19,14 @@ struct Epilogue {
   Scale alpha, beta;
 
   template <class T, int N>
-  __device__ void store(int batch, int row, int column, Extents extents, const Sums<T, N>& sums) const {
-    const int rows = extents.m - row, columns = extents.n - column;
+  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums) const {
+    const int rows = part.end_row - row, columns = n - column;
     const int count = rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
-    const auto old = c.template read<N>(batch, row, column, beta == 0 ? 0 : count);
+    const auto old = c.template read<N>(part.batch, row, column, beta == 0 ? 0 : count);
     Packed<typename D::Element, N> result{};
 #pragma unroll
     for (int i = 0; i < N; ++i) result.set(i, combine(sums.values[i], old.get(i)));
-    d.write(batch, row, column, count, result);
+    d.write(part.batch, row, column, count, result);
   }
 
  private:
@@ -36,6 +39,58 @@ struct Epilogue {
     } else {
       return convert<typename D::Element>(alpha * convert<Scale>(sum) + beta * convert<Scale>(old));
     }
+  }
+};
+
+// D = activation(alpha * a_scale * b_scale * sum + beta * C + bias). It is for real types.
+template <class C, class D, class Scale, class ScaleA, class ScaleB, class Bias, Activation kActivation, bool kIsGated>
+struct FusedEpilogue {
+  static constexpr Major kMajor = D::kMajor;
+  static constexpr bool kGated = kIsGated;
+  using Result = typename D::Element;
+
+  C c;
+  D d;
+  Scale alpha, beta;
+  ScaleA a_scale;
+  ScaleB b_scale;
+  Bias bias;
+
+  template <class T, int N>
+  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums) const {
+    const int rows = part.end_row - row, columns = n - column;
+    const int count = rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
+    Packed<Result, N> result{};
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const int down = kMajor == Major::row ? 0 : i;
+      if (i < count) result.set(i, convert<Result>(gate(sums.values[i], part, row + down, column + i - down)));
+    }
+    d.write(part.batch, row, column, count, result);
+  }
+
+  // From the sums of columns `column` and `column + n / 2`.
+  template <class T>
+  __device__ void store_gated(Part part, int row, int column, int n, T first, T second) const {
+    Packed<Result, 1> result{};
+    result.set(0, convert<Result>(gate(first, part, row, column) * linear(second, part, row, column + n / 2)));
+    d.write(part.batch, row, column, 1, result);
+  }
+
+ private:
+  template <class T>
+  __device__ Scale gate(T sum, Part part, int row, int column) const {
+    return activate<kActivation, Result>(linear(sum, part, row, column));
+  }
+
+  template <class T>
+  __device__ Scale linear(T sum, Part part, int row, int column) const {
+    Scale x = alpha * convert<Scale>(sum);
+    if constexpr (is_given<ScaleA>) x *= a_scale.template at<Scale>(part.batch, row, 0);
+    if constexpr (is_given<ScaleB>) x *= b_scale.template at<Scale>(part.group, 0, column);
+    if (beta != 0) x += beta * convert<Scale>(c.template read<1>(part.batch, row, column, 1).get(0));
+    if constexpr (is_given<Bias>) x += bias.template at<Scale>(part.group, 0, column);
+    return x;
   }
 };
 

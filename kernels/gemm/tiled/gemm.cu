@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(Loop::kThreads) gemm(typename Loop::Operands o
   typename Loop::Warp warp;
   const auto at = Loop::run(operands, 0, 1, warp);
   warp.template for_each_run<Output::kMajor>([&](int row, int column, const auto& sums) {
-    output.store(at.batch, at.row + row, at.column + column, operands.extents, sums);
+    output.store(at, at.row + row, at.column + column, operands.extents.n, sums);
   });
 }
 

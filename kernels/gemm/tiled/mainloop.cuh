@@ -5,18 +5,17 @@
 
 namespace kb::tiled {
 
-// The metadata of a dense A.
-struct Dense {};
-
+// A dense A has no metadata.
 template <class Tile, int kThreads>
-struct TileLoader<Tile, Dense, kThreads> {
-  __device__ TileLoader(Dense, int, int, int, int, int) {}
+struct TileLoader<Tile, Absent, kThreads> {
+  __device__ TileLoader(Absent, int, int, int, int, int) {}
   template <int kParts>
   __device__ void start(Tile&, AsyncCopies&, int) {}
   __device__ void finish(Tile&) {}
 };
 
-template <class Warp_, int kStages, int kSharedBytes>
+// ScaleA and ScaleB are those that change along k, and so cannot wait for the epilogue.
+template <class Warp_, int kStages, int kSharedBytes, class ScaleA, class ScaleB, class Grouping>
 class Mainloop {
  public:
   using Warp = Warp_;
@@ -31,11 +30,14 @@ class Mainloop {
     typename Warp::A a;
     typename Warp::B b;
     typename Warp::E e;
+    ScaleA a_scale;
+    ScaleB b_scale;
+    Grouping groups;
   };
 
   // Where a warp's sums belong.
-  struct Position {
-    int batch, row, column, slice;
+  struct Position : Part {
+    int row, column, slice;
   };
 
   // Sums one of `splits` stretches of k, which are whole numbers of tiles.
@@ -43,7 +45,9 @@ class Mainloop {
     extern __shared__ __align__(128) unsigned char tiled_shared[];
     Stage* const stages = reinterpret_cast<Stage*>(tiled_shared);
 
-    const Position block = place_block(operands.extents), within = place_warp();
+    const Position block = place_block(operands), within = place_warp();
+    const Position own{block, block.row + within.row, block.column + within.column, within.slice};
+    if (is_given<Grouping> && block.end_row == 0) return own;
     const int k = operands.extents.k, tiles = (k + Block::kK - 1) / Block::kK;
     const int first_k = s64(tiles) * split / splits * Block::kK;
     const int end_k = split + 1 == splits ? k : s64(tiles) * (split + 1) / splits * Block::kK;
@@ -60,6 +64,7 @@ class Mainloop {
     const auto fragments_of = [&](Stage& stage, int step) {
       return Warp::load(stage, within.row, within.column, within.slice * Warp::kK, step);
     };
+    Warp unscaled;  // the sums since scales were last applied
     int reading = 0, writing = kStages - 1;
     auto fragments = fragments_of(stages[reading], 0);
 #pragma unroll 1
@@ -75,12 +80,17 @@ class Mainloop {
           reading = reading + 1 == kStages ? 0 : reading + 1;
         }
         const auto next = fragments_of(stages[reading], (step + 1) % Warp::kSteps);
-        warp.multiply(fragments);
+        (kScaled ? unscaled : warp).multiply(fragments);
         fragments = next;
+      }
+      if constexpr (kScaled) {
+        const int tile_k = end_k - k_left;
+        if ((tile_k + Block::kK) % kScaleBlock == 0 || k_left <= Block::kK)
+          warp.take_scaled(unscaled, [&](int row, int column) { return scale(operands, own, row, column, tile_k); });
       }
     }
     loaders.template wait<0>(copies);
-    return {block.batch, block.row + within.row, block.column + within.column, within.slice};
+    return own;
   }
 
  private:
@@ -88,6 +98,20 @@ class Mainloop {
 
   static_assert(kStages >= 2 && kStages * sizeof(Stage) == kSharedBytes);
   static_assert(Block::kM % Warp::kM == 0 && Block::kN % Warp::kN == 0 && Block::kK % Warp::kK == 0);
+
+  static constexpr bool kScaled = is_given<ScaleA> || is_given<ScaleB>;
+  static constexpr int kScaleBlock = 128;
+  static_assert(!kScaled || kScaleBlock % Block::kK == 0);
+
+  // `row` and `column` are within the warp's share, which may hang over the edge.
+  static __device__ float scale(const Operands& from, Position at, int row, int column, int k) {
+    float product = 1;
+    if constexpr (is_given<ScaleA>)
+      product *= from.a_scale.template at<float>(at.batch, min(at.row + row, at.end_row - 1), k);
+    if constexpr (is_given<ScaleB>)
+      product *= from.b_scale.template at<float>(at.group, k, min(at.column + column, from.extents.n - 1));
+    return product;
+  }
 
   // With a stage to spare, copies are spread between the multiplications.
   static constexpr int kParts = kStages > 2 && Warp::kSteps > 1 ? Warp::kSteps - 1 : 1;
@@ -99,8 +123,8 @@ class Mainloop {
     static constexpr bool kAsync = decltype(a)::kAsync || decltype(b)::kAsync;
 
     __device__ Loaders(const Operands& from, Position at, int first_k, int end_k)
-        : a(from.a, at.batch, at.row, from.extents.m, first_k / Warp::kCompression, end_k / Warp::kCompression),
-          b(from.b, at.batch, at.column, from.extents.n, first_k, end_k),
+        : a(from.a, at.batch, at.row, at.end_row, first_k / Warp::kCompression, end_k / Warp::kCompression),
+          b(from.b, at.group, at.column, from.extents.n, first_k, end_k),
           e(from.e, at.batch, at.row, from.extents.m, first_k / 16, end_k / 16) {}
 
     template <int kParts>
@@ -124,18 +148,26 @@ class Mainloop {
   };
 
   // Blocks go down bands of a few tile rows, so that those which run together share operands in the L2.
-  static __device__ Position place_block(Extents extents) {
+  // With groups, the grid has as many rows of tiles as any offsets could need.
+  static __device__ Position place_block(const Operands& operands) {
     constexpr unsigned kBand = 8;
-    const unsigned rows = (extents.m + Block::kM - 1) / Block::kM, columns = (extents.n + Block::kN - 1) / Block::kN;
-    const unsigned batch = blockIdx.x / (rows * columns), tile = blockIdx.x % (rows * columns);
+    const Extents extents = operands.extents;
+    const unsigned columns = (extents.n + Block::kN - 1) / Block::kN;
+    const unsigned rows = is_given<Grouping> ? gridDim.x / columns : (extents.m + Block::kM - 1) / Block::kM;
+    const int batch = blockIdx.x / (rows * columns);
+    const unsigned tile = blockIdx.x % (rows * columns);
     const unsigned first_row = tile / (kBand * columns) * kBand, in_band = tile % (kBand * columns);
     const unsigned height = rows - first_row < kBand ? rows - first_row : kBand;
-    return {int(batch), int(first_row + in_band % height) * Block::kM, int(in_band / height) * Block::kN, 0};
+    const int tile_row = first_row + in_band % height;
+    int row = tile_row * Block::kM;
+    Part part{batch, batch, extents.m};
+    if constexpr (is_given<Grouping>) part = operands.groups.find_tile(tile_row, Block::kM, extents.m, row);
+    return {part, row, int(in_band / height) * Block::kN, 0};
   }
 
   static __device__ Position place_warp() {
     const int warp = threadIdx.x / 32;
-    return {0, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN,
+    return {{}, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN,
             kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
   }
 };

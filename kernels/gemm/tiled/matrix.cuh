@@ -85,6 +85,46 @@ struct Matrix {
   }
 };
 
+// Stands for an operand that the problem lacks.
+struct Absent {};
+
+template <class T>
+constexpr bool is_given = !is_same<T, Absent>;
+
+// A bias or scales. Each element covers kRows x kColumns of the matrix that they lie over.
+template <class T, int kRows, int kColumns>
+struct Spread {
+  const T* data;
+  Index batch_stride, row_stride, column_stride;
+
+  template <class To>
+  __device__ To at(int batch, unsigned row, unsigned column) const {
+    return convert<To>(data[batch * batch_stride + row / kRows * row_stride + column / kColumns * column_stride]);
+  }
+};
+
+// Which of a batch a part of D is in, which matrix of B it takes, and where its rows end.
+struct Part {
+  int batch, group, end_row;
+};
+
+// The runs of rows that each have a matrix of B. Offsets that fall or pass m are held in bounds.
+struct Groups {
+  const int* offsets;
+  int count;
+
+  // Cuts each group into tiles of `height` rows, and finds tile number `index`. Past the last, it has no rows.
+  __device__ Part find_tile(int index, int height, int m, int& first_row) const {
+    int start = 0;
+    for (int group = 0; group < count; ++group) {
+      const int end = min(max(offsets[group], start), m), tiles = (end - start + height - 1) / height;
+      if (index < tiles) return first_row = start + index * height, Part{0, group, end};
+      index -= tiles, start = end;
+    }
+    return first_row = 0, Part{};
+  }
+};
+
 // A thread's finished sums for N neighbours in D.
 template <class T, int N>
 struct Sums {

@@ -1,5 +1,6 @@
 // A GEMM in two launches, for k shared among a block's warps (sliced-K) or among the grid's rows of blocks (split-K).
-// Each share writes its own partial sum, and the second launch adds them in a fixed order.
+// Each share writes its own partial sum, and the second launch adds them in a fixed order. Gating comes this way too,
+// since it joins columns that lie in different tiles.
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "simt_warp.cuh"
@@ -19,19 +20,34 @@ __global__ void __launch_bounds__(Loop::kThreads)
     row += at.row, column += at.column;
 #pragma unroll
     for (int i = 0; i < sums.kSize; ++i) {
-      if (row < extents.m && column + i < extents.n) partial[s64(row) * extents.n + column + i] = sums.values[i];
+      if (row < at.end_row && column + i < extents.n) partial[s64(row) * extents.n + column + i] = sums.values[i];
     }
   });
 }
 
-template <class Accumulator, class Output>
-__global__ void add_shares(const Accumulator* const* partials, int shares, Extents extents, int batch, Output output) {
-  const s64 index = s64(blockIdx.x) * blockDim.x + threadIdx.x, matrix = s64(extents.m) * extents.n;
-  if (index >= batch * matrix) return;
-  Arithmetic<Accumulator> sum{};
+template <class Accumulator, class Output, class Grouping>
+__global__ void add_shares(const Accumulator* const* partials, int shares, Extents extents, int batches, Output output,
+                           Grouping groups) {
+  const int columns = Output::kGated ? extents.n / 2 : extents.n;
+  const s64 index = s64(blockIdx.x) * blockDim.x + threadIdx.x, line = index / columns;
+  if (line >= s64(batches) * extents.m) return;
+  const int batch = line / extents.m, column = index % columns;
+  int row = line % extents.m;
+  Part part{batch, batch, extents.m};
+  if constexpr (is_given<Grouping>) part = groups.find_tile(row, 1, extents.m, row);
+  if (part.end_row == 0) return;
+
+  const auto total = [&](int column) {
+    Arithmetic<Accumulator> sum{};
 #pragma unroll 4
-  for (int share = 0; share < shares; ++share) sum += convert<Arithmetic<Accumulator>>(partials[share][index]);
-  output.store(index / matrix, index % matrix / extents.n, index % extents.n, extents, Sums<decltype(sum), 1>{sum});
+    for (int share = 0; share < shares; ++share)
+      sum += convert<Arithmetic<Accumulator>>(partials[share][line * extents.n + column]);
+    return sum;
+  };
+  if constexpr (Output::kGated)
+    output.store_gated(part, row, column, extents.n, total(column), total(column + columns));
+  else
+    output.store(part, row, column, extents.n, Sums<Arithmetic<Accumulator>, 1>{total(column)});
 }
 
 }  // namespace kb::tiled

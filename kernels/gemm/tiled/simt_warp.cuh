@@ -97,14 +97,14 @@ class SimtWarp {
  public:
   using A = A_;
   using B = B_;
-  using E = Dense;
+  using E = Absent;
   using Block = Block_;
   using Accumulator = typename Instruction::Accumulator;
   static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
   static constexpr int kCompression = 1;
 
-  struct Stage : Dense {
-    using Metadata = Dense;
+  struct Stage : Absent {
+    using Metadata = Absent;
     SimtTile<A, Instruction, Block::kM, Block::kK> a;
     SimtTile<B, Instruction, Block::kN, Block::kK> b;
   };
@@ -131,6 +131,17 @@ class SimtWarp {
         sums_[i][j] = Instruction::multiply_add(fragments.a[i], fragments.b[j], sums_[i][j]);
       }
     }
+  }
+
+  // Adds the other's sums, each times scale(row, column), and clears them.
+  template <class Scale>
+  __device__ void take_scaled(SimtWarp& other, Scale scale) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kColumns; ++j) sums_[i][j] += other.sums_[i][j] * scale(row_of(i), column_of(j));
+    }
+    other = {};
   }
 
   // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes

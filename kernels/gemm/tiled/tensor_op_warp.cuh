@@ -107,8 +107,8 @@ class TensorOpWarp {
   static constexpr bool kSparse = Instruction::kSparse;
   static constexpr int kCompression = kSparse ? 2 : 1;  // columns of A for each that is stored
 
-  struct Stage : Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense> {
-    using Metadata = Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Dense>;
+  struct Stage : Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Absent> {
+    using Metadata = Choose<kSparse, MetadataTile<Block::kM, Block::kK / 16>, Absent>;
     TensorOpTile<A, Word, Block::kM, Block::kK / kCompression> a;
     TensorOpTile<B, Word, Block::kN, Block::kK> b;
   };
@@ -150,6 +150,22 @@ class TensorOpWarp {
         }
       }
     }
+  }
+
+  // Adds the other's sums, each times scale(row, column), and clears them.
+  template <class Scale>
+  __device__ void take_scaled(TensorOpWarp& other, Scale scale) {
+    const int row = threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kTilesM; ++i) {
+#pragma unroll
+      for (int j = 0; j < kTilesN; ++j) {
+#pragma unroll
+        for (int r = 0; r < Instruction::kRegisters; ++r)
+          sums_[i][j][r] += other.sums_[i][j][r] * scale(row + i * Instruction::kM + r / 2 * 8, column + 8 * j + r % 2);
+      }
+    }
+    other = {};
   }
 
   // Calls visit(row, column, sums) for each of this thread's runs of neighbours along the axis that kMajor makes

@@ -15,6 +15,7 @@ from pipeline.tensor.fill import Fill
 _RANDOM_WALK = 3.0  # times sqrt(steps): about 12 standard deviations of the error of a one-signed sum
 _TRUNCATION = 4.0  # a tensor core loses less than this many units in one instruction
 _EPILOGUE_ROUNDINGS = 4.0
+_SCALING_ROUNDINGS = 4.0
 _FP8_BITS = 13  # what fp8 tensor cores keep while summing
 _FP8_CHUNK_ERROR = 2.0**-9
 _FP8_FAST_STEP_ERROR = 2.0**-15
@@ -31,22 +32,27 @@ class Bound:
     underflow: float
     epilogue: float
 
-    def slack(self, peak: np.ndarray, magnitude: np.ndarray, addend: np.ndarray, problem: GemmProblem) -> np.ndarray:
-        """`peak` is the largest |partial sum|, `magnitude` is |A| @ |B|, and `addend` is |beta * C|."""
+    def slack(
+        self, peak: np.ndarray, magnitude: np.ndarray, addends: Sequence[np.ndarray], problem: GemmProblem
+    ) -> np.ndarray:
+        """`peak` is the largest |partial sum|, `magnitude` is |A| @ |B|, and `addends` are |beta * C| and |bias|."""
+        addend = sum(addends)
         alpha = abs(problem.alpha)
         swamped = self.stagnation * peak / np.maximum(magnitude, np.finfo(float).tiny)
         in_sum = self.relative * (peak + self.unseen * magnitude) + np.minimum(swamped**2, 1) * peak + self.underflow
         is_exact = magnitude <= self.exact_below
-        stays_exact = is_exact & problem.has_whole_scalars & (addend == np.rint(addend))
+        stays_exact = is_exact & problem.has_whole_scalars
+        for each in addends:
+            stays_exact = stays_exact & (each == np.rint(each))
         stays_exact &= alpha * magnitude + addend <= self.exact_below
         return alpha * np.where(is_exact, 0, in_sum) + np.where(stays_exact, 0, self.epilogue * (alpha * peak + addend))
 
 
 def derive(problem: GemmProblem, arithmetic: Math, fills: Sequence[Fill | None]) -> Bound:
-    """`fills` are A's and B's."""
+    """`fills` are A's and B's, and then those of the scales."""
     accumulator = problem.accumulator
     if accumulator.is_integer:
-        is_exact = problem.has_whole_scalars and problem.d.dtype.is_integer
+        is_exact = problem.has_whole_scalars and problem.d.dtype.is_integer and not problem.is_fused
         return Bound(-1, 0, 0, 0, 0, epilogue=0 if is_exact else _EPILOGUE_ROUNDINGS * 2.0**-24)
 
     unit = 2.0**-accumulator.precision
@@ -54,10 +60,12 @@ def derive(problem: GemmProblem, arithmetic: Math, fills: Sequence[Fill | None])
         unit *= 2  # the reference sums no more precisely than the kernel does
     steps = max(problem.k, 1) * (2 if accumulator.kind == "complex" else 1)
     # Errors cancel only if the terms are random; on constant or smooth data they all lean one way.
-    relative = unit * (_RANDOM_WALK * math.sqrt(steps) if any(map(_is_random, fills)) else steps + _RANDOM_WALK)
+    relative = unit * (_RANDOM_WALK * math.sqrt(steps) if any(map(_is_random, fills[:2])) else steps + _RANDOM_WALK)
     if arithmetic == "tensor_op" and accumulator.precision == 24:
         relative += _tensor_core_error(problem, unit)
-    are_whole = all(map(_is_whole, fills, (problem.a.dtype, problem.b.dtype)))
+    relative += _SCALING_ROUNDINGS * unit * bool(problem.scales)
+    factors = (problem.a, problem.b, *(scale.spec for scale in problem.scales))
+    are_whole = all(map(_is_whole, fills, (spec.dtype for spec in factors)))
     density = math.prod(fill.density for fill in fills if fill)
     return Bound(
         exact_below=exact_limit(problem, arithmetic) if are_whole else -1,

@@ -13,6 +13,7 @@ from pipeline.subjects.protocol import Params
 # Each built-in's families, best first on a GPU.
 FAMILIES = {
     "gemm": ("hopper", "multistage", "simt", "sliced_k"),
+    "gemm_grouped": ("hopper", "multistage", "simt"),
     "gemm_hopper": ("hopper",),
     "gemm_multistage": ("multistage",),
     "gemm_simt": ("simt",),

@@ -13,12 +13,13 @@ import numpy as np
 from pipeline.compiler.toolkit import CUBLAS_EXTRA
 from pipeline.device.protocol import Device, DeviceFacts, Work
 from pipeline.errors import DeviceError, NotInstalled, NotSupported, how_to_install
-from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.problem import SCALE_BLOCK, GemmProblem, Spread
 from pipeline.operations.gemm.sparse import dense_problem, expand_on_device
 from pipeline.subjects.protocol import Site, Subject
 from pipeline.tensor.dtypes import DTYPES
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.transfer import download, upload
 
 WORKSPACE_BYTES = 256 << 20
 CANDIDATES = 8
@@ -42,6 +43,8 @@ _COMPUTE_TF32 = 77
 _TENSOR_OP_FLAGS, _GAUSSIAN_FLAG = 0xFE, 1 << 32
 _ALLOC_FAILED = 3
 _CANNOT_DO = (7, 8, 15)  # invalid value, architecture mismatch, not supported
+_ACTIVATIONS = {"none": "", "relu": "RELU", "gelu_tanh": "GELU"}
+_SCALE_ALIGNMENT = 4  # of the lines of block scales, in elements
 _WORKSPACES: dict[Device, int] = {}
 
 
@@ -66,7 +69,69 @@ def obstacle(problem: GemmProblem, facts: DeviceFacts) -> str | None:
         return "cuBLAS needs whole alpha and beta for an s32 result"
     if 0 in (problem.m, problem.n, problem.k):
         return "cuBLASLt takes no empty matrix"
+    if problem.offsets:
+        return "cuBLASLt has no grouped GEMM that reads offsets"
+    return _epilogue_obstacle(problem) or _scaling_obstacle(problem, facts)
+
+
+def nearest_problem(problem: GemmProblem, product: GemmProblem, facts: DeviceFacts) -> GemmProblem:
+    """The problem, or else as much of its `product`, which lacks its epilogue, as cuBLAS can do."""
+    options = (problem, product, product.unscaled()) if problem.is_fused else ()
+    return next((option for option in options if not obstacle(option, facts)), problem)
+
+
+def _epilogue_obstacle(problem: GemmProblem) -> str | None:
+    if problem.gated or problem.activation not in _ACTIVATIONS:
+        return f"cuBLASLt has no epilogue for {'gating' if problem.gated else problem.activation}"
+    if not problem.bias and problem.activation == "none":
+        return None
+    if problem.accumulator.name != "f32" or problem.d.dtype.name not in ("f16", "bf16", "f32"):
+        return "cuBLASLt's epilogues are for sums in f32, and a result in f16, bf16 or f32"
+    if problem.is_block_scaled and problem.activation != "none":
+        return "cuBLASLt has no activation beside block scales"
+    if bias := problem.bias:
+        wanted = "bf16" if problem.a.dtype.bits == 8 and problem.d.dtype.name == "f32" else problem.d.dtype.name
+        if not _transposes(problem) or bias.spec.dtype.name != wanted or bias.strides[2] > 1:
+            return f"cuBLASLt needs a packed bias of {wanted}, and a row-major D"
     return None
+
+
+def _scaling_obstacle(problem: GemmProblem, facts: DeviceFacts) -> str | None:
+    if not problem.scales:
+        return None
+    if not _scale_modes(problem) or problem.a.dtype.name not in ("e4m3", "e5m2") or problem.batch > 1:
+        return "cuBLASLt scales both operands of one fp8 product, by tensor, by row or by block"
+    if _scale_modes(problem) != ("SCALAR_32F",) * 2 and facts.capability != (9, 0):
+        return "cuBLASLt has scales by row and by block of 128 only on Hopper"
+    if problem.is_block_scaled and (problem.fast_accumulation or problem.m % 4 or problem.n % 4):
+        return "cuBLASLt's block scales need m and n to be multiples of 4, and no fast accumulation"
+    return None
+
+
+def _scale_modes(problem: GemmProblem) -> tuple[str, ...]:
+    """For A and for B; none if the two do not go together."""
+    a, b, m, n = problem.a_scale, problem.b_scale, problem.m, problem.n
+    if not a or not b:
+        return ()
+    depth, width = -(-problem.k // SCALE_BLOCK), -(-n // SCALE_BLOCK)
+    modes = {
+        ((m, depth), (depth, width)): ("VEC128_32F", "BLK128x128_32F"),
+        ((m, 1), (1, n)): ("OUTER_VEC_32F",) * 2,
+        ((1, 1), (1, 1)): ("SCALAR_32F",) * 2,
+    }
+    return modes.get((a.extent, b.extent), ())
+
+
+def _laid_out(site: Site, scale: Spread, mode: str) -> TensorRef:
+    """A copy as cuBLAS wants it: f32 and column-major, with B's block scales in padded columns."""
+    rows = scale.extent[0]
+    stride = -(-rows // _SCALE_ALIGNMENT) * _SCALE_ALIGNMENT if mode == "BLK128x128_32F" else rows
+    copy = site.allocate(
+        TensorSpec.create(f"{scale.spec.name} for cuBLAS", "f32", scale.extent, "column_major", stride)
+    )
+    site.device.memset(copy.pointer, 0, copy.spec.nbytes)
+    upload(site.device, copy, download(site.device, site.tensors[scale.spec.name]).astype("f4").reshape(scale.extent))
+    return copy
 
 
 @dataclass(frozen=True)
@@ -139,7 +204,7 @@ def _statuses() -> Iterator[None]:
 
 @dataclass(frozen=True, kw_only=True)
 class Cublas(Subject):
-    """It is given a sparse A expanded, outside its work."""
+    """It is given a sparse A expanded, and scales laid out its way, outside its work."""
 
     name: str = "cublas"
     problem: GemmProblem
@@ -151,6 +216,8 @@ class Cublas(Subject):
         if self.problem.e:
             tensors[dense.a.name] = site.allocate(dense.a)
             expand_on_device(site.device, self.problem, tensors)
+        for scale, mode in zip(dense.scales, _scale_modes(dense), strict=True):
+            tensors[scale.spec.name] = _laid_out(site, scale, mode)
         return site.fastest(self, matmul.bind_each(tensors))
 
     def describe(self) -> str:
@@ -184,6 +251,7 @@ class Matmul:
                 self._set("matmul_desc", self._operation, attribute, ctypes.c_int32(bool(matrix and matrix.transposed)))
             if problem.fast_accumulation:
                 self._set("matmul_desc", self._operation, "FAST_ACCUM", ctypes.c_int8(1))
+            self._pointers = self._set_fusions(swap)
             self._algorithms = self._candidates(simt_only)
 
     def bind_each(self, tensors: Mapping[str, TensorRef]) -> list[Work]:
@@ -199,11 +267,33 @@ class Matmul:
             *(chosen, self._workspace, WORKSPACE_BYTES, 0),
         )
 
+        pointers = {attribute: ctypes.c_void_p(tensors[name].pointer) for attribute, name in self._pointers.items()}
+
         def work() -> None:
             with _statuses():
+                for attribute, pointer in pointers.items():
+                    self._set("matmul_desc", self._operation, attribute, pointer)
                 self._lt.matmul(*arguments)
 
         return work
+
+    def _set_fusions(self, swap: bool) -> dict[str, str]:
+        """Returns the tensor that each of the operation's pointers stands for."""
+        lt, problem = self._lt, self._problem
+        settings: dict[str, Any] = {}
+        pointers = {}
+        if epilogue := "_".join(filter(None, [_ACTIVATIONS[problem.activation], "BIAS" * bool(problem.bias)])):
+            settings["EPILOGUE"] = ctypes.c_uint32(lt.Epilogue[epilogue])
+        if problem.bias:
+            pointers["BIAS_POINTER"] = problem.bias.spec.name
+            settings["BIAS_BATCH_STRIDE"] = ctypes.c_int64(problem.bias.strides[0])
+        for side, scale, mode in zip("BA" if swap else "AB", problem.scales, _scale_modes(problem), strict=False):
+            pointers[f"{side}_SCALE_POINTER"] = scale.spec.name
+            settings[f"{side}_SCALE_MODE"] = ctypes.c_int32(lt.MatmulMatrixScale[mode])
+        # The heuristic looks at which pointers are set, and at their alignment.
+        for attribute, value in (settings | dict.fromkeys(pointers, ctypes.c_void_p(self._workspace))).items():
+            self._set("matmul_desc", self._operation, attribute, value)
+        return pointers
 
     def _owned(self, kind: str, *arguments: int) -> int:
         handle = getattr(self._lt, f"{kind}_create")(*arguments)

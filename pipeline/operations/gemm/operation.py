@@ -11,18 +11,22 @@ from pipeline.measure.peaks import Workload
 from pipeline.operations.gemm.bound import default_arithmetic
 from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.configured import builtin_problem, users_problem
-from pipeline.operations.gemm.cublas import Cublas, obstacle
-from pipeline.operations.gemm.data import exact_fills, realistic_fill
+from pipeline.operations.gemm.cublas import Cublas, nearest_problem, obstacle
+from pipeline.operations.gemm.data import exact_fills, exact_scale_fill, offsets_fill, realistic_fills
+from pipeline.operations.gemm.grouped_mm import TorchGrouped
 from pipeline.operations.gemm.kernel import GemmKernel, Math
 from pipeline.operations.gemm.keys import Operands
+from pipeline.operations.gemm.problem import GemmProblem, packed
 from pipeline.operations.gemm.reference import CublasReference, DeviceReference, HostReference
 from pipeline.operations.protocol import Baseline, Operation
 from pipeline.operations.tensors import plan_tensors
 from pipeline.results.record import Value
-from pipeline.subjects.protocol import Subject
+from pipeline.subjects.protocol import Subject, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.verify.configured import given_tolerance, region
 from pipeline.verify.passes import Check, Fills
+
+_EXACT_GROUP_DENSITY = 0.7  # so that some groups are empty
 
 
 class Gemm(Operation):
@@ -59,35 +63,56 @@ class Gemm(Operation):
             "host": Check(HostReference(problem, math), *limits, may_be_vacuous=True),
             "cublas": Check(peer, *limits, is_optional=not is_asked, is_peer=True, may_be_vacuous=is_asked),
         }
-        if not is_asked and (self.config.timing.mode == "once" or isinstance(subject, Cublas)):
+        if not is_asked and (self.config.timing.mode == "once" or isinstance(subject, Cublas) or problem.is_fused):
             del by_name["cublas"]
         checks = [by_name[name] for name in dict.fromkeys(self._references) if name in by_name]
 
         workspace = {tensor.spec.name: tensor.spec for tensor in subject.workspace}
         for partial in subject.partials if checks and isinstance(subject, GemmKernel) else ():
-            product = replace(problem, c=None, d=workspace[partial.tensor], alpha=1, beta=0)
+            product = replace(problem.product_into(workspace[partial.tensor]), c=None, alpha=1, beta=0)
+            product = product if problem.is_block_scaled else product.unscaled()
             checks.append(Check(self._wide(product, math, partial)))
         return tuple(checks)
 
     def realistic_fills(self, automatic: Mapping[str, Fill]) -> Fills:
-        operands = (spec for spec in (self.problem.a, self.problem.b) if spec.name in automatic)
-        return {spec.name: realistic_fill(self.problem, spec.dtype, automatic[spec.name]) for spec in operands}
+        fills, offsets = realistic_fills(self.problem, automatic), self.problem.offsets
+        if offsets and offsets.name in automatic:
+            fills[offsets.name] = offsets_fill(self.problem, automatic[offsets.name])
+        return fills
 
     def exact_fills(self, subject: Subject, automatic: Mapping[str, Fill]) -> Fills:
-        a, b, c = self.problem.a, self.problem.b, self.problem.c
-        if a.name not in automatic or b.name not in automatic:
+        a, b, c, bias, offsets = (getattr(self.problem, key) for key in ("a", "b", "c", "bias", "offsets"))
+        scales = [scale.spec.name for scale in self.problem.scales]
+        if not automatic.keys() >= {a.name, b.name, *scales}:
             return {}
         like, fills = automatic[a.name], dict[str, Fill | None]()
         fills[a.name], fills[b.name] = exact_fills(self.problem, self._math(subject), like)
         if c and c.name in automatic:  # poison shows a kernel that reads C although beta is 0
             fills[c.name] = replace(like, kind="integers") if self.problem.beta else None
-        return fills
+        if bias and bias.spec.name in automatic:
+            fills[bias.spec.name] = replace(like, kind="integers")
+        if offsets and offsets.name in automatic:
+            fills[offsets.name] = offsets_fill(self.problem, like, _EXACT_GROUP_DENSITY)
+        return fills | dict.fromkeys(scales, exact_scale_fill(like))
 
     def baselines(self, subject: Subject) -> tuple[Baseline, ...]:
+        """A library that lacks the fusion computes what it can, into a tensor of its own."""
         if not self.facts.is_gpu or isinstance(subject, Cublas):
             return ()
-        check = Check(self._wide(self.problem, default_arithmetic(self.problem)))
-        return (Baseline(Cublas(problem=self.problem), "cuBLAS", (check,)),)
+        problem = self.problem
+        d = packed(problem.d, f"{problem.d.name}_plain", problem.d.dtype, (problem.m, problem.n))
+        product = problem.product_into(d)
+        if problem.offsets:
+            computed = product.unscaled() if problem.is_fused else problem
+            library, title = TorchGrouped(problem=computed), "PyTorch"
+        else:
+            computed = nearest_problem(problem, product, self.facts)
+            library, title = Cublas(problem=computed), "cuBLAS"  # type: ignore[assignment]
+        check = Check(self._wide(computed, default_arithmetic(computed)))
+        if computed is problem:
+            return (Baseline(library, title, (check,)),)
+        library = replace(library, workspace=(TensorPlan(d, "workspace"),))
+        return (Baseline(library, title, (check,), computes=_describe(computed)),)
 
     def workload(self) -> Workload:
         problem = self.problem
@@ -96,7 +121,9 @@ class Gemm(Operation):
     def defaults(self) -> dict[str, Value]:
         if not self.config.kernel.builtin:
             return {}
-        return {"problem.accumulator": self.problem.accumulator.name, "problem.operator": self.problem.operator}
+        problem = self.problem
+        groups: dict[str, Value] = {"problem.groups": problem.groups} if problem.offsets else {}
+        return {"problem.accumulator": problem.accumulator.name, "problem.operator": problem.operator} | groups
 
     def unread(self) -> Mapping[str, str]:
         c = self.problem.c
@@ -104,3 +131,7 @@ class Gemm(Operation):
 
     def _math(self, subject: Subject) -> Math:
         return subject.math if isinstance(subject, GemmKernel) else self._usual_math
+
+
+def _describe(stand_in: GemmProblem) -> str:
+    return "the scaled product only" if stand_in.scales else "the plain product only"

@@ -1,10 +1,29 @@
-"""D = alpha * A @ B + beta * C."""
+"""D = activation(alpha * A @ B + beta * C + bias)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from pipeline.operations.gemm.keys import Activation
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
+
+SCALE_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A bias or scales: a small tensor laid over a matrix, of which each element covers one `block`."""
+
+    spec: TensorSpec
+    extent: tuple[int, int]  # as a matrix. An axis of one element covers the whole of the other's.
+    block: tuple[int, int] = (1, 1)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Of the batch, the rows and the columns; 0 along an axis of one element."""
+        own = (self.spec.layout.strides * 2)[:2]  # a vector's one stride serves whichever axis it lies along
+        axes = zip((self.spec.batch, *self.extent), (self.spec.batch_stride, *own), strict=True)
+        return tuple(stride * (size > 1) for size, stride in axes)
 
 
 @dataclass(frozen=True)
@@ -22,6 +41,12 @@ class GemmProblem:
     operator: Literal["multiply", "xor", "and"] = "multiply"  # xor and and are for b1
     e: TensorSpec | None = None  # 2:4 metadata of A: u16, m x k/16, row-major, in logical order
     fast_accumulation: bool = False  # fp8: leave the whole sum in the tensor core
+    bias: Spread | None = None  # over m x n, from the batch that B is from
+    activation: Activation = "none"
+    gated: bool = False  # D is m x n/2: the activation of the first n/2 columns, times the last n/2
+    a_scale: Spread | None = None  # over A
+    b_scale: Spread | None = None  # over B
+    offsets: TensorSpec | None = None  # where each group of A's rows ends. B's batch has a matrix for each.
 
     @property
     def m(self) -> int:
@@ -29,7 +54,7 @@ class GemmProblem:
 
     @property
     def n(self) -> int:
-        return self.d.extent[1]
+        return self.b.extent[1]
 
     @property
     def k(self) -> int:
@@ -38,6 +63,23 @@ class GemmProblem:
     @property
     def batch(self) -> int:
         return self.d.batch
+
+    @property
+    def groups(self) -> int:
+        return self.offsets.size if self.offsets else 0
+
+    @property
+    def scales(self) -> tuple[Spread, ...]:
+        return tuple(scale for scale in (self.a_scale, self.b_scale) if scale)
+
+    @property
+    def is_block_scaled(self) -> bool:
+        """Then the scales are applied while summing. Other scales wait for the epilogue."""
+        return any(scale.block != (1, 1) for scale in self.scales)
+
+    @property
+    def is_fused(self) -> bool:
+        return bool(self.bias or self.activation != "none" or self.gated or self.scales)
 
     @property
     def has_whole_scalars(self) -> bool:
@@ -50,9 +92,18 @@ class GemmProblem:
 
     @property
     def bytes(self) -> int:
-        """Each operand moved once."""
-        moved = (self.a, self.b, self.d, self.e, self.c if self.beta else None)
-        return sum(spec.size * spec.dtype.bits for spec in moved if spec) // 8
+        """Each operand moved once. Of B, no more matrices than there are rows to need them."""
+        moved = [self.a, self.d, self.e, self.c if self.beta else None, self.offsets]
+        moved += [spread.spec for spread in (self.bias, *self.scales) if spread]
+        b_size = min(self.groups, self.m) * self.k * self.n if self.offsets else self.b.size
+        return (sum(spec.size * spec.dtype.bits for spec in moved if spec) + b_size * self.b.dtype.bits) // 8
+
+    def product_into(self, d: TensorSpec) -> "GemmProblem":
+        """With no bias, activation or gating, so `d` is m x n."""
+        return replace(self, d=d, bias=None, activation="none", gated=False)
+
+    def unscaled(self) -> "GemmProblem":
+        return replace(self, a_scale=None, b_scale=None)
 
 
 def packed(like: TensorSpec, name: str, dtype: DType | str, extent: tuple[int, int] | None = None) -> TensorSpec:

@@ -1,6 +1,7 @@
 """Three opinions on a GEMM's result: a plain kernel, NumPy, and cuBLAS."""
 
 from dataclasses import astuple, dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from pipeline.compiler.program import Build
 from pipeline.device.arguments import run
 from pipeline.device.launch import Argument, Launch, Pointer, Ref, Resident, Scalar, Struct
-from pipeline.errors import NotSupported
+from pipeline.errors import ConfigError, NotSupported
+from pipeline.operations.gemm.activation import FUNCTIONS, activate, bends, evaluation_error, unit_roundoff
 from pipeline.operations.gemm.bound import Bound, derive
 from pipeline.operations.gemm.cublas import Cublas
 from pipeline.operations.gemm.kernel import Math, PartialSum
-from pipeline.operations.gemm.problem import GemmProblem, packed
+from pipeline.operations.gemm.problem import GemmProblem, Spread, packed
 from pipeline.resources import KERNELS
 from pipeline.subjects.protocol import Site
 from pipeline.tensor.convert import widen
@@ -26,6 +28,7 @@ from pipeline.tensor_ops.transfer import download, upload
 from pipeline.verify.reference import Expectation, Inputs
 
 _SOURCE = KERNELS / "gemm" / "reference.cu"
+_ACTIVATE_BUILD = Build(_SOURCE, "activate")
 _TILE = 64
 _HOST_CHUNKS = 16  # how often the host looks at the partial sums
 _HOST_MOST_FLOPS = 2 * 8192**3
@@ -42,7 +45,8 @@ class _WideReference:
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.problem, self.problem.d
-        bound = derive(problem, self.arithmetic, (inputs.fills[problem.a.name], inputs.fills[problem.b.name]))
+        factors = (problem.a, problem.b, *(scale.spec for scale in problem.scales))
+        bound = derive(problem, self.arithmetic, [inputs.fills[spec.name] for spec in factors])
         expected = inputs.allocate(packed(d, f"{d.name} expected", self.expected_type))
         slack = inputs.allocate(packed(d, f"{d.name} slack", "f32"))
         if d.size:
@@ -60,11 +64,12 @@ class _WideReference:
         is_exact = (
             problem.has_whole_scalars and problem.d.dtype.is_integer and (not problem.c or problem.c.dtype.is_integer)
         )
-        return "f64" if self.sum_type == "s64" and not is_exact else self.sum_type
+        return "f64" if self.sum_type == "s64" and (problem.is_fused or not is_exact) else self.sum_type
 
     @property
     def nbytes(self) -> int:
-        return self.problem.d.size * (8 * self.problem.d.dtype.parts + 4)  # 64-bit values, and an allowance for each
+        d = self.problem.d  # it has 64-bit values and an allowance for each, and with gating those before it too
+        return d.size * (8 * d.dtype.parts + 4) * (3 if self.problem.gated else 1)
 
     @property
     def helper_builds(self) -> tuple[Build, ...]:
@@ -89,31 +94,75 @@ class DeviceReference(_WideReference):
         # Magnitudes in f32 run beside the f64 sums at no cost, but cannot span a 64-bit type's range.
         magnitude = "double" if problem.accumulator.precision > 32 else "float"
         flags = [str(flag).lower() for flag in (problem.operator == "xor", problem.e is not None)]
-        return Build(_SOURCE, f"reference_gemm<{', '.join([*types, magnitude, *flags])}>")
+        spreads = [each.spec.dtype.cuda if each else "Absent" for each in self._spreads]
+        return Build(_SOURCE, f"reference_gemm<{', '.join([*types, magnitude, *flags, *spreads])}>")
 
     @property
     def helper_builds(self) -> tuple[Build, ...]:
-        return (self.build, *super().helper_builds)
+        return (self.build, *[_ACTIVATE_BUILD] * _is_activated(self.problem), *super().helper_builds)
+
+    @property
+    def _spreads(self) -> tuple[Spread | None, ...]:
+        return self.problem.a_scale, self.problem.b_scale, self.problem.bias
 
     def _compute(self, inputs: Inputs, bound: Bound, expected: TensorRef, slack: TensorRef) -> None:
+        problem, before = self.problem, (expected, slack)
+        if problem.gated:
+            whole = [
+                packed(ref.spec, f"{ref.spec.name} ungated", ref.spec.dtype, (problem.m, problem.n)) for ref in before
+            ]
+            before = (inputs.allocate(whole[0]), inputs.allocate(whole[1]))
+        for group, rows in _groups(problem, inputs):
+            self._multiply(inputs, bound, *before, group, rows)
+        if _is_activated(problem):
+            tensors = dict(zip(("x", "x_slack", "y", "y_slack"), (*before, expected, slack), strict=True))
+            function = list(FUNCTIONS).index(problem.activation)
+            errors = evaluation_error(problem), unit_roundoff(problem)
+            scalars = (problem.batch, *problem.d.extent, function, bends(problem.activation), problem.gated, *errors)
+            arguments: tuple[Argument, ...] = (*map(Ref, tensors), *map(Scalar, scalars))
+            run(inputs.device, Launch(_ACTIVATE_BUILD, Resident(), (256, 1, 1), arguments), tensors)
+
+    def _multiply(
+        self, inputs: Inputs, bound: Bound, expected: TensorRef, slack: TensorRef, group: int, rows: range
+    ) -> None:
         problem = self.problem
-        tensors = {
-            "a": inputs.tensors[problem.a.name],
-            "b": inputs.tensors[problem.b.name],
-            "expected": expected,
-            "slack": slack,
-        }
-        tensors["c"] = inputs.tensors[problem.c.name] if problem.beta and problem.c else tensors["a"]
-        tensors["e"] = inputs.tensors[problem.e.name] if problem.e else tensors["a"]
+        c, e = problem.c if problem.beta and problem.c else problem.a, problem.e or problem.a
+        tensors = {**inputs.tensors, expected.spec.name: expected, slack.spec.name: slack}
         window = (self.window.period, self.window.start, self.window.width) if self.window else (0, 0, 0)
         arguments: tuple[Argument, ...] = (
-            *map(Ref, ("a", "e", "b", "c", "expected", "slack")),
-            *map(Scalar, (problem.batch, problem.m, problem.n, problem.k, problem.alpha, problem.beta)),
+            *(Ref(spec.name) for spec in (problem.a, e, problem.b, c, expected.spec, slack.spec)),
+            *map(_spread_argument, self._spreads),
+            *map(Scalar, (problem.batch, group, rows.start, rows.stop, problem.n, problem.k)),
+            *map(Scalar, (problem.alpha, problem.beta)),
             Struct(tuple(Scalar(value, "s64") for value in window)),
             Struct(tuple(Scalar(value, "f64") for value in astuple(bound))),
         )
-        tiles = problem.batch * -(-problem.m // _TILE) * -(-problem.n // _TILE)
+        tiles = problem.batch * -(-len(rows) // _TILE) * -(-problem.n // _TILE)
         run(inputs.device, Launch(self.build, (min(tiles, 1 << 30), 1, 1), (256, 1, 1), arguments), tensors)
+
+
+def _spread_argument(spread: Spread | None) -> Struct:
+    numbers = (*spread.strides, *spread.block) if spread else (0,) * 5
+    return Struct((Pointer(spread.spec.name if spread else None), *(Scalar(each, "s64") for each in numbers)))
+
+
+def _is_activated(problem: GemmProblem) -> bool:
+    return problem.gated or problem.activation != "none"
+
+
+def _groups(problem: GemmProblem, inputs: Inputs) -> list[tuple[int, range]]:
+    """The rows of each group that has any. A problem without groups is one."""
+    if not problem.offsets:
+        return [(0, range(problem.m))]
+    name = problem.offsets.name
+    ends = download(inputs.device, inputs.tensors[name]).tolist()
+    if [0, *ends] != sorted([0, *ends]) or ends[-1] != problem.m:
+        shown = ", ".join(map(str, ends if len(ends) <= 8 else [*ends[:4], "...", *ends[-3:]]))
+        raise ConfigError(
+            f"tensors.{name}.init: offsets must never fall, from 0 up to m = {problem.m} at the last, and these are "
+            f"{shown}. For random ones, use {{kind: offsets, value: {problem.m}}}."
+        )
+    return [(group, range(*span)) for group, span in enumerate(pairwise([0, *ends])) if span[0] < span[1]]
 
 
 @dataclass(frozen=True)
@@ -128,6 +177,13 @@ class HostReference(_WideReference):
         def values(spec: TensorSpec) -> np.ndarray:
             return widen(download(inputs.device, inputs.tensors[spec.name]), spec.dtype)
 
+        def laid_over(spread: Spread, extent: tuple[int, ...]) -> np.ndarray:
+            axes = zip(extent, spread.block, spread.extent, strict=True)
+            rows, columns = (np.arange(size if count > 1 else 1) // block for size, block, count in axes)
+            return values(spread.spec).reshape(*spread.spec.shape[: spread.spec.batch > 1], *spread.extent)[
+                ..., rows[:, None], columns
+            ]
+
         a, b = values(problem.a), values(problem.b)
         if problem.e:
             a = expand(a, download(inputs.device, inputs.tensors[problem.e.name]), problem.a.dtype.bits)
@@ -137,11 +193,26 @@ class HostReference(_WideReference):
         if problem.operator == "xor":
             a, b = np.concatenate([a, 1 - a], axis=-1), np.concatenate([1 - b, b], axis=-2)
         with np.errstate(all="ignore"):
-            total, peak, magnitude = _multiply(a, b, problem.d.shape, wants_integers=self.sum_type == "s64")
+            a = a * laid_over(problem.a_scale, a.shape[-2:]) if problem.a_scale else a
+            b = b * laid_over(problem.b_scale, b.shape[-2:]) if problem.b_scale else b
+            bias = laid_over(problem.bias, (1, problem.n)) if problem.bias else np.zeros((), int)
+            parts = []
+            for group, rows in _groups(problem, inputs):
+                own_b, own_bias = (x[group] if problem.offsets and x.ndim == 3 else x for x in (b, bias))
+                shape = (*problem.d.shape[:-2], len(rows), problem.n)
+                sums = _multiply(a[..., rows.start : rows.stop, :], own_b, shape, self.sum_type == "s64")
+                parts.append((*sums, np.broadcast_to(own_bias, shape)))
+            total, peak, magnitude, bias = (
+                np.concatenate(each, axis=-2) if len(each) > 1 else each[0] for each in zip(*parts, strict=True)
+            )
             alpha, beta = (int(x) if self.expected_type == "s64" else x for x in (problem.alpha, problem.beta))
-            addend = beta * values(problem.c) if beta and problem.c else np.zeros((), total.dtype)
-            upload(inputs.device, expected, alpha * total + addend)
-            allowance = bound.slack(peak, magnitude, _size(addend), problem)
+            addends = [beta * values(problem.c)] if beta and problem.c else []
+            addends += [bias] if problem.bias else []
+            result = sum(addends, alpha * total)
+            allowance = bound.slack(peak, magnitude, [*map(_size, addends)], problem)
+            if _is_activated(problem):
+                result, allowance = activate(problem, result.astype(float), allowance)
+            upload(inputs.device, expected, result)
         upload(inputs.device, slack, np.where(np.isfinite(allowance), np.minimum(allowance, np.finfo("f4").max), 0))
 
 

@@ -31,7 +31,7 @@ def draw(data, k, storage):
 def allowance(problem, arithmetic, data, terms):
     bound = derive(problem, arithmetic, [FILLS[data]] * 2)
     magnitude = np.abs(terms).sum(axis=1)
-    return bound.slack(np.abs(terms.cumsum(axis=1)[:, 15::16]).max(axis=1), magnitude, np.zeros(()), problem), magnitude
+    return bound.slack(np.abs(terms.cumsum(axis=1)[:, 15::16]).max(axis=1), magnitude, (), problem), magnitude
 
 
 @pytest.mark.parametrize("data", FILLS)

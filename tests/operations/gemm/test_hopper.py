@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from pipeline.compiler.compile import compile_kernel
 from pipeline.config.request import load_request
 from pipeline.device.launch import Resident, TensorMap
-from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, NotSupported
 from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.hopper import plan as hopper
@@ -19,22 +18,9 @@ from pipeline.operations.gemm.hopper.variant import EPILOGUES, SCHEDULES
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.plan import plan_case
 
-H100 = DeviceFacts("cuda", 0, "H100", "sm_90a", (9, 0), 132, 232448, 233472, 50 << 20, 80 << 30, 1.98e9, 3.35e12)
-A100 = DeviceFacts("cuda", 0, "A100", "sm_80", (8, 0), 108, 166912, 167936, 40 << 20, 40 << 30, 1.41e9, 1.55e12)
-LAYOUTS = {"r": "row_major", "c": "column_major"}
+from .cases import A100, H100, SPARSE, tile, words
+
 INPUTS = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8")
-SPARSE = "kernel=gemm_sparse"
-
-
-def words(shape, layouts="rcr", extra="", **tunables):
-    """The overrides of one case."""
-    return [
-        *([] if SPARSE in extra else ["kernel=gemm_hopper"]),
-        *(f"problem.{side}={size}" for side, size in zip("mnk", shape, strict=True)),
-        *(f"tensors.{name}.layout={LAYOUTS[letter]}" for name, letter in zip("ABC", layouts, strict=True)),
-        *(f"kernel.params.{name}={value}" for name, value in tunables.items()),
-        *extra.split(),
-    ]
 
 
 def problem_of(overrides):
@@ -44,10 +30,6 @@ def problem_of(overrides):
 
 def planned(shape, layouts="rcr", extra="", **tunables):
     return hopper.plan(problem_of(words(shape, layouts, extra)), H100, tunables)
-
-
-def tile(m, n, **tunables):
-    return {"tile_m": m, "tile_n": n, "swap": False, "schedule": "persistent"} | tunables
 
 
 SCALED = "problem.alpha=2 problem.beta=-3"

@@ -34,6 +34,7 @@ TUNABLES = (
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
 _FINALISTS = 8  # variants of each schedule that are also tried with multicast
 _WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
+_GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
@@ -72,11 +73,9 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Varian
     """The worthwhile variants that have the given tunables, the fastest by estimate first."""
     if view.e and given.get("swap"):
         raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
-    plain = list(_plain_variants(view, facts, given))
-    broken = [_complete(variant, given) for variant in plain]
-    timed = [(estimate_us(variant), variant) for variant, rule in zip(plain, broken, strict=True) if not rule]
-    if not timed:
-        raise NotSupported(f"gemm_hopper: {Counter(broken).most_common(1)[0][0]}.")
+    if view.groups:
+        return _working(list(_grouped_variants(view, facts, given)), given)
+    timed = [(estimate_us(each), each) for each in _working(list(_plain_variants(view, facts, given)), given)]
     timed.sort(key=itemgetter(0))
     seen: Counter[str] = Counter()
     for _, variant in list(timed):
@@ -89,6 +88,30 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Varian
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
 
 
+def _working(variants: list[Variant], given: Given) -> list[Variant]:
+    """Completed. If none works, the rule that most of them break is the reason."""
+    broken = [_complete(variant, given) for variant in variants]
+    if all(broken):
+        raise NotSupported(f"gemm_hopper: {Counter(broken).most_common(1)[0][0]}.")
+    return [variant for variant, rule in zip(variants, broken, strict=True) if not rule]
+
+
+def _grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
+    """Best first. Swapped, a tile is only as wide as its group needs. Its greatest width holds most groups whole, so
+    that each matrix of B is read once."""
+    rows = view.rows / view.groups
+    enough = next((each for each in _GROUPED_WIDTHS if each >= min(2 * rows + 8, view.rows)), MAX_TILE)
+    widths = [each for each in reversed(_GROUPED_WIDTHS) if each <= enough]
+    split_k = given.get("split_k", 1)
+    for swap, tile_n, tile_m, shares in product((True, False), widths, (128, 64), (rows >= BAND_ROWS, False)):
+        side = view.swap() if given.get("swap", swap) else view
+        cluster = (1 + shares, 1) if side.swapped else (1, 1 + shares)
+        cluster = given.get("cluster_m", cluster[0]), given.get("cluster_n", cluster[1])
+        tile = given.get("tile_m", tile_m), given.get("tile_n", tile_n)
+        tile_k = given.get("tile_k") or _tile_depth(side, *tile, split_k)
+        yield Variant(side, facts, *tile, tile_k, *cluster, given.get("schedule", "persistent"), split_k)
+
+
 def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
@@ -99,7 +122,7 @@ def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Va
     for swap, (cluster_m, cluster_n) in product(options("swap", (False,) if view.e else (False, True)), clusters):
         side = view.swap() if swap else view
         for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
-            tiles = ceil_div(side.d.rows, tile_m) * ceil_div(side.d.columns, tile_n) * side.d.batch
+            tiles = ceil_div(side.rows, tile_m) * ceil_div(side.columns, tile_n) * side.d.batch
             if (cluster_m, cluster_n) != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
                 continue
             for schedule, split_k in _schedules(tiles, facts, given):
@@ -126,15 +149,15 @@ def _even_tiles(extent: int, largest: Iterable[int], multiple: int) -> list[int]
 
 
 def _tile_heights(view: View) -> Iterable[int]:
-    heights = _even_tiles(view.d.rows, range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS), BAND_ROWS)
-    if view.d.columns <= BAND_ROWS and not view.a.transposed and not view.e:  # streaming A is all that counts
-        heights += _even_tiles(view.d.rows, range(16, 2 * BAND_ROWS, 8), 8)
+    heights = _even_tiles(view.rows, range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS), BAND_ROWS)
+    if view.columns <= BAND_ROWS and not view.a.transposed and not view.e:  # streaming A is all that counts
+        heights += _even_tiles(view.rows, range(16, 2 * BAND_ROWS, 8), 8)
     return dict.fromkeys(heights)
 
 
 def _tile_widths(view: View) -> Iterable[int]:
     sizes = range(16, MAX_TILE + 1, 8)
-    return dict.fromkeys(_even_tiles(view.d.columns, sizes, 8) + _even_tiles(view.d.columns, sizes, 16))
+    return dict.fromkeys(_even_tiles(view.columns, sizes, 8) + _even_tiles(view.columns, sizes, 16))
 
 
 def _tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
@@ -166,9 +189,10 @@ def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, 
 
 
 def _stages(variant: Variant) -> int:
-    d, most = variant.view.d, variant.most_stages
-    if min(d.rows, d.columns) <= BAND_ROWS:
-        streamed = variant.a_bytes if d.rows >= d.columns else variant.b_bytes
+    view, most = variant.view, variant.most_stages
+    columns = variant.tile_n if view.b.is_ragged else view.columns
+    if min(view.rows, columns) <= BAND_ROWS:
+        streamed = variant.a_bytes if view.rows >= columns else variant.b_bytes
         most = min(most, max(_BYTES_IN_FLIGHT_EACH_SM * variant.facts.sm_count // (variant.blocks * streamed), 4))
     return max(most, 2)
 
@@ -176,7 +200,9 @@ def _stages(variant: Variant) -> int:
 def _group(variant: Variant) -> int:
     """Neighbouring blocks share the larger operand if a wave can span the smaller. Otherwise a wave is about square,
     which reads the least. The height is even, so that pairs of blocks are not parted."""
-    d, side = variant.view.d, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
-    if min(d.rows, d.columns) <= 1.5 * side:
-        return variant.patch_rows if d.rows <= d.columns else 1
-    return round_up(ceil_div(variant.patch_rows, round(d.rows / side)), 1 if variant.sharers > 1 else 2)
+    view, side = variant.view, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
+    if view.groups:
+        return max(round(side / (variant.tile_n if view.swapped else variant.tile_m)), 1)
+    if min(view.rows, view.columns) <= 1.5 * side:
+        return variant.patch_rows if view.rows <= view.columns else 1
+    return round_up(ceil_div(variant.patch_rows, round(view.rows / side)), 1 if variant.sharers > 1 else 2)

@@ -236,7 +236,7 @@ def _box_lines(v: Variant) -> float:
     if lines is None:
         return 0
     is_upright = lines is v.view.d
-    start = math.gcd(lines.row_stride, v.tile_n if is_upright else v.tile_m) * lines.element_bytes
+    start = math.gcd(lines.row_stride, v.d_columns if is_upright else v.tile_m) * lines.element_bytes
     straddles = 1 - math.gcd(LINE_BYTES, start) / LINE_BYTES
     return v.consumers * v.boxes * (BAND_ROWS if is_upright else v.box_columns) * (1 + straddles)
 
@@ -244,10 +244,10 @@ def _box_lines(v: Variant) -> float:
 def _serial_work(v: Variant) -> dict[str, float]:
     d = v.view.d
     earlier_tiles = 0 if v.view.e else v.waves - 1  # a sparse loop leaves the tensor cores time to spare
-    pieces = v.boxes or v.bands * v.tile_n // 8
+    pieces = v.boxes or v.bands * v.d_columns // 8
     owned = ceil_div(pieces, v.split_k) / pieces
-    elements = min(v.tile_m, d.rows) * min(v.tile_n, d.columns) * owned
-    boxed_bytes = v.padded_m * v.boxes // v.bands * v.box_columns * d.element_bytes * owned
+    elements = min(v.tile_m >> v.view.a.is_gated, d.rows) * min(v.d_columns, d.columns) * owned
+    boxed_bytes = v.consumers * v.box_rows * v.boxes * v.box_columns * d.element_bytes * owned
     unheld_tiles = earlier_tiles * (1 - v.held_boxes / pieces)
     exchanged = v.partial_bytes * (1 - owned + owned * (v.split_k - 1))
     return {

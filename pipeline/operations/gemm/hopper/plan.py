@@ -1,15 +1,16 @@
 """The TMA + wgmma GEMM for Hopper: from a problem and its tunables to launches."""
 
+import math
 from dataclasses import replace
 
 from pipeline.compiler.program import Build
-from pipeline.device.launch import Argument, Launch, Pointer, Resident, TensorMap
+from pipeline.device.launch import Argument, Launch, Pointer, Resident, Struct, TensorMap
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.operations.gemm.hopper.choice import TUNABLES, choose_variant, tunables_of
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix, Operand, View
+from pipeline.operations.gemm.hopper.variant import LINE_BYTES, WARPGROUP, Variant
+from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS
@@ -34,7 +35,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     launches, workspace, maps = [], [], []
     for operand, rows, depth, sharers in (
         (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
-        (view.b, variant.tile_n, variant.tile_k, variant.cluster_m),
+        (view.b, variant.width_step, variant.tile_k, variant.cluster_m),
     ):
         lines = operand.lines
         if operand.is_repacked:
@@ -80,14 +81,16 @@ def _gemm_launch(
     view = variant.view
     args: list[Argument] = [*maps]
     if variant.box_columns and not variant.run_bytes and view.d_lines:
-        box = (variant.box_columns, BAND_ROWS) if view.d_lines is view.d else (BAND_ROWS, variant.box_columns)
+        box = (variant.box_columns, variant.box_rows)[:: 1 if view.d_lines is view.d else -1]
         args.append(_tensor_map(view.d_lines, *box))
     args += [Pointer(view.c.tensor if view.c else None), Pointer(view.d.tensor)]
     args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
+    args.append(Struct(tuple(Pointer(each.tensor if each else None) for each in _vectors(view).values())))
+    args.append(Pointer(problem.offsets.name if problem.offsets else None))
 
     macros = _problem_macros(problem, view) | _variant_macros(variant)
-    macros |= {"A_BOX_LINES": maps[0].box[1], "B_BOX_LINES": maps[1].box[1]}
-    is_exact = variant.schedule != "persistent" or variant.waves == 1
+    macros |= {"A_BOX_LINES": math.prod(maps[0].box[1:]), "B_BOX_LINES": math.prod(maps[1].box[1:])}
+    is_exact = variant.schedule != "persistent" or variant.has_one_tile_each
     return Launch(
         Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
         grid=(variant.blocks, 1, 1) if is_exact else Resident(limit=variant.blocks),
@@ -107,7 +110,29 @@ def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers
         # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
         box, run = (min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers), 2 * depth
     # L2 may fetch two lines at a time if this block is about to want the second.
-    return replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
+    plain = replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
+    return _woven(plain) if operand.is_gated else plain
+
+
+def _woven(plain: TensorMap) -> TensorMap:
+    """Its boxes take lines from the matrix's first half and from its second by turns."""
+    assert plain.extent and plain.stride_bytes
+    (length, lines, batch), (pitch, batch_pitch) = plain.extent, plain.stride_bytes
+    return replace(
+        plain,
+        box=(plain.box[0], WEAVE, 2, plain.box[1] // (2 * WEAVE), 1),
+        extent=(length, WEAVE, 2, lines // (2 * WEAVE), batch),
+        stride_bytes=(pitch, lines // 2 * pitch, WEAVE * pitch, batch_pitch),
+    )
+
+
+def _vectors(view: View) -> dict[str, Vector | None]:
+    return {
+        "ROW_SCALE": view.a.scale,
+        "COLUMN_SCALE": view.b.scale,
+        "ROW_BIAS": view.a.bias,
+        "COLUMN_BIAS": view.b.bias,
+    }
 
 
 def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
@@ -124,8 +149,8 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
 
 def _problem_macros(problem: GemmProblem, view: View) -> Macros:
     macros: Macros = {
-        "SIZE_M": view.d.rows,
-        "SIZE_N": view.d.columns,
+        "SIZE_M": view.rows,
+        "SIZE_N": view.columns,
         "SIZE_K": view.k,
         "BATCH": problem.batch,
         "ALPHA": float(problem.alpha).hex(),
@@ -138,7 +163,17 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "SPARSE": int(view.e is not None),
         "E_BATCHED": int(view.e is not None and view.e.batch > 1),
         "D_TRANSPOSED": int(view.d_lines is view.d.t),
+        "SWAPPED": int(view.swapped),
+        "GATED": int(problem.gated),
+        "ACTIVATION": problem.activation,
+        "BLOCK_SCALED": int(view.is_block_scaled),
+        "GROUPS": view.groups,
     }
+    for name, vector in _vectors(view).items():
+        fields = (
+            (vector.dtype.cuda, vector.batch_stride, vector.stride, vector.step_stride, vector.block) if vector else ()
+        )
+        macros[name] = f"Vector<{', '.join(map(str, fields))}>" if vector else "Absent"
     for name, operand in (("A", view.a), ("B", view.b)):
         macros[f"{name}_TYPE"] = operand.lines.dtype.name
         macros[f"{name}_TRANSPOSED"] = int(operand.transposed)
@@ -156,6 +191,8 @@ def _scale_type(problem: GemmProblem) -> str:
     """What alpha * sum + beta * C is computed in. Integer sums stay exact for as long as they can."""
     if not problem.accumulator.is_integer:
         return "f32"
+    if problem.is_fused:
+        return "f64"
     if (problem.alpha, problem.beta) == (1, 0):
         return "s32"
     c_is_whole = not problem.beta or (problem.c is not None and problem.c.dtype.is_integer)
@@ -165,7 +202,10 @@ def _scale_type(problem: GemmProblem) -> str:
 def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
     """An operand that is read once, and cannot stay anyway, gives way in L2. Then D stays, and DRAM need only read."""
     view, l2_bytes = variant.view, variant.facts.l2_bytes
-    is_streamed = readers == 1 and operand.lines.batch == view.d.batch and operand.lines.bytes > l2_bytes
+    if view.groups and not operand.is_ragged:  # a usual group's
+        rows, tile = (view.columns, variant.tile_n) if view.swapped else (view.rows, variant.tile_m)
+        readers = math.ceil(2 * rows / view.groups / tile)
+    is_streamed = readers == 1 and operand.lines.batch >= view.d.batch and operand.lines.bytes > l2_bytes
     return "kFirst" if is_streamed and view.d.bytes < l2_bytes / 2 else "kNormal"
 
 
@@ -174,13 +214,14 @@ def _variant_macros(variant: Variant) -> Macros:
     derived = (
         *("consumers", "threads", "band_registers", "stage_bytes"),
         *("boxes_offset", "box_columns", "held_boxes", "run_bytes"),
+        *("width_step", "scale_run", "loader_registers", "consumer_registers"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
         "E_ORDERED": int(variant.orders_metadata),
         "RUNS_AHEAD": int(variant.runs_ahead),
-        "GROUP": min(variant.group, variant.patch_rows),
+        "GROUP": variant.group if variant.view.groups else min(variant.group, variant.patch_rows),
         "TEAMS": variant.blocks // variant.sharers,
         "TAILS": variant.tails.per_tile,
         "TAIL_STEPS": variant.tails.steps,

@@ -11,7 +11,7 @@ from pipeline.operations.gemm.hopper.variant import (
     Variant,
     ceil_div,
 )
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT
+from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE
 
 
 def tile_rule(variant: Variant) -> str | None:
@@ -22,11 +22,14 @@ def tile_rule(variant: Variant) -> str | None:
         return f"tile_m must be a multiple of {BAND_ROWS} when its operand is sparse or not contiguous in K"
     if tile_n % 16 and (view.accumulator.bits == 16 or (view.accumulator.is_integer and tile_n > 24)):
         return f"tile_n must be a multiple of 16 for sums in {view.accumulator.name}"
+    if (view.a.is_gated and tile_m % (2 * WEAVE)) or (view.b.is_gated and tile_n % (2 * WEAVE)):
+        return f"with gating, the tile's side along the problem's n must be a multiple of {2 * WEAVE}"
     lines = (1,) if view.promotes else (1, 2) if view.e else (1, 2, 4)
     if variant.tile_k not in (depths := [count * LINE_BYTES // view.input_bytes for count in lines]):
         return f"tile_k must be {' or '.join(map(str, depths))} for these types"
-    launched, grown = REGISTERS[variant.consumers]  # ptxas wants one wgmma to fit in the first
-    if variant.band_registers + SPARE_REGISTERS > launched or variant.sum_registers + SPARE_REGISTERS > grown:
+    launched = REGISTERS[variant.consumers][0]  # ptxas wants one wgmma to fit in these
+    needed = variant.sum_registers + variant.vector_registers + SPARE_REGISTERS
+    if variant.band_registers + SPARE_REGISTERS > launched or needed > variant.consumer_registers:
         return f"the sums of a {tile_m} x {tile_n} tile, {variant.sum_registers} a thread, do not fit in registers"
     return None
 
@@ -36,10 +39,13 @@ def cluster_rule(variant: Variant) -> str | None:
         return f"a cluster holds at most {MAX_CLUSTER} blocks, and this one needs {variant.cluster_size}"
     for name, operand, rows, sharers in (
         ("cluster_n", variant.view.a, variant.tile_m, variant.cluster_n),
-        ("cluster_m", variant.view.b, variant.tile_n, variant.cluster_m),
+        ("cluster_m", variant.view.b, variant.width_step, variant.cluster_m),
     ):
-        if (lines := variant.tile_k if operand.transposed else rows) % (8 * sharers):
-            return f"{name} must divide the {lines} lines of the shared tile into multiples of 8"
+        lines, multiple = variant.tile_k if operand.transposed else rows, 8 << operand.is_gated
+        if lines % (multiple * sharers):
+            return f"{name} must divide the {lines} lines of the shared tile into multiples of {multiple}"
+        if variant.view.groups and not operand.is_ragged and sharers > 1:
+            return f"{name} must be 1, since neighbouring tiles of rows may be in different groups"
     return None
 
 
@@ -47,6 +53,8 @@ def schedule_rule(variant: Variant) -> str | None:
     schedule, steps = variant.schedule, ceil_div(variant.view.k, variant.tile_k)
     if (variant.split_k == 1) != (schedule in ("persistent", "stream_k")):
         return "split_k must be 1 with the schedules persistent and stream_k, and 2 or more with the others"
+    if variant.view.groups and schedule != "persistent":
+        return "a grouped GEMM takes only the persistent schedule"
     if variant.split_k > steps:
         return f"split_k must not exceed the {steps} steps of K"
     if schedule == "stream_k" and (variant.sharers > 2 or variant.tails.steps < 1):
@@ -61,7 +69,9 @@ def boxed_epilogue_rule(variant: Variant) -> str | None:
         return f"epilogue=boxed needs a tile_m that is a multiple of {BAND_ROWS}"
     if variant.view.d_lines is None:
         return "epilogue=boxed needs a D of up to 32 bits contiguous along tile_n, or of 16 contiguous along tile_m"
-    if variant.tile_n * variant.view.d.element_bytes % TMA_ALIGNMENT:
+    if variant.view.a.is_gated and variant.tile_n % 16:
+        return "epilogue=boxed needs a tile_n that is a multiple of 16, when gated operands are swapped"
+    if variant.d_columns * variant.view.d.element_bytes % TMA_ALIGNMENT:
         return f"epilogue=boxed needs tile_n elements of D to be a multiple of {TMA_ALIGNMENT} bytes"
     return None
 

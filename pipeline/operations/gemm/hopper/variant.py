@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Operand, View
+from pipeline.operations.gemm.problem import SCALE_BLOCK
 
 SCHEDULES = ("persistent", "stream_k", "split_cluster", "split_workspace")
 EPILOGUES = ("boxed", "direct")
@@ -19,9 +20,12 @@ MAX_CLUSTER = 8
 SPARE_REGISTERS = 28  # for addresses and counters
 # By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
 REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
+_BUSY_LOADER_REGISTERS = 8  # more, which two consumers leave to loaders that look up groups or copy scales
 
 _LONG_SPARSE_STEPS = 64
-_BARRIER_BYTES = 1024
+_BARRIER_BYTES = 512
+_GROUP_BYTES = 8  # in the table of groups
+_SWIZZLE_BYTES = 1024  # what a stage is aligned to
 _SHORT_STEP_COLUMNS = 80
 _METADATA_LINE_BYTES = 16
 # By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
@@ -68,18 +72,23 @@ class Variant:
         self.consumers = min(self.padded_m // BAND_ROWS // self.bands, max(REGISTERS))
         self.band_registers = self.tile_n * view.accumulator.bits // 64
         self.sum_registers = self.band_registers * (self.bands + view.promotes)
+        self.has_busy_loaders = view.is_block_scaled or view.groups > 0
+        spared = _BUSY_LOADER_REGISTERS * (self.has_busy_loaders and self.consumers == 2)
+        self.consumer_registers = REGISTERS[self.consumers][1] - spared
+        self.vector_registers = self._vector_registers()
+        self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 1), _SWIZZLE_BYTES)
         self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
         self.sharers = self.cluster_m * self.cluster_n
         self.cluster_size = size = self.sharers * (self.split_k if self.schedule == "split_cluster" else 1)
-        self.patch_rows = ceil_div(d.rows, self.tile_m * self.cluster_m)
-        self.patch_columns = ceil_div(d.columns, self.tile_n * self.cluster_n)
+        self.patch_rows = self._patches(view.a, view.rows, self.tile_m * self.cluster_m)
+        self.patch_columns = self._patches(view.b, view.columns, self.tile_n * self.cluster_n)
         self.tiles = self.patch_rows * self.patch_columns * self.sharers * d.batch  # with those that fill up a cluster
         self.steps = ceil_div(view.k, self.tile_k * self.split_k)  # of the longest slice
         usable_sms = int(self.facts.sm_count * _USABLE_SMS.get(size, _USABLE_SMS_OTHERWISE))
         self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
         self.waves = ceil_div(self.tiles * self.split_k, self.slots)
-        self.has_one_tile_each = self.split_k > 1 or self.waves == 1
+        self.has_one_tile_each = self.split_k > 1 or (self.waves == 1 and not view.groups)
 
         self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
         self.b_bytes = self._tile_bytes(view.b, self.tile_n)
@@ -88,7 +97,8 @@ class Variant:
         self.orders_metadata = view.e is not None and (is_long or not view.e.suits_tma)
         metadata_line = self.tile_k // 8 if self.orders_metadata else _METADATA_LINE_BYTES
         metadata_bytes = round_up(self.tile_m * metadata_line, 1024) if view.e else 0
-        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes
+        scale_bytes = 4 * (self.padded_m + self.tile_n // self.scale_run) if view.is_block_scaled else 0
+        self.stage_bytes = self.a_bytes + self.b_bytes + metadata_bytes + round_up(scale_bytes, _SWIZZLE_BYTES)
 
     @cached_property
     def blocks(self) -> int:
@@ -96,6 +106,8 @@ class Variant:
             return self.slots if self.waves > 1 else min(self.slots, self.tiles * (1 + self.tails.per_tile))
         if self.has_one_tile_each:
             return self.tiles * self.split_k
+        if self.view.groups:
+            return min(self.tiles, self.slots)
         # No more than the waves need, and an even number, so that neighbours stay on neighbouring tiles.
         return min(round_up(ceil_div(self.tiles, self.waves), math.lcm(self.sharers, 2)), self.slots)
 
@@ -113,10 +125,42 @@ class Variant:
 
     @property
     def threads(self) -> int:
-        """Two loader warps, or a whole warpgroup when it must hand its registers over."""
-        needed = self.sum_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
+        """A warp for each loader, or a whole warpgroup when it must hand its registers over."""
+        needed = (
+            self.sum_registers + self.vector_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
+        )
         hands_over = self.consumers > 1 and needed > REGISTERS[self.consumers][0]
-        return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 64)
+        return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 32 * (2 + self.view.is_block_scaled))
+
+    @property
+    def loader_registers(self) -> int:
+        """Once they have handed the rest over."""
+        whole = REGISTERS[self.consumers][0] * (self.consumers + 1)
+        return whole - self.consumers * self.consumer_registers if self.has_busy_loaders else 24
+
+    @cached_property
+    def scale_run(self) -> int:
+        """How many columns are sure to have one block scale, in every tile."""
+        b = self.view.b
+        if not b.scale or not self.view.is_block_scaled or (b.scale.stride and b.scale.block == 1):
+            return 1
+        return math.gcd(SCALE_BLOCK, *((self.tile_n // 2, self.view.d.columns) if b.is_gated else (self.tile_n,)))
+
+    @property
+    def width_step(self) -> int:
+        """A ragged tile is multiplied by the narrowest wgmma that covers it, of a multiple of this many columns."""
+        step = 32 if self.tile_n >= 128 else 16
+        varies = self.view.b.is_ragged and self.view.accumulator.bits == 32 and self.tile_n % step == 0
+        return step if varies else self.tile_n
+
+    @property
+    def box_rows(self) -> int:
+        return BAND_ROWS >> self.view.a.is_gated
+
+    @property
+    def d_columns(self) -> int:
+        """Of a tile."""
+        return self.tile_n >> self.view.b.is_gated
 
     @property
     def runs_ahead(self) -> bool:
@@ -130,13 +174,13 @@ class Variant:
         """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill."""
         has_own_boxes = self.epilogue == "boxed" and not self.has_one_tile_each
         narrow_boxes = 2 * self.consumers * BAND_ROWS * LINE_BYTES // 2 if has_own_boxes else 0
-        room = self.facts.shared_bytes_per_block - _BARRIER_BYTES - self._overhang - narrow_boxes
+        room = self.facts.shared_bytes_per_block - self.header_bytes - self._overhang - narrow_boxes
         return min(room // self.stage_bytes, MAX_STAGES, self.steps * self.waves)
 
     @property
     def boxes_offset(self) -> int:
         if self.has_one_tile_each:
-            return _BARRIER_BYTES + (self.partial_bytes if self.schedule == "split_cluster" else 0)
+            return self.header_bytes + (self.partial_bytes if self.schedule == "split_cluster" else 0)
         return self._end_of_stages
 
     @cached_property
@@ -145,19 +189,20 @@ class Variant:
         if self.epilogue != "boxed":
             return 0
         size, room = self.view.d.element_bytes, self.facts.shared_bytes_per_block - self.boxes_offset
-        widest = min(LINE_BYTES, max(room // (2 * self.consumers * BAND_ROWS), 32)) // size
-        widest = min(widest, self.tile_n, max(self.bands * self.tile_n // self.split_k, 32 // size))
+        widest = min(LINE_BYTES, max(room // (2 * self.consumers * self.box_rows), 32)) // size
+        widest = min(widest, self.d_columns, max(self.bands * self.d_columns // self.split_k, 32 // size))
+        step = 8 << self.view.a.is_gated  # stmatrix takes two of a thread's pairs
         is_swizzled = self.view.d_lines is self.view.d  # along the tile's width, so only a power of two will do
-        widths = [width for width in range(8, widest + 1, 8) if not is_swizzled or width.bit_count() == 1]
+        widths = [width for width in range(step, widest + 1, step) if not is_swizzled or width.bit_count() == 1]
         is_in_place = self.view.c is not None and self.view.c.tensor == self.view.d.tensor
         if self.split_k > 1 or is_in_place:  # boxes may overlap only where both would write the same values
-            return max(width for width in widths if self.tile_n % width == 0)
-        return min(widths, key=lambda width: ceil_div(self.tile_n, width))
+            return max(width for width in widths if self.d_columns % width == 0)
+        return min(widths, key=lambda width: ceil_div(self.d_columns, width))
 
     @property
     def boxes(self) -> int:
         """Of each consumer, in one tile."""
-        return self.bands * ceil_div(self.tile_n, self.box_columns) if self.box_columns else 0
+        return self.bands * ceil_div(self.d_columns, self.box_columns) if self.box_columns else 0
 
     @property
     def held_boxes(self) -> int:
@@ -165,20 +210,33 @@ class Variant:
         if self.epilogue != "boxed" or self.has_one_tile_each or self.view.promotes:
             return 0
         for_loads = 20 if self.view.c or self.schedule == "stream_k" else 4
-        free = REGISTERS[self.consumers][1] - self.sum_registers - SPARE_REGISTERS - for_loads
+        free = self.consumer_registers - self.sum_registers - self.vector_registers - SPARE_REGISTERS - for_loads
         return max(min(free // self._box_registers, self.boxes), 0)
 
     @property
     def run_bytes(self) -> int:
         """The widest plain store that D allows; 0 if TMA can store it."""
         lines = self.view.d_lines
-        return math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) % TMA_ALIGNMENT if lines else 0
+        widest = math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) if lines else 0
+        return widest if self.view.groups else widest % TMA_ALIGNMENT
 
     @property
     def shared_bytes(self) -> int:
         buffers = self.consumers * (self.boxes if self.has_one_tile_each else 2)
-        box_bytes = BAND_ROWS * self.box_columns * self.view.d.element_bytes
+        box_bytes = self.box_rows * self.box_columns * self.view.d.element_bytes
         return max(self._end_of_stages, self.boxes_offset + buffers * box_bytes)
+
+    def _patches(self, operand: Operand, extent: int, size: int) -> int:
+        """Along a ragged axis, the most that any offsets give."""
+        return (extent + min(self.view.groups if operand.is_ragged else 1, extent) * (size - 1)) // size
+
+    def _vector_registers(self) -> int:
+        """That hold a bias and scales."""
+        a, b = self.view.a, self.view.b
+        by_row, by_column = 2 * self.bands, ceil_div(self.tile_n, 32)
+        by_step = self.tile_n // (self.scale_run if self.scale_run > 1 else 4)
+        scales = by_step if self.view.is_block_scaled else by_column
+        return by_row * (bool(a.bias) + bool(a.scale)) + by_column * bool(b.bias) + scales * bool(b.scale)
 
     def _tile_bytes(self, operand: Operand, rows: int) -> int:
         return (round_up(rows, BAND_ROWS) if operand.transposed else rows) * self.tile_k * self.view.input_bytes
@@ -190,8 +248,8 @@ class Variant:
 
     @property
     def _end_of_stages(self) -> int:
-        return _BARRIER_BYTES + self.stages * self.stage_bytes + self._overhang
+        return self.header_bytes + self.stages * self.stage_bytes + self._overhang
 
     @property
     def _box_registers(self) -> int:
-        return self.box_columns // 4 * ceil_div(self.view.d.element_bytes, 2)
+        return self.box_rows * self.box_columns // (2 * WARPGROUP) * ceil_div(self.view.d.element_bytes, 2)

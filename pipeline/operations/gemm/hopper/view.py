@@ -1,17 +1,19 @@
 """A GEMM as the Hopper kernel sees it: A is m x k, B is n x k, and the two may have changed places."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pipeline.errors import NotSupported
-from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.problem import GemmProblem, Spread
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
 
 TMA_ALIGNMENT = 16
 _SECTOR_BYTES = 32
 _NARROW = 64
+WEAVE = 8  # lines of a gate, and then of its value
+_MOST_GROUPS = 1024  # their table is in shared memory
 _LARGEST_EXTENT = 2**30  # coordinates are 32-bit, and tiles hang over the edge
 
 # Types that wgmma multiplies with each other, and what it can sum them in.
@@ -78,6 +80,10 @@ class Matrix:
 class Operand:
     lines: Matrix  # its rows are what TMA loads as lines
     transposed: bool  # lines run across K, not along it
+    scale: "Vector | None" = None
+    bias: "Vector | None" = None
+    is_gated: bool = False  # its two halves are loaded woven together
+    is_ragged: bool = False  # groups divide its rows
 
     @staticmethod
     def of(matrix: Matrix) -> "Operand":
@@ -98,6 +104,25 @@ class Operand:
 
 
 @dataclass(frozen=True)
+class Vector:
+    """A bias or scales, along the rows of A or of B. The fields after `dtype` are those of kb::hopper::Vector."""
+
+    tensor: str
+    dtype: DType
+    batch_stride: int
+    stride: int
+    step_stride: int
+    block: int
+
+    @staticmethod
+    def of(spread: Spread | None, axis: int) -> "Vector | None":
+        if not spread:
+            return None
+        batch, *strides = spread.strides
+        return Vector(spread.spec.name, spread.spec.dtype, batch, strides[axis], strides[1 - axis], spread.block[axis])
+
+
+@dataclass(frozen=True)
 class View:
     a: Operand
     b: Operand
@@ -108,6 +133,8 @@ class View:
     accumulator: DType
     promotes: bool  # fp8 sums are moved to f32 registers at every step
     swapped: bool = False
+    is_block_scaled: bool = False
+    groups: int = 0
 
     @staticmethod
     def of(problem: GemmProblem) -> "View":
@@ -116,22 +143,40 @@ class View:
             raise NotSupported(f"gemm_hopper takes m, n, k and batch from 1 to {_LARGEST_EXTENT}.")
         if not math.isfinite(problem.alpha) or not math.isfinite(problem.beta):
             raise NotSupported("gemm_hopper takes a finite alpha and beta.")
-        a = Matrix.of(problem.a)
+        _require_fusions(problem)
+        a, b = Matrix.of(problem.a), Matrix.of(problem.b).t
+        # TMA can neither weave lines that run across K, nor start them at any row.
+        first = Operand(a, transposed=False) if problem.e or problem.offsets else Operand.of(a)
+        second = Operand(b, transposed=False) if problem.gated else Operand.of(b)
+        is_fp8 = a.dtype.bits == 8 and not a.dtype.is_integer
         return View(
-            a=Operand(a, transposed=False) if problem.e else Operand.of(a),
-            b=Operand.of(Matrix.of(problem.b).t),
+            a=replace(first, scale=Vector.of(problem.a_scale, 0), is_ragged=problem.offsets is not None),
+            b=replace(
+                second, scale=Vector.of(problem.b_scale, 1), bias=Vector.of(problem.bias, 1), is_gated=problem.gated
+            ),
             e=Matrix.of(problem.e) if problem.e else None,
             c=Matrix.of(problem.c) if problem.c and problem.beta else None,
             d=Matrix.of(problem.d),
             k=problem.k,
             accumulator=problem.accumulator,
-            promotes=a.dtype.bits == 8 and not a.dtype.is_integer and not problem.fast_accumulation,
+            promotes=is_fp8 and (problem.is_block_scaled or not problem.fast_accumulation),
+            is_block_scaled=problem.is_block_scaled,
+            groups=problem.groups,
         )
 
     def swap(self) -> "View":
         """The same product as B.T @ A.T = D.T."""
         c = self.c.t if self.c else None
-        return View(self.b, self.a, self.e, c, self.d.t, self.k, self.accumulator, self.promotes, not self.swapped)
+        return replace(self, a=self.b, b=self.a, c=c, d=self.d.t, swapped=not self.swapped)
+
+    @cached_property
+    def rows(self) -> int:
+        """Of the sums, which are twice D's along a gated axis."""
+        return self.d.rows << self.a.is_gated
+
+    @cached_property
+    def columns(self) -> int:
+        return self.d.columns << self.b.is_gated
 
     @cached_property
     def input_bytes(self) -> int:
@@ -144,9 +189,19 @@ class View:
     @cached_property
     def d_lines(self) -> Matrix | None:
         """D with its contiguous runs as rows, if the kernel can pass it through shared memory in that direction."""
-        if self.d.column_stride == 1 and self.d.element_bytes <= 4:
+        if self.d.column_stride == 1 and self.d.element_bytes <= 4 and not (self.b.is_ragged or self.a.is_gated):
             return self.d
-        return self.d.t if self.d.row_stride == 1 and self.d.element_bytes == 2 else None
+        return self.d.t if self.d.row_stride == 1 and self.d.element_bytes == 2 and not self.a.is_ragged else None
+
+
+def _require_fusions(problem: GemmProblem) -> None:
+    if problem.gated and problem.n % (2 * WEAVE):
+        raise NotSupported(f"gemm_hopper gates only an n that is a multiple of {2 * WEAVE}.")
+    if problem.groups > _MOST_GROUPS:
+        raise NotSupported(f"gemm_hopper takes at most {_MOST_GROUPS} groups.")
+    types = [spec.dtype.name for spec in (problem.a, *(scale.spec for scale in problem.scales))]
+    if problem.is_block_scaled and (types[0] not in ("e4m3", "e5m2") or types[1:] != ["f32", "f32"]):
+        raise NotSupported("gemm_hopper takes block scales in f32, for both operands, which must be fp8.")
 
 
 def _require_types(problem: GemmProblem) -> None:

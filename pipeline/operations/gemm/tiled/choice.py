@@ -6,7 +6,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.cores import Core, Shape, TensorCore, mma_shapes
-from pipeline.operations.gemm.tiled.plan import tile_count
+from pipeline.operations.gemm.tiled.plan import sets_of_sums, tile_count
 from pipeline.subjects.protocol import Params
 
 TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128, 32), (16, 128), (32, 32))
@@ -59,6 +59,7 @@ def choose_tensor_core(problem: GemmProblem, facts: DeviceFacts, params: Params)
 def choose_tile(core: Core, facts: DeviceFacts, params: Params, room: int = SUM_BYTES_PER_WARP) -> tuple[int, int, int]:
     """The tile's m and n, and the splits of k, with which the busiest SM finishes first. A tile has
     at most eight warps, each with `room` bytes for its sums."""
+    room //= sets_of_sums(core.problem)
     fitting = (tile for tile in TILES if tile[0] * tile[1] * core.sum_bytes <= 8 * room)
     candidates = [
         (m, n, count(params, "split_k", splits))
@@ -94,6 +95,7 @@ def choose_warp(
     core: Core, tile_m: int, tile_n: int, params: Params, room: int = SUM_BYTES_PER_WARP
 ) -> tuple[int, int]:
     """Halves the longer side until the sums fit in registers and each of an SM's four schedulers has a warp."""
+    room //= sets_of_sums(core.problem)
     warp = {"m": count(params, "warp_m", tile_m), "n": count(params, "warp_n", tile_n)}
     while (area := warp["m"] * warp["n"]) * core.sum_bytes > room or 4 * area > tile_m * tile_n:
         free = [x for x in warp if f"warp_{x}" not in params and warp[x] % (2 * getattr(core.warp_grain, x)) == 0]

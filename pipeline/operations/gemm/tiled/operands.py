@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pipeline.device.launch import Pointer, Scalar, Struct
+from pipeline.device.launch import Argument, Pointer, Scalar, Struct
 from pipeline.errors import InvalidProblem
-from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.problem import GemmProblem, Spread
 from pipeline.tensor.dtypes import DTYPES, DType
 from pipeline.tensor.spec import TensorSpec
 
 Major = Literal["row", "column"]
+Typed = tuple[str, Argument]  # a C++ type, and a value of it
+
+ABSENT: Typed = ("kb::tiled::Absent", Scalar(0, "u8"))
 
 
 @dataclass(frozen=True)
@@ -63,16 +66,51 @@ def epilogue(problem: GemmProblem, run: int | None) -> tuple[str, Struct]:
             f"tensors.{problem.d.name}.dtype: {d.dtype} cannot hold a complex result. Use cf32 or cf64."
         )
     scale = _scale_type(problem, c.dtype)
-    if run and min(c.dtype.bits, d.dtype.bits) >= 8:
-        c, d = c.in_runs(run, d.natural_major), d.in_runs(run, d.natural_major)
-    factors = (Scalar(int(x) if scale.is_integer else x, scale.name) for x in (problem.alpha, problem.beta))
-    return template("Epilogue", c.cuda, d.cuda, scale.cuda), Struct((c.argument, d.argument, *factors))
+    if run and min(c.dtype.bits, d.dtype.bits) >= 8 and not starts_anywhere(problem, d):
+        c, d = c if problem.is_fused else c.in_runs(run, d.natural_major), d.in_runs(run, d.natural_major)
+    factors = [Scalar(int(x) if scale.is_integer else x, scale.name) for x in (problem.alpha, problem.beta)]
+    if not problem.is_fused:
+        return template("Epilogue", c.cuda, d.cuda, scale.cuda), Struct((c.argument, d.argument, *factors))
+    late = problem.unscaled() if problem.is_block_scaled else problem
+    types, values = apart(*map(spread, (late.a_scale, late.b_scale, late.bias)))
+    activation = f"kb::Activation::{problem.activation}"
+    cuda = template("FusedEpilogue", c.cuda, d.cuda, scale.cuda, *types, activation, problem.gated)
+    values = [c.argument, d.argument, *factors, *values]
+    return cuda, Struct(tuple(values))
+
+
+def apart(*operands: Typed) -> tuple[list[str], list[Argument]]:
+    return [cuda for cuda, _ in operands], [value for _, value in operands]
+
+
+def spread(given: Spread | None) -> Typed:
+    if not given:
+        return ABSENT
+    fields = Pointer(given.spec.name), *(Scalar(step, "s64") for step in given.strides)
+    return template("Spread", given.spec.dtype.cuda, *given.block), Struct(fields)
+
+
+def grouping(problem: GemmProblem) -> Typed:
+    if not problem.offsets:
+        return ABSENT
+    return "kb::tiled::Groups", Struct((Pointer(problem.offsets.name), Scalar(problem.groups, "s32")))
+
+
+def starts_anywhere(problem: GemmProblem, matrix: Matrix) -> bool:
+    """Whether groups may cut the runs of A or D, which then have no alignment."""
+    return problem.offsets is not None and matrix.natural_major == "column"
 
 
 def _scale_type(problem: GemmProblem, c: DType) -> DType:
     """The real type in which alpha and beta are applied."""
     whole = all(float(x).is_integer() and abs(x) < 2**31 for x in (problem.alpha, problem.beta))
-    if problem.accumulator.is_integer and c.is_integer and whole and problem.d.dtype.kind != "complex":
+    if (
+        problem.accumulator.is_integer
+        and c.is_integer
+        and whole
+        and problem.d.dtype.kind != "complex"
+        and not problem.is_fused
+    ):
         return DTYPES["s64"]
     precision = max(dtype.precision for dtype in (problem.accumulator, c, problem.d.dtype))
     return DTYPES["f64" if precision > DTYPES["f32"].precision else "f32"]

@@ -9,9 +9,18 @@ from pipeline.device.launch import MAX_GRID, Argument, Launch, Pointer, PointerA
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import InvalidProblem, NotSupported
 from pipeline.operations.gemm.kernel import GemmKernel
-from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.problem import SCALE_BLOCK, GemmProblem
 from pipeline.operations.gemm.tiled.cores import Core, Shape
-from pipeline.operations.gemm.tiled.operands import Matrix, epilogue, template
+from pipeline.operations.gemm.tiled.operands import (
+    ABSENT,
+    Matrix,
+    apart,
+    epilogue,
+    grouping,
+    spread,
+    starts_anywhere,
+    template,
+)
 from pipeline.resources import KERNELS
 from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.spec import TensorSpec
@@ -42,7 +51,7 @@ class Tiling:
 
     @property
     def sum_registers(self) -> int:
-        return self.warp.m * self.warp.n * self.core.sum_bytes // (32 * 4)
+        return self.warp.m * self.warp.n * self.core.sum_bytes * sets_of_sums(self.core.problem) // (32 * 4)
 
     @property
     def blocks(self) -> int:
@@ -82,6 +91,8 @@ class Tiling:
             raise InvalidProblem(f"problem.operator: {problem.operator} needs A and B of type b1.")
         if max(problem.m, problem.n, problem.k) > LARGEST_EXTENT or self.blocks > MAX_GRID[0]:
             raise NotSupported(f"m, n and k may be at most {LARGEST_EXTENT}, in at most {MAX_GRID[0]} tiles.")
+        if problem.is_block_scaled and (SCALE_BLOCK % self.tile.k or problem.accumulator.name != "f32"):
+            raise NotSupported(f"Block scales need sums in f32, and a tile_k that divides {SCALE_BLOCK}.")
         if self.splits > MOST_SPLITS:
             raise NotSupported(f"kernel.params.split_k: {self.splits} is too many. Use {MOST_SPLITS} at most.")
         if self.threads > facts.max_threads_per_block:
@@ -104,13 +115,14 @@ class Tiling:
         """For a tiling in which every warp takes all of its tile's k."""
         self.check(facts)
         problem, params = self.core.problem, self.params(tunables)
-        if self.splits == 1:
+        if self.splits == 1 and not problem.gated:
             loop, operands = self._mainloop()
             output, output_argument = epilogue(problem, self.core.output_run if self.vectorize else None)
             launch = self._launch(Build(SOURCES / "gemm.cu", template("gemm", loop, output)), operands, output_argument)
             return GemmKernel(name, (launch,), params, math=self.core.math)
-        spec = TensorSpec.create("workspace_partials", problem.accumulator, (self.splits, problem.d.size))
-        launches = self.launches_through([Pointer(spec.name, split * problem.d.size) for split in range(self.splits)])
+        size = problem.batch * problem.m * problem.n
+        spec = TensorSpec.create("workspace_partials", problem.accumulator, (self.splits, size))
+        launches = self.launches_through([Pointer(spec.name, split * size) for split in range(self.splits)])
         return GemmKernel(name, launches, params, (TensorPlan(spec, "workspace"),), self.core.math)
 
     def launches_through(self, partials: Sequence[Pointer]) -> tuple[Launch, Launch]:
@@ -118,11 +130,19 @@ class Tiling:
         problem, pointers, source = self.core.problem, PointerArray(tuple(partials)), SOURCES / "partial_sums.cu"
         loop, operands = self._mainloop()
         output, output_argument = epilogue(problem, run=None)
+        groups, groups_argument = grouping(problem)
         reduction = Launch(
-            Build(source, template("add_shares", problem.accumulator.cuda, output)),
+            Build(source, template("add_shares", problem.accumulator.cuda, output, groups)),
             grid=(-(-problem.d.size // REDUCTION_THREADS), 1, 1),
             block=(REDUCTION_THREADS, 1, 1),
-            args=(pointers, Scalar(len(partials)), extents(problem), Scalar(problem.batch), output_argument),
+            args=(
+                pointers,
+                Scalar(len(partials)),
+                extents(problem),
+                Scalar(problem.batch),
+                output_argument,
+                groups_argument,
+            ),
         )
         return self._launch(Build(source, template("multiply_shares", loop)), operands, pointers), reduction
 
@@ -131,9 +151,12 @@ class Tiling:
         problem, (a, b) = self.core.problem, self.operands
         e = Matrix.of(problem.e) if problem.e else None
         shapes = template("Shape", *self.tile), template("Shape", *self.warp)
-        warp = self.core.cuda(a.cuda, b.cuda, e.cuda if e else "kb::tiled::Dense", *shapes)
-        operands = Struct((extents(problem), a.argument, b.argument, e.argument if e else Scalar(0, "u8")))
-        return template("Mainloop", warp, self.stages, self.shared_bytes), operands
+        metadata, metadata_argument = (e.cuda, e.argument) if e else ABSENT
+        warp = self.core.cuda(a.cuda, b.cuda, metadata, *shapes)
+        early = problem if problem.is_block_scaled else problem.unscaled()
+        types, values = apart(spread(early.a_scale), spread(early.b_scale), grouping(problem))
+        operands = Struct((extents(problem), a.argument, b.argument, metadata_argument, *values))
+        return template("Mainloop", warp, self.stages, self.shared_bytes, *types), operands
 
     def _launch(self, build: Build, *args: Argument) -> Launch:
         return Launch(build, (self.blocks, self.splits, 1), (self.threads, 1, 1), args, self.shared_bytes)
@@ -142,7 +165,7 @@ class Tiling:
 def operands_of(core: Core, vectorize: bool) -> tuple[Matrix, Matrix]:
     """A, and B transposed."""
     a, b = Matrix.of(core.problem.a), Matrix.of(core.problem.b).transposed()
-    return (core.operand(a), core.operand(b)) if vectorize else (a, b)
+    return (a if starts_anywhere(core.problem, a) else core.operand(a), core.operand(b)) if vectorize else (a, b)
 
 
 def extents(problem: GemmProblem) -> Struct:
@@ -150,4 +173,11 @@ def extents(problem: GemmProblem) -> Struct:
 
 
 def tile_count(problem: GemmProblem, tile_m: int, tile_n: int) -> int:
-    return problem.batch * -(-problem.m // tile_m) * -(-problem.n // tile_n)
+    """With groups, the most that any offsets give."""
+    rows = (problem.m + min(max(problem.groups, 1), problem.m) * (tile_m - 1)) // tile_m
+    return problem.batch * rows * -(-problem.n // tile_n)
+
+
+def sets_of_sums(problem: GemmProblem) -> int:
+    """Block scales need a second, for the sums that are yet to be scaled."""
+    return 2 if problem.is_block_scaled else 1

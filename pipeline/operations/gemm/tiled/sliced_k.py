@@ -36,7 +36,9 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     tiling.check(facts)
 
     names = [f"workspace_partial_{index}" for index in range(tiling.slices)]
-    specs = (TensorSpec.create(name, problem.accumulator, problem.d.extent, batch=problem.batch) for name in names)
+    specs = (
+        TensorSpec.create(name, problem.accumulator, (problem.m, problem.n), batch=problem.batch) for name in names
+    )
     return GemmKernel(
         "gemm_sliced_k",
         tiling.launches_through([Pointer(name) for name in names]),
