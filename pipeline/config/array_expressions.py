@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config.array_functions import ARRAY_FUNCTIONS, TYPES, Price, broadcast_price, product_price
+from pipeline.config.array_functions import (
+    ARRAY_FUNCTIONS,
+    TYPES,
+    Price,
+    as_array,
+    broadcast_price,
+    is_array,
+    product_price,
+)
 from pipeline.config.expressions import FUNCTIONS, OPERATORS, Interpreter, Refused, names_in, parse, plain
 from pipeline.errors import ConfigError, suggestion
 
@@ -47,7 +55,7 @@ class ArrayInterpreter(Interpreter):
                     raise Refused(f"there is no value `{module}.{name}`. {suggestion(name, _VALUES)}")
                 return _VALUES[name]
             case ast.Attribute(owner, name):
-                return getattr(np.asarray(self._operand(owner)), name)
+                return getattr(as_array(self._operand(owner)), name)
             case ast.Subscript(owner, index):
                 return self._index(self._operand(owner), self._operand(index))
             case ast.Slice(start, stop, step):
@@ -62,7 +70,7 @@ class ArrayInterpreter(Interpreter):
         return _VALUES[name] if name in _VALUES and name not in self.names else super().name(name)
 
     def arithmetic(self, op: type, left: Any, right: Any) -> Any:
-        if not any(isinstance(operand, np.ndarray | np.generic) for operand in (left, right)):
+        if not any(is_array(operand) for operand in (left, right)):
             return super().arithmetic(op, left, right)
         left, right = _numeric(plain(left)), _numeric(plain(right))
         self._afford((product_price if op is ast.MatMult else broadcast_price)(left, right))

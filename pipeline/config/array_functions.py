@@ -28,6 +28,15 @@ class Price:
     is_fast: bool = False
 
 
+def is_array(value: Any) -> bool:
+    """NumPy's, or one that stands in for a large tensor."""
+    return hasattr(value, "__array_function__") or isinstance(value, np.generic)
+
+
+def as_array(value: Any) -> Any:
+    return value if is_array(value) and not isinstance(value, np.ndarray) else np.asarray(value)
+
+
 def broadcast_price(*arrays: Any, **_: Any) -> Price:
     return Price(math.prod(np.broadcast_shapes(*map(np.shape, arrays))))
 
@@ -70,6 +79,10 @@ def _repeated(array: Any, counts: Any, axis: int | None = None) -> Price:
     return Price(int(np.broadcast_to(counts, length).sum(dtype=float)) * (np.size(array) // max(length, 1)))
 
 
+def _bins(array: Any, weights: Any = None, minlength: int = 0) -> Price:
+    return Price(max(int(np.max(array)) if np.size(array) else 0, minlength))
+
+
 def _taken(array: Any, indices: Any, axis: int | None = None) -> Price:
     return Price(np.size(indices) * (np.size(array) // max(np.size(array, axis), 1)))
 
@@ -104,7 +117,7 @@ def _sliding(a: Any, b: Any, *_: Any, **__: Any) -> Price:
 
 def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """Of vectors only: the matrix norms can cost a singular value decomposition."""
-    return np.linalg.vector_norm(array, ord=2 if ord is None else ord, axis=axis, keepdims=keepdims)
+    return np.linalg.vector_norm(array, axis=axis, keepdims=keepdims, **{} if ord is None else {"ord": ord})
 
 
 def _softmax(x: Any, axis: Any = -1) -> Any:
@@ -123,7 +136,12 @@ def _sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-_erfc = np.vectorize(math.erfc, otypes=[float])
+def _by_element(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    each = np.frompyfunc(function, 1, 1)
+    return lambda x: as_array(each(x)).astype(float)
+
+
+_erfc = _by_element(math.erfc)
 
 
 def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -143,7 +161,7 @@ ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Price]]] = {
         _no_growth,
         "abs absolute fabs negative sign square sqrt cbrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan "
         "arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint real imag conj angle isnan "
-        "isinf isfinite logical_not bitwise_count zeros_like ones_like ravel array asarray",
+        "isinf isfinite logical_not bitwise_count zeros_like ones_like ravel",
         _unary,
     ),
     **_from_numpy(
@@ -163,12 +181,14 @@ ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Price]]] = {
     **_from_numpy(_square, "eye tri"),
     **_from_numpy(_triangle, "tril triu diag"),
     **_from_numpy(_sliding, "convolve correlate"),
+    "array": (as_array, _no_growth),
+    "asarray": (as_array, _no_growth),
     "roll": (np.roll, lambda x, shift, axis=None: Price(np.size(x), np.size(shift) * 2**10)),
     "diff": (lambda x, axis=-1: np.diff(x, axis=axis), _no_growth),
-    "astype": (lambda x, dtype: np.asarray(x).astype(TYPES.get(dtype, dtype)), _no_growth),
+    "astype": (lambda x, dtype: as_array(x).astype(TYPES.get(dtype, dtype)), _no_growth),
     "norm": (_norm, _no_growth),
-    "erf": (_unary(np.vectorize(math.erf, otypes=[float])), _no_growth),
-    "erfc": (_unary(_erfc), _no_growth),
+    "erf": (_by_element(math.erf), _no_growth),
+    "erfc": (_erfc, _no_growth),
     "rsqrt": (lambda x: 1 / np.sqrt(x), _no_growth),
     "sigmoid": (_sigmoid, _no_growth),
     "relu": (lambda x: np.maximum(x, 0), _no_growth),
@@ -186,7 +206,7 @@ ARRAY_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Price]]] = {
     "take": (np.take, _taken),
     "take_along_axis": (np.take_along_axis, _taken_along),
     "searchsorted": (np.searchsorted, lambda _, values, side="left": Price(np.size(values))),
-    "bincount": (np.bincount, lambda x, weights=None, minlength=0: Price(max(int(np.max(x, initial=0)), minlength))),
+    "bincount": (np.bincount, _bins),
     "outer": (np.outer, lambda a, b: Price(np.size(a) * np.size(b))),
     "matmul": (np.matmul, product_price),
     "dot": (np.matmul, product_price),

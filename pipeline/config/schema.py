@@ -142,6 +142,7 @@ class VerifyConfig(Claims):
     tolerance: dict[str, ToleranceConfig] = field(default_factory=dict)
     region: dict[str, str | list[str]] = field(default_factory=dict)  # NumPy slices: "1:-1, 1:-1"
     check: str | None = None  # "file.py:name"
+    arrays: Literal["numpy", "torch", "cupy"] = "numpy"  # what `function` and `check` are given
     thorough: Literal["auto", "all", "none"] = "auto"
     strict: bool = False  # a warning of the thorough checks fails the case
     repeats: int = 2  # launches checked in each pass

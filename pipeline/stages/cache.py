@@ -1,5 +1,6 @@
 """What a worker keeps from case to case: memory, inputs, and what the references made of them."""
 
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pipeline.verify.reference import Expectation, Reference
 
 _MOST_TENSORS = 256
 _SHARE_OF_MEMORY = 0.25
+_MOST_HOST_BYTES = 512 << 20  # the host device shares its memory with everything else
 
 
 @dataclass
@@ -78,7 +80,8 @@ class WorkerCache:
         self.is_suspect = False
 
     def _drop_passes(self, keeping: int) -> None:
-        most_bytes = _SHARE_OF_MEMORY * self.device.facts.memory_bytes
+        facts = self.device.facts
+        most_bytes = min(_SHARE_OF_MEMORY * facts.memory_bytes, math.inf if facts.is_gpu else _MOST_HOST_BYTES)
         while self._passes:
             owned = [ref for data in self._passes.values() for ref in data.owned]
             if len(owned) + len(self._passes) <= keeping and sum(ref.spec.nbytes for ref in owned) <= most_bytes:

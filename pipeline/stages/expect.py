@@ -1,6 +1,6 @@
 """Asking a pass's references what the outputs must be."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from pipeline.stages.case import Case
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.compare import compare
+from pipeline.verify.computed import ComputedReference
 from pipeline.verify.passes import Check
 from pipeline.verify.reference import Expectation, Inputs, Reference
 
@@ -19,9 +20,10 @@ def compute_expectations(case: Case) -> None:
     for check in case.current.checks:
         name = check.reference.name
         try:
-            expectations = _ask(case, check.reference, case.tensors)
+            with _watched(case, check.reference):
+                expectations = _inputs(case, case.tensors).expectations_of(check.reference)
         except NotSupported as reason:
-            if case.current.depths is not None:
+            if case.current.depths is not None or isinstance(check.reference, ComputedReference):
                 raise
             case.unsupported[name] = str(reason)
             if not check.is_optional:
@@ -36,18 +38,16 @@ def compute_expectations(case: Case) -> None:
                 _warn_if_vacuous(case, check, expectation)
 
 
-def look_again(case: Case, first: Expectation) -> Expectation:
+def look_again(case: Case, check: Check, first: Expectation, fails: Callable[[Expectation], bool]) -> Expectation:
     """After a launch, so tensors that it changed in place are given as their copies."""
     assert first.second_look
-    tensors = {**case.tensors, **case.data.copies}
-    return next((each for each in _ask(case, first.second_look, tensors) if each.tensor == first.tensor), first)
+    with _watched(case, check.reference):
+        return first.second_look(_inputs(case, {**case.tensors, **case.data.copies}), first, fails)
 
 
-def _ask(case: Case, reference: Reference, tensors: Mapping[str, TensorRef]) -> list[Expectation]:
+def _inputs(case: Case, tensors: Mapping[str, TensorRef]) -> Inputs:
     this, data = case.current, case.data
-    inputs = Inputs(case.device, tensors, this.fills, data.allocate, this.is_exact, data.expectations, this.depths)
-    with _watched(case, reference):
-        return inputs.expectations_of(reference)
+    return Inputs(case.device, tensors, this.fills, data.allocate, this.is_exact, data.expectations, this.depths)
 
 
 def _watched(case: Case, reference: Reference) -> AbstractContextManager:

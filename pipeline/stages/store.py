@@ -9,16 +9,15 @@ from pipeline.tensor_ops.fill import fill
 from pipeline.tensor_ops.transfer import download_chunks
 
 SMALL_BYTES = 1 << 20
+_EVIDENCE_BYTES = 256 << 20  # under `auto`, a failed case's larger tensors would fill the disk
 _CHUNK_BYTES = 32 << 20
 
 
 def store(case: Case) -> None:
-    wanted = case.config.output.tensors
     for name in (*case.plan.tensors, *(each.spec.name for each in case.plan.subject.workspace if each.is_stored)):
         ref = case.tensors[name]
         digest = case.outcome.checksums[name] = case.checksums.get(name) or checksum(case.device, ref)
-        is_small = ref.spec.size * ref.spec.dtype.numpy.itemsize <= SMALL_BYTES
-        if wanted == "all" or (wanted == "auto" and (is_small or case.has_failed)):
+        if _is_kept(case, ref):
             case.outcome.tensors[name] = _write(case, ref, digest)
             if (
                 name in case.outcome.verification
@@ -30,14 +29,19 @@ def store(case: Case) -> None:
 
 def store_evidence(case: Case, failed: Verification, name: str, expected: TensorRef | None) -> None:
     """What a failed pass started from, what it should have made, and what it made."""
-    if case.config.output.tensors == "none" or not case.blob_folder:
+    if not case.blob_folder:
         return
     for each, tensor in case.plan.tensors.items():
-        if tensor.role in ("input", "inout") and case.current.fills[each]:
+        if tensor.role in ("input", "inout") and case.current.fills[each] and _is_kept(case, case.tensors[each]):
             failed.tensors[each] = _initial(case, each)
     for purpose, ref in (("computed", case.tensors[name]), ("expected", expected)):
-        if ref:
+        if ref and _is_kept(case, case.tensors[name]):
             failed.tensors[purpose] = _write(case, ref, checksum(case.device, ref))
+
+
+def _is_kept(case: Case, ref: TensorRef) -> bool:
+    wanted, limit = case.config.output.tensors, _EVIDENCE_BYTES if case.has_failed else SMALL_BYTES
+    return wanted == "all" or (wanted == "auto" and ref.spec.size * ref.spec.dtype.numpy.itemsize <= limit)
 
 
 def _initial(case: Case, name: str) -> StoredTensor:

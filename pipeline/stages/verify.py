@@ -1,7 +1,6 @@
 """Judging what one launch left in memory."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -10,13 +9,10 @@ from pipeline.stages.case import Case
 from pipeline.stages.expect import look_again
 from pipeline.stages.initialize import is_poisoned
 from pipeline.stages.store import store_evidence
-from pipeline.tensor.convert import widen
 from pipeline.tensor.poison import is_nan
-from pipeline.tensor.ref import TensorRef
 from pipeline.tensor_ops.compare import Comparison, checksum, compare
 from pipeline.tensor_ops.guards import trespass
 from pipeline.tensor_ops.tolerance import Tolerance
-from pipeline.tensor_ops.transfer import download
 from pipeline.verify.explain import explain, remedy_for
 from pipeline.verify.passes import Check
 from pipeline.verify.reference import Expectation
@@ -44,13 +40,15 @@ def verify(case: Case, after_timing: bool = False) -> None:
             continue
         found = _compare(case, each)
         if found.mismatches and each.second_look and found.max_abs_error < math.inf and not case.has_failed:
-            found = _compare(case, each := look_again(case, each))
+            each = look_again(case, check, each, lambda other: _compare(case, other).mismatches > 0)
+            found = _compare(case, each)
         _record(case, name, label, check, found)
         if found.mismatches and not case.has_failed:
             where, unread = f"{when}, {check.reference.name} reference", case.plan.operation.unread().values()
             message = explain(case.tensors[name].spec, found, where, is_poisoned(case, name), unread)
             is_ours = check.tolerance is None and name not in case.config.verify.tolerance
-            case.fail(f"{message}\n{remedy_for(case.tensors[name].spec, found, is_ours)}".rstrip())
+            remedy = remedy_for(case.tensors[name].spec, found, is_ours)
+            case.fail("\n".join(filter(None, [message, each.caveat, remedy])))
             store_evidence(case, case.outcome.verification[name].parts[label], name, each.expected)
     if case.current.user_check and not case.has_failed and unchanged != set(case.plan.outputs):
         _ask_user_check(case, case.current.user_check, label, when)
@@ -65,14 +63,11 @@ def _compare(case: Case, expectation: Expectation) -> Comparison:
 
 
 def _ask_user_check(case: Case, user_check: UserCheck, label: str, when: str) -> None:
-    def values(ref: TensorRef) -> np.ndarray:
-        return widen(download(case.device, ref), ref.spec.dtype)
-
     refs = {name: case.tensors[name] for name in case.plan.tensors}
     refs |= {f"{name}{BEFORE}": ref for name, ref in case.data.copies.items() if name in case.plan.outputs}
     with case.cache.users_python(f"the check in {user_check.path.name}"):
         case.judged = user_check.judges()
-        objection = user_check.objection({name: partial(values, ref) for name, ref in refs.items()})
+        objection = user_check.objection(case.device, refs)
     for name in case.judged:
         # Against itself a tensor differs only where it still holds NaN poison, which a check might let through.
         found = _compare(case, Expectation(name, refs[name], Tolerance()))

@@ -28,6 +28,7 @@ _ADDED_KEYS: dict[str, Any] = {
     "operation": None,
     "instruments": [],
     "verify.check": None,
+    "verify.arrays": "numpy",
     "verify.thorough": "auto",
     "verify.strict": False,
     "kernel.python": None,

@@ -56,7 +56,8 @@ class Comparison:
 
 
 def compare_build(computed: DType, expected: DType) -> Build:
-    wide = ("cf64",) if computed.kind == "complex" else ("f64", "s64")
+    wide: tuple[str, ...] = ("cf64",) if computed.kind == "complex" else ("f64", "s64")
+    wide += ("f32",) if computed.kind == "float" and computed.precision < 24 else ()
     if expected != computed and expected.name not in wide:
         raise ValueError(f"{computed} values are compared with their own type or {' or '.join(wide)}, not {expected}")
     return tensor_build("compare", computed, expected)

@@ -33,20 +33,24 @@ def download(device: Device, ref: TensorRef) -> np.ndarray:
 
 def download_chunks(device: Device, ref: TensorRef, chunk_bytes: int = CHUNK_BYTES) -> Iterator[np.ndarray]:
     """Flat arrays of at most `chunk_bytes` (but at least one element), in C order."""
-    spec, itemsize = ref.spec, ref.spec.dtype.numpy.itemsize
-    length = max(1, min(chunk_bytes // itemsize, spec.size))
+    spec = ref.spec
+    length = max(1, min(chunk_bytes // spec.dtype.numpy.itemsize, spec.size))
     spans = ((start, min(length, spec.size - start)) for start in range(0, spec.size, length))
-    if _is_flat(spec):
-        for start, count in spans:
-            yield decode(_read(device, ref.pointer + start * itemsize, count, spec), spec.dtype)
-    elif _is_small(spec):
+    if _is_small(spec) and not _is_flat(spec):
         values = unpack(device.download(ref.pointer, spec.nbytes), spec).reshape(-1)
         yield from (values[start : start + count] for start, count in spans)
     else:
-        with _staging(device, length * itemsize) as flat:
-            for start, count in spans:
-                _move(device, ref, flat, start, count, into_tensor=False)
-                yield decode(_read(device, flat, count, spec), spec.dtype)
+        yield from (download_span(device, ref, start, count) for start, count in spans)
+
+
+def download_span(device: Device, ref: TensorRef, start: int, count: int) -> np.ndarray:
+    """The values at `count` logical indices."""
+    spec, itemsize = ref.spec, ref.spec.dtype.numpy.itemsize
+    if _is_flat(spec):
+        return decode(_read(device, ref.pointer + start * itemsize, count, spec), spec.dtype)
+    with _staging(device, count * itemsize) as flat:
+        _move(device, ref, flat, start, count, into_tensor=False)
+        return decode(_read(device, flat, count, spec), spec.dtype)
 
 
 def upload(device: Device, ref: TensorRef, values: ArrayLike) -> None:

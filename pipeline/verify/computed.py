@@ -1,36 +1,31 @@
-"""References that NumPy computes on the host, from inputs widened to float64 or int64."""
+"""References that an expression or a function computes, from inputs widened to float64 or int64."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
-from pipeline.tensor.convert import widen
-from pipeline.tensor_ops.transfer import download
+from pipeline.errors import ConfigError
+from pipeline.subjects.python.arrays import arrays_of
+from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.verify.allowance import Allowance, Arithmetic, least_depth
+from pipeline.verify.evaluation import Formula, InPieces, OnDevice, OnHost, Results
+from pipeline.verify.memory import refusing_for_memory, require_host_bytes
 from pipeline.verify.output import CheckedOutput
-from pipeline.verify.probes import Arrays, Probes, Results
+from pipeline.verify.pieces import LARGE, CannotSplit, Span
+from pipeline.verify.probes import Probes
 from pipeline.verify.reference import Expectation, Inputs
-from pipeline.verify.rounding import Rounding
+from pipeline.verify.windows import CloserLook, sample_rows
 
-_LARGEST_SECOND_LOOK = 2**25  # elements; it takes about a microsecond for each
+_LARGEST_SECOND_LOOK = 2**25  # elements of a whole result on the host; it takes about a microsecond for each
+# Bytes of the host for each element, when all is computed whole and probed.
+_INPUT_BYTES, _OUTPUT_BYTES = 16, 48
 
 Depths = dict[CheckedOutput, float]
-
-
-class Formula(Protocol):
-    """Frozen, hashable and picklable."""
-
-    @property
-    def key(self) -> str: ...
-
-    def reads(self) -> tuple[str, ...]:
-        """The tensors that it needs."""
-
-    def __call__(self, tensors: Arrays, rounding: Rounding | None = None) -> Mapping[str, object]:
-        """The outputs by name. It leaves the arrays as they are."""
 
 
 @dataclass(frozen=True)
@@ -45,28 +40,107 @@ class ComputedReference:
     takes_any_data: ClassVar[bool] = True
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
-        refs = {name: inputs.tensors[name] for name in self.formula.reads()}
-        tensors = {name: widen(download(inputs.device, ref), ref.spec.dtype) for name, ref in refs.items()}
-        results, probes, key = self._compute(tensors), Probes(self._compute, self.arithmetic, tensors), self.formula.key
-        with np.errstate(all="ignore"):
-            if inputs.is_exact_pass:
-                exact = probes.exact_outputs(results)
-                return [output.expectation(inputs, results[output], Allowance.exact(), key) for output in exact]
-            is_extra_data = inputs.depths is not None
-            for output, values in results.items() if is_extra_data else ():
-                output.require_finite(values)
-            # The user's tolerance was chosen for the usual data. On other data, ours is added to it.
-            ours = {each: results[each] for each in results if each.size and (is_extra_data or not each.tolerance)}
-            depths = self._depths(probes, ours, inputs)
-            allowances = self._allowances(probes, ours, depths, is_extra_data)
-            is_last = self.is_second_look or sum(map(np.size, results.values())) > _LARGEST_SECOND_LOOK
-            expectations = []
-            for output, values in results.items():
-                allowance = Allowance.given(output.tolerance, is_extra_data) + allowances.get(output, Allowance())
-                again = None if is_last or output not in ours else replace(self, is_second_look=True)
-                expectation = output.expectation(inputs, values, allowance, key)
-                expectations.append(replace(expectation, depth=depths.get(output, 0), second_look=again))
-            return expectations
+        if self.formula.arrays == "numpy":
+            sizes, cause = [inputs.tensors[name].spec.size for name in self.formula.reads()], "it is computed whole"
+            if max(sizes, default=0) > LARGE:
+                try:
+                    with self._evaluation(inputs) as evaluation:
+                        return self._expect(evaluation)
+                except (CannotSplit, ConfigError) as obstacle:  # whole, it raises a real fault in NumPy's own words
+                    cause = f"it cannot be computed in pieces ({str(obstacle).removeprefix(f'{self.formula.key}: ')})"
+            needed = _INPUT_BYTES * sum(sizes) + _OUTPUT_BYTES * sum(output.size for output in self.outputs)
+            remedy = "a function with verify.arrays=torch or cupy"
+            require_host_bytes(needed, self.formula.key, f"{cause}, so all is held at once", remedy)
+        with self._evaluation(inputs, is_whole=True) as evaluation:
+            return self._expect(evaluation)
+
+    @contextmanager
+    def _evaluation(self, inputs: Inputs, is_whole: bool = False) -> Iterator[OnHost]:
+        formula = self.formula
+        with np.errstate(all="ignore"), refusing_for_memory(formula.key):
+            if formula.arrays == "numpy":
+                yield (OnHost if is_whole else InPieces)(formula, self.outputs, inputs)
+            else:
+                with arrays_of(formula.arrays, inputs.device.facts, "verify.arrays").borrowing() as arrays:
+                    yield OnDevice(formula, self.outputs, inputs, arrays)
+
+    def _expect(self, evaluation: OnHost) -> list[Expectation]:
+        inputs, results, probes = evaluation.inputs, evaluation.results(), Probes(evaluation, self.arithmetic)
+        if evaluation.has_cheap_rows and any(output.size > LARGE for output in results):
+            return self._expect_large(evaluation, results)
+        results = evaluation.on_host(results)
+        allowances, depths = self._judge(probes, results)
+        is_last = self.is_second_look or sum(map(np.size, results.values())) > _LARGEST_SECOND_LOOK
+        expectations = []
+        for output, allowance in allowances.items():
+            again = self._look_again if self._is_ours(output, inputs) and not is_last else None
+            expectation = output.expectation(inputs, results[output], allowance, self.formula.key)
+            expectations.append(replace(expectation, depth=depths.get(output, 0), second_look=again))
+        return expectations
+
+    def _expect_large(self, evaluation: OnHost, results: Results) -> list[Expectation]:
+        """The allowance is that of a sample, less its slack: no more than a small output gets."""
+        inputs, samples = evaluation.inputs, {output: sample_rows(output) for output in results}
+        rows = {output: spans for output, (spans, _) in samples.items()}
+        shares = {output: share for output, (_, share) in samples.items()}
+        values = evaluation.on_host(results, rows)
+        # On a device the results are whole, so they make way for the probes'. An exact pass may have no use for them.
+        placed = {} if inputs.is_exact_pass else {each: evaluation.place(each, results.pop(each)) for each in values}
+        results.clear()
+        allowances, depths = self._judge(Probes(evaluation, self.arithmetic, rows, shares), values)
+        if inputs.is_exact_pass and allowances:
+            placed = {
+                each: evaluation.place(each, all_) for each, all_ in evaluation.results().items() if each in allowances
+            }
+        expectations = []
+        for output, allowance in allowances.items():
+            expected, census = placed[output]
+            if inputs.depths is not None:
+                output.require_finite(census)
+            depth, warnings = depths.get(output, 0), output.warnings(inputs, census, allowance, self.formula.key)
+            is_final = not self._is_ours(output, inputs) or (allowance.slack is None and allowance == Allowance.exact())
+            closer = None if is_final else CloserLook(output, partial(self._slack, depth))
+            tolerance = Tolerance(allowance.atol, allowance.rtol)
+            expectations.append(
+                Expectation(output.spec.name, expected, tolerance, output.region, warnings, depth, closer)
+            )
+        return expectations
+
+    def _judge(self, probes: Probes, results: Results) -> tuple[dict[CheckedOutput, Allowance], Depths]:
+        """The allowance of each output that this pass checks."""
+        inputs = probes.evaluation.inputs
+        if inputs.is_exact_pass:
+            return dict.fromkeys(probes.exact_outputs(results), Allowance.exact()), {}
+        is_extra_data = inputs.depths is not None
+        for output, values in results.items() if is_extra_data else ():
+            output.require_finite(values)
+        ours = {output: values for output, values in results.items() if self._is_ours(output, inputs)}
+        depths = self._depths(probes, ours, inputs)
+        found = self._allowances(probes, ours, depths, is_extra_data)
+        given = {output: Allowance.given(output.tolerance, is_extra_data) for output in results}
+        return {output: allowance + found.get(output, Allowance()) for output, allowance in given.items()}, depths
+
+    @staticmethod
+    def _is_ours(output: CheckedOutput, inputs: Inputs) -> bool:
+        """The user's tolerance was chosen for the usual data. On other data, ours is added to it."""
+        return output.size > 0 and not inputs.is_exact_pass and (inputs.depths is not None or not output.tolerance)
+
+    def _look_again(self, inputs: Inputs, first: Expectation, _: Callable[[Expectation], bool]) -> Expectation:
+        again = inputs.expectations_of(replace(self, is_second_look=True))
+        return next((each for each in again if each.tensor == first.tensor), first)
+
+    def _slack(
+        self, depth: float, inputs: Inputs, output: CheckedOutput, span: Span, rounds: bool
+    ) -> np.ndarray | None:
+        dtype, allowance = output.spec.dtype, Allowance()
+        with self._evaluation(inputs) as evaluation, suppress(CannotSplit):
+            probes = Probes(evaluation, self.arithmetic, {output: [span]})
+            values = evaluation.on_host({output: evaluation.results()[output]}, probes.rows)
+            if not dtype.is_integer:
+                allowance += self.arithmetic.allowance(dtype, values[output], probes.sensitivity(values)[output], depth)
+            if rounds:
+                allowance += probes.rounding(values, inputs.depths is not None)[output]
+        return allowance.slack
 
     def _depths(self, probes: Probes, results: Results, inputs: Inputs) -> Depths:
         """Of the outputs that are floats."""
@@ -75,13 +149,14 @@ class ComputedReference:
             reach = probes.depth(floats)
         else:
             reach = {output: inputs.depths.get(output.spec.name, 0) for output in floats}
-        specs = [inputs.tensors[name].spec for name in probes.tensors]
+        specs = [ref.spec for ref in probes.evaluation.refs.values()]
         return {output: max(depth, least_depth(specs, output.spec.size)) for output, depth in reach.items()}
 
     def _allowances(
         self, probes: Probes, results: Results, depths: Depths, is_extra_data: bool
     ) -> dict[CheckedOutput, Allowance]:
-        if is_extra_data and not self.is_second_look:  # most right kernels are within this, which costs nothing
+        # Most right kernels are within this, which costs nothing.
+        if is_extra_data and not self.is_second_look and not probes.rows:
             least = self.arithmetic.least_allowance
             return {output: least(output.spec.dtype, results[output], depth) for output, depth in depths.items()}
         allowances = probes.rounding(results, is_extra_data) if self.is_second_look else {}
@@ -95,8 +170,3 @@ class ComputedReference:
             else:
                 allowances[output] = allowance + allowances.get(output, Allowance())
         return allowances
-
-    def _compute(self, tensors: Arrays, rounding: Rounding | None = None) -> Results:
-        results = self.formula(tensors, rounding)
-        given = (output for output in self.outputs if output.spec.name in results)
-        return {output: output.fit(results[output.spec.name], self.formula.key) for output in given}

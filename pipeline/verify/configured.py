@@ -48,7 +48,7 @@ def plan_user_check(config: Config, names: Names, tensors: Mapping[str, TensorPl
         return None
     path, function = locate_function(config.verify.check, config.folder, "verify.check")
     outputs = tuple(name for name, tensor in tensors.items() if tensor.role in ("output", "inout"))
-    return UserCheck(path, function, outputs, tuple(names.items()))
+    return UserCheck(path, function, outputs, tuple(names.items()), config.verify.arrays)
 
 
 def given_tolerance(name: str, config: Config) -> Tolerance | None:
@@ -128,7 +128,8 @@ class _Planner:
         )
         outputs = sorted(self.written, key=lambda name: self.tensors[name].role == "workspace")
         results = sum(self.tensors[name].role != "workspace" for name in outputs)
-        formula = Function(path, function, version, tuple(self.readable), tuple(outputs), results == 1, values)
+        tensors, arrays = tuple(self.readable), self.config.verify.arrays
+        formula = Function(path, function, version, tensors, tuple(outputs), results == 1, values, arrays)
         checks = tuple(map(self._check, outputs))
         exact = self._exact_range(checks[:results], may_scan=True)
         return ComputedReference("function", formula, checks, self.arithmetic, exact, (path,))

@@ -1,20 +1,22 @@
-"""The two ways that a user gives NumPy a reference: expressions, and a Python function."""
+"""The two ways that a user gives a formula: expressions, and a Python function."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from operator import getitem
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pipeline.config.array_expressions import evaluate_array
 from pipeline.errors import ConfigError, suggestion
 from pipeline.tensor.functions import call_function, load_function, parameter_name
-from pipeline.verify.probes import Arrays
 from pipeline.verify.rounding import Rounding, rounding_steps, tracked
 
+Arrays = Mapping[str, Any]
 Values = tuple[tuple[str, object], ...]
 
 
@@ -25,6 +27,7 @@ class Expression:
     tensors: tuple[str, ...]
     values: Values
     fills_shape: tuple[int, ...] | None = None  # given for a constant, which stands for every element
+    arrays: ClassVar[str] = "numpy"
 
     @property
     def key(self) -> str:
@@ -35,7 +38,8 @@ class Expression:
 
     def __call__(self, tensors: Arrays, rounding: Rounding | None = None) -> Mapping[str, object]:
         for array in tensors.values():
-            array.flags.writeable = False
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
         with rounding_steps(rounding, {}) if rounding else nullcontext():
             result = evaluate_array(
                 self.text, {**dict(self.values), **tensors}, self.key, tracked if rounding else None
@@ -54,6 +58,7 @@ class Function:
     outputs: tuple[str, ...]  # workspaces last
     has_one_result: bool  # so that a bare array can only mean the first output
     values: Values
+    arrays: str = "numpy"
     key: str = "verify.function"
 
     def reads(self) -> tuple[str, ...]:
@@ -74,10 +79,11 @@ class Function:
             ):
                 return self({name: tracked(values) for name, values in tensors.items()})
         available: dict[str, Callable[[], object]] = {name: partial(_itself, value) for name, value in self.values}
-        available |= {name: partial(_copy, tensors, name) for name in self.tensors}
+        give = _copy if self.arrays == "numpy" else getitem  # arrays on a device are made for this call alone
+        available |= {name: partial(give, tensors, name) for name in self.tensors}
         with np.errstate(all="ignore"):
             results = call_function(
-                self.path, self.function, {parameter_name(name): give for name, give in available.items()}, self.key
+                self.path, self.function, {parameter_name(name): make for name, make in available.items()}, self.key
             )
         if not isinstance(results, Mapping) and results is not None and self.has_one_result:
             return {self.outputs[0]: results}

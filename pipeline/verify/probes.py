@@ -1,18 +1,21 @@
 """What evaluating a formula again, on changed inputs or with its steps rounded, shows of a right kernel's errors."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pipeline.errors import ConfigError
 from pipeline.verify.allowance import DEEP_SUM, FEW_OUTPUTS, Allowance, Arithmetic
+from pipeline.verify.evaluation import Change, Changes, OnHost, Results, Rows
+from pipeline.verify.memory import is_out_of_memory
 from pipeline.verify.output import CheckedOutput, is_whole
+from pipeline.verify.pieces import LARGE, CannotSplit
 from pipeline.verify.rounding import Rounding
 
-Arrays = Mapping[str, np.ndarray]
-Results = dict[CheckedOutput, np.ndarray]
-
+POKED_AT = 0.382  # of the way through a tensor: away from any edge or centre
 LEAST_NUDGE = 2.0**-12
 NUDGE_PERIOD = 65537  # a prime, so that no row length lines up with it
 ROUNDING_TRIALS = 8
@@ -21,9 +24,12 @@ _SPREADS_ALLOWED = 4
 
 @dataclass(frozen=True)
 class Probes:
-    compute: Callable[[Arrays, Rounding | None], Results]
+    """The results that it is given are NumPy's, and hold only `rows` if there are any."""
+
+    evaluation: OnHost
     arithmetic: Arithmetic
-    tensors: Arrays
+    rows: Rows | None = None
+    shares: Mapping[CheckedOutput, np.ndarray] = field(default_factory=dict)  # of all rows, that each stands for
 
     def sensitivity(self, results: Results) -> Results:
         """The size of the terms behind each element, which a sum that cancels does not show."""
@@ -34,7 +40,7 @@ class Probes:
         nudge = max(LEAST_NUDGE, *(8 * self.arithmetic.stored_error(output.spec.dtype) for output in results))
         random = np.random.default_rng(0)
         for _ in range(4 if min(output.size for output in results) < FEW_OUTPUTS else 3):
-            nudged = {name: _nudged(values, nudge, random) for name, values in self._floats.items()}
+            nudged = self._nudges(nudge, random)
             for output, move in self._moves(nudged, results).items():
                 np.maximum(largest[output], move, out=largest[output])
         return {output: np.divide(move, nudge, out=move) for output, move in largest.items()}
@@ -42,18 +48,22 @@ class Probes:
     def depth(self, results: Results) -> dict[CheckedOutput, float]:
         """Terms in an output: the share of outputs that one input element reaches, times the input's size."""
         depth = dict.fromkeys(results, 0.0)
-        for name, values in self._floats.items() if results else ():
-            if values.size >= DEEP_SUM:
-                for output, move in self._moves({name: _poked(values, 1 / 16)}, results).items():
-                    depth[output] = max(depth[output], values.size * np.count_nonzero(move) / move.size)
+        for name, size in self._floats.items() if results else ():
+            if size >= DEEP_SUM:
+                for output, move in self._moves({name: partial(_poke, 1 / 16)}, results).items():
+                    by_row = (move != 0).reshape(len(move), -1).mean(axis=1)
+                    depth[output] = max(depth[output], size * np.average(by_row, weights=self.shares.get(output)))
         return depth
 
     def exact_outputs(self, results: Results) -> list[CheckedOutput]:
         """Those that are whole on these whole inputs, and on others too, as a mean that is whole by luck is not."""
         whole = {each: values for each, values in results.items() if each.needs_default and each.holds_whole(values)}
-        if not whole or not all(map(is_whole, self.tensors.values())):
+        if not whole or not all(is_whole(self.evaluation.tensor(name)) for name in self._floats):
             return []
-        doubled = {name: _poked(values, 1) for name, values in self._floats.items()}
+        if self.rows:
+            everywhere = self.evaluation.results()
+            whole = {each: values for each, values in whole.items() if each.holds_whole(everywhere.pop(each))}
+        doubled = dict.fromkeys(self._floats, partial(_poke, 1))
         return [output for output, move in self._moves(doubled, whole).items() if is_whole(move)]
 
     def rounding(self, results: Results, is_extra_data: bool) -> dict[CheckedOutput, Allowance]:
@@ -65,7 +75,7 @@ class Probes:
         for trial in range(ROUNDING_TRIALS):
             # Extra data is full of ties, which the user never said how to break.
             random, share = np.random.default_rng(trial // 2), (-1) ** trial * error
-            untied = {name: _nudged(values, share, random) for name, values in self._floats.items() if is_extra_data}
+            untied = self._nudges(share, random) if is_extra_data else {}
             rounding = Rounding(trial, error, self.arithmetic.tensor_core_type, max(stored, default=0))
             for output, move in self._moves(untied, results, rounding).items():
                 combine = np.maximum if output.spec.dtype.is_integer else np.add
@@ -81,16 +91,28 @@ class Probes:
         return {output: allowance(output, total) for output, total in squares.items()}
 
     @property
-    def _floats(self) -> Arrays:
-        return {name: values for name, values in self.tensors.items() if values.dtype.kind in "fc" and values.size}
+    def _floats(self) -> dict[str, int]:
+        """The inputs that can be moved, and their sizes."""
+        specs = {name: ref.spec for name, ref in self.evaluation.refs.items()}
+        return {name: spec.size for name, spec in specs.items() if spec.size and not spec.dtype.is_integer}
 
-    def _moves(self, changed: Arrays, results: Results, rounding: Rounding | None = None) -> Results:
+    def _nudges(self, share: float, random: np.random.Generator) -> dict[str, Change]:
+        """Each element moves by its own random share, from a repeating table, since drawing them all is slow."""
+        tables = {name: random.uniform(-1, 1, min(size, NUDGE_PERIOD)) for name, size in self._floats.items()}
+        return {name: partial(_scale, self.evaluation.asarray(1 + share * table)) for name, table in tables.items()}
+
+    def _moves(self, changes: Changes, results: Results, rounding: Rounding | None = None) -> Results:
         """How far each result moves on other inputs. A formula that refuses them only tells us less."""
         try:
-            others = self.compute({**self.tensors, **changed}, rounding)
-        except ConfigError:
+            others = self.evaluation.results(changes, rounding)
+            others = self.evaluation.on_host(
+                {each: others[each] for each in results if each in others}, self.rows, rounding
+            )
+        except (ConfigError, CannotSplit) as error:
+            if is_out_of_memory(error):
+                raise
             return {}
-        return {output: _distance(others[output], values) for output, values in results.items() if output in others}
+        return {output: _distance(values, results[output]) for output, values in others.items()}
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -99,19 +121,18 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return distance
 
 
-def _nudged(values: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """Each element moved by its own random share, from a repeating table, since drawing them all is slow."""
-    factors = 1 + share * random.uniform(-1, 1, min(values.size, NUDGE_PERIOD))
-    flat, nudged = values.reshape(-1), np.empty(values.size, values.dtype)
-    for start in range(0, flat.size, factors.size):
-        part = slice(start, start + factors.size)
-        np.multiply(flat[part], factors[: flat.size - start], out=nudged[part])
-    return nudged.reshape(values.shape)
+def _scale(factors: Any, values: Any, first: int, _: int) -> None:
+    period = len(factors)
+    head = min(-first % period, len(values))
+    tail = len(values) - (len(values) - head) % period
+    values[:head] *= factors[first % period :][:head]
+    body = values[head:tail].reshape((tail - head) // period, period)
+    body *= factors
+    values[tail:] *= factors[: len(values) - tail]
 
 
-def _poked(values: np.ndarray, share: float) -> np.ndarray:
-    """A copy with one element grown: the first that is not zero, from a start away from any edge or centre."""
-    poked = values.copy()
-    rest = poked.reshape(-1)[int(0.382 * values.size) :]
-    rest[np.argmax(rest != 0)] *= 1 + share
-    return poked
+def _poke(share: float, values: Any, first: int, size: int) -> None:
+    """Grows one element: the first that is not zero from a place on."""
+    if 0 <= (start := int(POKED_AT * size) - first) < len(values):
+        rest = values[start : start + LARGE]
+        rest[int(((rest != 0) * 1).argmax())] *= 1 + share

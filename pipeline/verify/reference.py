@@ -39,7 +39,12 @@ class Expectation:
     region: tuple[tuple[int, int], ...] | None = None  # start and stop on each axis of the shape
     warnings: tuple[str, ...] = ()
     depth: float = 0  # the terms in one element, where the reference found them
-    second_look: "Reference | None" = None  # knows more of a right kernel's errors, at a price; asked before failing
+    second_look: "SecondLook | None" = None  # knows more of a right kernel's errors, at a price; asked before failing
+    caveat: str = ""  # for the message of a failure
+
+
+# From the inputs, an expectation that was not met, and a way to tell whether another one fails too.
+SecondLook = Callable[[Inputs, Expectation, Callable[[Expectation], bool]], Expectation]
 
 
 class Reference(Protocol):

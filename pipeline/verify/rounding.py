@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.tensor.dtypes import DType
+from pipeline.verify.lazy import Lazy
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _PRODUCTS = frozenset({"matmul", "dot", "einsum", "tensordot"})
-_PERIODIC = frozenset({"sin", "cos", "tan"})  # fast ones lose the last bits of any angle
-_SATURATING = frozenset({"tanh", "erf", "erfc", "exp"})
+PERIODIC = frozenset({"sin", "cos", "tan"})  # fast ones lose the last bits of any angle
+SATURATING = frozenset({"tanh", "erf", "erfc", "exp"})
 _INDEX_MAKERS = ("arange", "linspace", "indices")
 
 
@@ -44,14 +45,14 @@ class Rounding:
         if step in _PRODUCTS and self.tensor_core_type:
             holder, error = self.tensor_core_type.numpy, 2.0**-self.tensor_core_type.precision
         moved = self.moved(array, error)
-        moved = moved if step in _PERIODIC else np.where(array.astype(holder) == array, array, moved)
+        moved = moved if step in PERIODIC else np.where(array.astype(holder) == array, array, moved)
         return moved if isinstance(value, np.ndarray) else float(moved)
 
     def moved(self, values: np.ndarray, error: float) -> np.ndarray:
         """By between half of `error` and all of it, either way."""
         mixed = np.abs(values).view(np.uint64) + np.uint64(self.trial // 2 + 1)
         for _ in range(2):
-            mixed = (mixed ^ mixed >> np.uint64(32)) * _GOLDEN
+            mixed = (mixed ^ mixed >> np.uint64(32)) * GOLDEN
         share = mixed.view(np.int64) / 2.0**64
         return values * (1 + (-1) ** self.trial * error * (share + np.copysign(0.5, share)))
 
@@ -63,16 +64,20 @@ class _Rounded(np.ndarray):
     """An array whose operations round their operands, and give more of its kind."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if any(isinstance(each, Lazy) for each in operands):  # it comes back here with each piece
+            return NotImplemented
         rounding, step = _CURRENT.get(), ufunc.__name__.split()[0]
         if method == "at":  # it changes its first operand in place
             return ufunc.at(*map(_plain, operands))
         options = {name: _plain(value) for name, value in options.items()}
         result = getattr(ufunc, method)(*(rounding.of(_plain(each), step) for each in operands), **options)
-        if step in _SATURATING and rounding.function_error and "out" not in options and not np.iscomplexobj(result):
+        if step in SATURATING and rounding.function_error and "out" not in options and not np.iscomplexobj(result):
             result = rounding.moved(np.asarray(result, float), rounding.function_error)
         return tracked(result)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if Lazy in types:
+            return NotImplemented
         if function.__name__ in _PRODUCTS:
             arguments = [_CURRENT.get().of(_plain(each), function.__name__) for each in arguments]
         return tracked(super().__array_function__(function, types, tuple(arguments), options))
@@ -82,6 +87,10 @@ def tracked(value: Any) -> Any:
     if isinstance(value, tuple) and not hasattr(value, "_fields"):
         return tuple(map(tracked, value))
     return value.view(_Rounded) if type(value) is np.ndarray else value
+
+
+def tracked_if_rounding(values: np.ndarray) -> np.ndarray:
+    return tracked(values) if _CURRENT.get(None) else values
 
 
 def _plain(value: Any) -> Any:
@@ -103,7 +112,7 @@ def rounding_steps(rounding: Rounding, names: Mapping[str, Any]) -> Iterator[Non
     token = _CURRENT.set(rounding)
     with ExitStack() as patches:
         patches.callback(_CURRENT.reset, token)
-        wrappers: Any = ((np, make, _INDEX_MAKERS), (math, periodic, _PERIODIC))
+        wrappers: Any = ((np, make, _INDEX_MAKERS), (math, periodic, PERIODIC))
         for module, wrapper, functions in wrappers:
             for name in functions:
                 original = getattr(module, name)

@@ -7,14 +7,17 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, cached_property
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pipeline.device.protocol import DeviceFacts
+from pipeline.device.protocol import Device, DeviceFacts
 from pipeline.errors import NotInstalled, NotSupported
+from pipeline.tensor.convert import widen
+from pipeline.tensor.dtypes import DType
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.transfer import download
 
 
 class Strided(NamedTuple):
@@ -59,6 +62,34 @@ class Arrays:
 
     def asarray(self, value: Any) -> Any:
         return self.library.asarray(value)
+
+    def on_device(self, value: Any) -> Any:
+        return self.asarray(value)
+
+    def to_numpy(self, array: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def widen(self, array: Any, copy: bool = False) -> Any:
+        """As float64, int64 or complex128; a copy is contiguous. A mask becomes numbers, and uint64 stays."""
+        raise NotImplementedError
+
+    def widened(self, device: Device, ref: TensorRef) -> Any:
+        """A copy of a tensor's logical values, as a reference takes them."""
+        dtype = ref.spec.dtype
+        if dtype.bits < 8 or ref.spec.strides is None or (dtype.bits == 8 and not self._computes_in(dtype)):
+            return self.on_device(widen(download(device, ref), dtype))  # no view holds these values
+        return self.view(ref) != 0 if dtype.name == "bool" else self.widen(self.view(ref), copy=True)
+
+    @contextmanager
+    def borrowing(self) -> Iterator[Self]:
+        """Around work whose memory the bed needs back."""
+        try:
+            yield self
+        finally:
+            self.release_memory()
+
+    def _computes_in(self, dtype: DType) -> bool:
+        return True
 
     def placement(self, array: Any) -> Placement:
         raise NotImplementedError
@@ -116,6 +147,16 @@ class Torch(Arrays):
     def asarray(self, value: Any) -> Any:
         return self.library.as_tensor(np.asarray(value) if np.isscalar(value) else value).detach()
 
+    def on_device(self, value: Any) -> Any:
+        return self.asarray(value.copy() if isinstance(value, np.ndarray) else value).to(self._device)
+
+    def to_numpy(self, array: Any) -> np.ndarray:
+        return array.numpy(force=True)
+
+    def widen(self, array: Any, copy: bool = False) -> Any:
+        layout = self.library.contiguous_format if copy else self.library.preserve_format
+        return array.to(getattr(self.library, _wide(array)), copy=copy, memory_format=layout)
+
     def placement(self, array: Any) -> Placement:
         return Placement(array.data_ptr(), array.shape, array.stride())
 
@@ -164,6 +205,15 @@ class Cupy(Arrays):
         memory = cuda.MemoryPointer(cuda.UnownedMemory(ref.pointer, ref.spec.nbytes, None, self.facts.ordinal), 0)
         return self.library.ndarray(shape, item, memory, tuple(stride * item.itemsize for stride in strides))
 
+    def to_numpy(self, array: Any) -> np.ndarray:
+        return array.get()
+
+    def widen(self, array: Any, copy: bool = False) -> Any:
+        return array.astype(_wide(array), order="C" if copy else "K", copy=copy)
+
+    def _computes_in(self, dtype: DType) -> bool:
+        return dtype.is_integer
+
     def placement(self, array: Any) -> Placement:
         return Placement(array.data.ptr, array.shape, array.strides)
 
@@ -196,6 +246,11 @@ def arrays_of(name: str, facts: DeviceFacts, key: str) -> Arrays:
     except (ImportError, OSError) as error:
         raise NotInstalled(f"{key}: {name} cannot be imported ({error}). Install it beside kernelbed.") from None
     return _LIBRARIES[name](library, facts)
+
+
+def _wide(array: Any) -> str:
+    kinds = {"complex": "complex128", "float": "float64", "uint64": "uint64"}
+    return next((wide for kind, wide in kinds.items() if kind in str(array.dtype)), "int64")
 
 
 def _host_bytes(ref: TensorRef) -> np.ndarray:

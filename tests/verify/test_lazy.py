@@ -1,0 +1,119 @@
+"""An array worked on in pieces gives what NumPy gives on the whole, or says that it cannot."""
+
+import numpy as np
+import pytest
+
+from pipeline.config.array_expressions import evaluate_array
+from pipeline.verify.lazy import Lazy, as_lazy
+from pipeline.verify.pieces import CannotSplit
+
+pytestmark = pytest.mark.usefixtures("small_is_large")
+
+RANDOM = np.random.default_rng(0)
+SHAPES = {"x": (90, 90), "v": (9000,), "q": (30, 12, 8), "k": (30, 12, 8), "w": (90,), "m": (90, 7), "tall": (3000, 3)}
+TENSORS = {name: RANDOM.normal(size=shape) for name, shape in SHAPES.items()}
+TENSORS |= {"labels": RANDOM.integers(90, size=90), "ids": RANDOM.integers(50, size=9000)}
+
+
+def lazily():
+    return {name: as_lazy(values) if values.size > 2000 else values for name, values in TENSORS.items()}
+
+
+def assert_same(result, expected):
+    values = result.recipe.rows() if isinstance(result, Lazy) else np.asarray(result)
+    assert (np.shape(result), values.shape, values.dtype) == (np.shape(expected), np.shape(expected), expected.dtype)
+    np.testing.assert_allclose(values, expected, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("x * w", "x * w[:, None]", "x * x.sum(axis=1)", "x - x[0]", "x - x[-1:]", "x / x.shape[0] + x.size"),
+        *("x * rsqrt(mean(x * x, axis=1, keepdims=True) + 1e-6) * w", "softmax(x)", "softmax(x, axis=0)"),
+        *("logsumexp(x) - x[arange(90), labels]", "gelu(x) + erf(x) + gelu_tanh(x)", "clip(x, -w * w, 1)"),
+        *("v + arange(9000)", "v[2:] - 2 * v[1:-1] + v[:-2]", "v[1::3]", "v[..., 5:]", "x[..., ::-2]", "x[:, labels]"),
+        *("v.reshape(-1, 4).max(axis=1)", "x.reshape(-1)[7:]", "q.reshape(36, 80).reshape(20, -1)", "x.ravel()"),
+        *("v.sum()", "x.mean()", "x.var(axis=0, ddof=1)", "q.std(axis=(0, 2), keepdims=True)", "x.min(0)", "norm(v)"),
+        *("v @ v", "x @ w", "x @ m", "softmax(q @ k.mT + log(tri(12))) @ k", "tril(q @ k.mT)", "m[:5, :3] @ tall[:3]"),
+        *("einsum('bij,bkj->bik', q, k)", "einsum('ij,j->i', x, w)", "q.transpose(0, 2, 1)", "moveaxis(q, 1, -1)"),
+        *("cumsum(v)", "cumsum(x)", "cumsum(tall, axis=0)", "cumsum(ids > 9)", "cumsum(x, axis=1)", "sort(x)"),
+        *("bincount(ids, minlength=64)", "(ids * 7 & 15).astype(int8)", "count_nonzero(v > 0)", "ids.mean()"),
+        *("concatenate([x[:, 45:], -x[:, :45], m], axis=1)", "stack([v, -v], axis=-1)", "expand_dims(x, -1)"),
+        *("take_along_axis(x, argsort(x)[:, :3], axis=1)", "where(x > 0, x, w)", "roll(x, 3, axis=1)", "argmax(x, 1)"),
+        *("(x + 1j * x).conj().imag", "x[1:-1, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2]", "repeat(x, 2, axis=1)"),
+    ],
+)
+def test_an_expression_in_pieces_is_the_expression_on_the_whole(text):
+    assert_same(evaluate_array(text, lazily(), "key"), evaluate_array(text, TENSORS, "key"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("sort(v)", "v[::-1]", "roll(x, 1, axis=0)", "roll(x, 1)", "x @ x", "w @ x", "tril(x)", "diff(v)", "v[ids]"),
+        *("x[labels]", "argmax(v)", "median(x, axis=0)", "einsum('ij,ik->jk', x, x)", "stack([v, v])", "(x + 1).T"),
+        *("concatenate([x, x])", "x[x > 0]", "q[:, labels[:4] % 12, None, labels[:4] % 8]", "flip(x)", "cumprod(v)"),
+    ],
+)
+def test_a_step_that_mixes_the_rows_is_declined(text):
+    with pytest.raises(CannotSplit):
+        evaluate_array(text, lazily(), "key")
+
+
+def in_place(x, w, **_):
+    x -= x.max(axis=1, keepdims=True)
+    np.exp(x, out=x)
+    return x / len(x)
+
+
+def by_halves(x, w, **_):
+    out = np.empty_like(x)
+    out[:, :45], out[:, 45:] = x[:, 45:] * 2, w[:45]
+    out[out < 0] = 0
+    return out
+
+
+def with_a_scratch_array(x, w, **_):
+    first = x * w
+    w += 1
+    return first + x * w
+
+
+def through_a_view(x, **_):
+    half = x[:, :45]
+    half += 1
+    return x
+
+
+def under_a_view(x, **_):
+    same = x.astype(float, copy=False)
+    x *= 2
+    return same
+
+
+def through_a_reshape(x, **_):
+    flat = x.reshape(-1)
+    flat += 1
+    return x
+
+
+def catches_everything(v, **_):
+    try:
+        return np.sort(v)
+    except Exception:
+        return v
+
+
+def copies(tensors):
+    return {name: values.copy() for name, values in tensors.items()}
+
+
+@pytest.mark.parametrize("function", [in_place, by_halves, with_a_scratch_array])
+def test_a_function_may_change_its_arrays_in_place(function):
+    assert_same(function(**copies(lazily())), function(**copies(TENSORS)))
+
+
+@pytest.mark.parametrize("function", [through_a_view, under_a_view, through_a_reshape, catches_everything])
+def test_a_function_that_pieces_would_change_is_declined(function):
+    with pytest.raises(CannotSplit):
+        function(**copies(lazily()))
