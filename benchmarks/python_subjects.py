@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
@@ -12,6 +13,7 @@ from pipeline.config.request import load_request
 from pipeline.device.discovery import find_devices, open_device
 from pipeline.operations.plan import plan_case
 from pipeline.resources import CONF, KERNELS
+from pipeline.results.record import Value
 from pipeline.stages.bench import Bench
 
 SAMPLES = 100
@@ -63,9 +65,7 @@ def subjects(folder: Path) -> list[tuple[str, str, Path, list[str]]]:
 
 def main(folder: Path) -> None:
     facts = find_devices("cuda").devices[0]
-    bench = Bench(open_device(facts))
-    print(f"{facts.name}, cold L2, medians of {SAMPLES}, in us")
-    print(f"{'':48}{'time':>9}{'fixed':>9}{'CUPTI':>9}{'error':>9}")
+    bench = Bench(device := open_device(facts))
     rows = []
     for title, pattern, file, words in subjects(folder):
         common = [f"timing.samples={SAMPLES}", "timing.baseline=false", "verify.enabled=false", "output.tensors=none"]
@@ -75,15 +75,23 @@ def main(folder: Path) -> None:
         plan = plan_case(config, facts)
         binaries = {build: compile_kernel(build, facts) for build in plan.builds}
         rows.append((f"{title} {words[-1][8:]}", pattern, plan, binaries, bench.run(plan, binaries, folder).metrics))
-    # Only now, since a process that has loaded the profiler pays for it at every launch.
+    print(f"{facts.name}, cold L2, medians of {SAMPLES}, in us. A time is time_ms less time_overhead_ms.")
+    print(f"{'':40}{'time':>9}{'fixed':>9}{'traced':>9}{'fixed':>9}{'CUPTI':>9}{'error':>9}{'traced':>9}")
+    # Only now, since a process that has loaded the profiler pays for it at every launch. A new bench finds that cost.
     for title, pattern, plan, binaries, metrics in rows:
         with profile(activities=[ProfilerActivity.CUDA]) as trace:
-            bench.run(plan, binaries, folder)
+            traced = Bench(device).run(plan, binaries, folder).metrics
         durations = [event.device_time for event in trace.events() or () if re.search(pattern, event.name)]
-        time, fixed = (1e3 * float(metrics[name]) for name in ("time_ms", "time_overhead_ms"))
-        cupti = median(durations[-SAMPLES:])
-        verdict = "" if abs(time - fixed - cupti) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
-        print(f"{title:48}{time:9.2f}{fixed:9.2f}{cupti:9.2f}{time - fixed - cupti:+9.2f}{verdict}")
+        cupti, plain, same = median(durations[-SAMPLES:]), net_and_fixed(metrics), net_and_fixed(traced)
+        figures = "".join(f"{each:9.2f}" for each in (*plain, *same, cupti))
+        errors = [time - cupti for time, _ in (plain, same)]
+        verdict = "" if max(map(abs, errors)) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
+        print(f"{title:40}{figures}{errors[0]:+9.2f}{errors[1]:+9.2f}{verdict}", flush=True)
+
+
+def net_and_fixed(metrics: Mapping[str, Value]) -> tuple[float, float]:
+    time, fixed = (1e3 * float(metrics[name]) for name in ("time_ms", "time_overhead_ms"))
+    return time - fixed, fixed
 
 
 if __name__ == "__main__":

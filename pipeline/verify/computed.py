@@ -23,7 +23,7 @@ from pipeline.verify.windows import CloserLook, sample_rows
 
 _LARGEST_SECOND_LOOK = 2**25  # elements of a whole result on the host; it takes about a microsecond for each
 # Bytes of the host for each element, when all is computed whole and probed.
-_INPUT_BYTES, _OUTPUT_BYTES = 16, 48
+_INPUT_BYTES, _OUTPUT_BYTES = 16, 56
 
 Depths = dict[CheckedOutput, float]
 

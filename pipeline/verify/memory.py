@@ -9,6 +9,7 @@ from pathlib import Path
 from pipeline.errors import NotSupported
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_SHARE_OF_HOST = 0.75  # the host device's tensors, and other processes, need some too
 _OTHER_WAYS = "a smaller problem, or verify.kernel"
 
 
@@ -21,7 +22,7 @@ def host_bytes() -> int:
 
 
 def require_host_bytes(needed: int, key: str, cause: str, remedy: str) -> None:
-    if needed > (limit := host_bytes()):
+    if needed > _SHARE_OF_HOST * (limit := host_bytes()):
         raise NotSupported(
             f"{key}: {cause}, which would take about {needed / 2**30:.1f} GiB of the host's {limit / 2**30:.1f}. "
             f"Use {remedy}, {_OTHER_WAYS}."

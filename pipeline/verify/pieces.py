@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 LARGE = 2**21  # elements; an array with more is worked on in pieces
-PIECE = 2**17  # elements: few enough to stay in cache, and enough to hide Python's cost
+PIECE = 2**18  # elements: few enough to stay in cache, and enough to hide Python's cost
 _LONGEST_ROW = 2**24
 _MOST_IN_FLIGHT = 2**25  # elements
 _MOST_THREADS = 12  # more only wait for the interpreter's lock
@@ -58,7 +57,7 @@ class Recipe:
     def start(self, start: int, stop: int, started: Started) -> Piece:
         """A step that several others use is done once."""
         if (key := (self, start, stop)) not in started:
-            started[key] = cache(self.prepare(start, stop, started))
+            started[key] = _Once(self.prepare(start, stop, started))
         return started[key]
 
     def pieces(self, finish: Callable[[np.ndarray], T], spans: Iterable[Span] | None = None) -> Iterator[T]:
@@ -78,6 +77,16 @@ class Recipe:
 
     def rows(self, spans: Iterable[Span] | None = None) -> np.ndarray:
         return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *self.pieces(np.asarray, spans)])
+
+
+class _Once:
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+
+    def __call__(self) -> np.ndarray:
+        values = self._piece()
+        self._piece = lambda: values  # which also lets go of the operands
+        return values
 
 
 def _finished(finish: Callable[[np.ndarray], Any], piece: Piece) -> Any:
