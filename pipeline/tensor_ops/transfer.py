@@ -59,25 +59,28 @@ def upload(device: Device, ref: TensorRef, values: ArrayLike) -> None:
 
 
 def upload_chunks(device: Device, ref: TensorRef, chunks: Iterable[np.ndarray]) -> None:
-    """Takes all the values, as flat arrays of at most CHUNK_BYTES once converted, in C order."""
+    """Takes all the values, as flat arrays in C order."""
     spec = ref.spec
     if not spec.size:
         return
     converted = (np.ascontiguousarray(convert(chunk, spec.dtype)) for chunk in chunks)
-    start = 0
-    if _is_flat(spec):
-        for chunk in converted:
-            device.upload(ref.pointer + start, chunk.view(np.uint8))
-            start += chunk.nbytes
-    elif _is_small(spec) or spec.overlaps:  # threads would race for an overlapping element
+    if not _is_flat(spec) and (_is_small(spec) or spec.overlaps):  # threads would race for an overlapping element
         storage = device.download(ref.pointer, spec.nbytes) if spec.has_padding else None
-        device.upload(ref.pointer, pack(np.concatenate(list(converted)), spec, storage))
-    else:
-        with _staging(device, CHUNK_BYTES) as flat:
-            for chunk in converted:
-                device.upload(flat, chunk.view(np.uint8))
-                _move(device, ref, flat, start, chunk.size, into_tensor=True)
-                start += chunk.size
+        return device.upload(ref.pointer, pack(np.concatenate(list(converted)), spec, storage))
+    start = 0
+    for chunk in converted:
+        upload_span(device, ref, start, chunk)
+        start += chunk.size
+
+
+def upload_span(device: Device, ref: TensorRef, start: int, values: np.ndarray) -> None:
+    """Values of the tensor's own type, from a logical index on. Its elements must not overlap."""
+    raw = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    if _is_flat(ref.spec):
+        return device.upload(ref.pointer + start * values.itemsize, raw)
+    with _staging(device, raw.nbytes) as flat:
+        device.upload(flat, raw)
+        _move(device, ref, flat, start, values.size, into_tensor=True)
 
 
 def _is_flat(spec: TensorSpec) -> bool:

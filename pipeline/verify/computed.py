@@ -11,19 +11,21 @@ import numpy as np
 
 from pipeline.errors import ConfigError
 from pipeline.subjects.python.arrays import arrays_of
+from pipeline.tensor.ref import TensorRef
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.verify.allowance import Allowance, Arithmetic, least_depth
 from pipeline.verify.evaluation import Formula, InPieces, OnDevice, OnHost, Results
 from pipeline.verify.memory import refusing_for_memory, require_host_bytes
-from pipeline.verify.output import CheckedOutput
+from pipeline.verify.output import Census, CheckedOutput
 from pipeline.verify.pieces import LARGE, CannotSplit, Span
 from pipeline.verify.probes import Probes
 from pipeline.verify.reference import Expectation, Inputs
-from pipeline.verify.windows import CloserLook, sample_rows
+from pipeline.verify.windows import CloserLook, last_rows, region_of, sample_rows
 
 _LARGEST_SECOND_LOOK = 2**25  # elements of a whole result on the host; it takes about a microsecond for each
 # Bytes of the host for each element, when all is computed whole and probed.
 _INPUT_BYTES, _OUTPUT_BYTES = 16, 56
+_PROBES = 3  # evaluations of a sample
 
 Depths = dict[CheckedOutput, float]
 
@@ -36,6 +38,7 @@ class ComputedReference:
     arithmetic: Arithmetic
     exact_range: tuple[int, int] | None = None  # of the data for an exact pass, where one is worth running
     python_files: tuple[Path, ...] = ()
+    thins_extra_data: bool = True  # on extra data, only the last rows of a very large output are checked
     is_second_look: bool = False
     takes_any_data: ClassVar[bool] = True
 
@@ -84,27 +87,38 @@ class ComputedReference:
         rows = {output: spans for output, (spans, _) in samples.items()}
         shares = {output: share for output, (_, share) in samples.items()}
         values = evaluation.on_host(results, rows)
+        on_extra = {each: last_rows(each) if self.thins_extra_data else (0, each.shape[0]) for each in results}
+        spans = on_extra if inputs.depths is not None else {each: (0, each.shape[0]) for each in results}
+        costs = {each: self._extra_cost(evaluation, results[each], rows[each], on_extra[each]) for each in results}
         # On a device the results are whole, so they make way for the probes'. An exact pass may have no use for them.
-        placed = {} if inputs.is_exact_pass else {each: evaluation.place(each, results.pop(each)) for each in values}
+        placed = {} if inputs.is_exact_pass else _placed(evaluation, results, spans)
         results.clear()
         allowances, depths = self._judge(Probes(evaluation, self.arithmetic, rows, shares), values)
         if inputs.is_exact_pass and allowances:
-            placed = {
-                each: evaluation.place(each, all_) for each, all_ in evaluation.results().items() if each in allowances
-            }
-        expectations = []
-        for output, allowance in allowances.items():
-            expected, census = placed[output]
+            placed = _placed(evaluation, evaluation.results(), {each: spans[each] for each in allowances})
+
+        def expectation(output: CheckedOutput, allowance: Allowance) -> Expectation:
+            (expected, census), span, depth = placed[output], spans[output], depths.get(output, 0)
             if inputs.depths is not None:
                 output.require_finite(census)
-            depth, warnings = depths.get(output, 0), output.warnings(inputs, census, allowance, self.formula.key)
             is_final = not self._is_ours(output, inputs) or (allowance.slack is None and allowance == Allowance.exact())
-            closer = None if is_final else CloserLook(output, partial(self._slack, depth))
-            tolerance = Tolerance(allowance.atol, allowance.rtol)
-            expectations.append(
-                Expectation(output.spec.name, expected, tolerance, output.region, warnings, depth, closer)
+            return Expectation(
+                output.spec.name,
+                expected,
+                Tolerance(allowance.atol, allowance.rtol),
+                region_of(output, span) if span[0] else output.region,
+                output.warnings(inputs, census, allowance, self.formula.key),
+                depth,
+                None if is_final else CloserLook(output, span, partial(self._slack, depth)),
+                extra_cost=costs[output],
             )
-        return expectations
+
+        return [expectation(output, allowance) for output, allowance in allowances.items()]
+
+    @staticmethod
+    def _extra_cost(evaluation: OnHost, values: object, sample: list[Span], checked: Span) -> float | None:
+        probing, placing = (evaluation.cost(values, sum(b - a for a, b in spans)) for spans in (sample, [checked]))
+        return None if probing is None or placing is None else _PROBES * probing + placing
 
     def _judge(self, probes: Probes, results: Results) -> tuple[dict[CheckedOutput, Allowance], Depths]:
         """The allowance of each output that this pass checks."""
@@ -170,3 +184,9 @@ class ComputedReference:
             else:
                 allowances[output] = allowance + allowances.get(output, Allowance())
         return allowances
+
+
+def _placed(
+    evaluation: OnHost, results: Results, spans: dict[CheckedOutput, Span]
+) -> dict[CheckedOutput, tuple[TensorRef, Census]]:
+    return {output: evaluation.place(output, results.pop(output), span) for output, span in spans.items()}

@@ -95,6 +95,7 @@ class _Planner:
         fills = [tensors[spec.name].fill for spec in self.inputs if not spec.dtype.is_integer]
         is_regular = all(fill and fill.kind in ("constant", "sequential") for fill in fills)
         self.arithmetic = Arithmetic.of(self.inputs, workspace, is_regular)
+        self.thins = config.verify.thorough != "all"
         for group in ("expect", "stored", "tolerance", "region"):
             for name in getattr(config.verify, group):
                 self._require_written(name, f"verify.{group}.{name}")
@@ -114,7 +115,7 @@ class _Planner:
         values = tuple((name, self.names[name]) for name in read if name in self.names and name not in tensors)
         formula = Expression(output, text, tensors, values, None if tensors else check.shape)
         exact = self._exact_range([check], may_scan="cumsum" in str(text))
-        return ComputedReference("expect", formula, (check,), self.arithmetic, exact)
+        return ComputedReference("expect", formula, (check,), self.arithmetic, exact, (), self.thins)
 
     def function(self, text: str) -> ComputedReference:
         key = "verify.function"
@@ -132,7 +133,7 @@ class _Planner:
         formula = Function(path, function, version, tensors, tuple(outputs), results == 1, values, arrays)
         checks = tuple(map(self._check, outputs))
         exact = self._exact_range(checks[:results], may_scan=True)
-        return ComputedReference("function", formula, checks, self.arithmetic, exact, (path,))
+        return ComputedReference("function", formula, checks, self.arithmetic, exact, (path,), self.thins)
 
     def stored(self, output: str) -> StoredReference:
         key, stored, check = f"verify.stored.{output}.path", self.config.verify.stored[output], self._check(output)

@@ -1,7 +1,7 @@
 """Running a formula on one pass's inputs: whole on the host, in pieces, or on the device."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,10 +11,9 @@ import numpy as np
 
 from pipeline.subjects.python.arrays import Arrays
 from pipeline.tensor.convert import convert, widen
-from pipeline.tensor.files import flat_chunks
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
-from pipeline.tensor_ops.transfer import download, download_span, upload_chunks
+from pipeline.tensor_ops.transfer import download, download_span, upload_span
 from pipeline.verify.lazy import Lazy, as_lazy
 from pipeline.verify.output import Census, CheckedOutput
 from pipeline.verify.pieces import LARGE, Piece, Recipe, Span
@@ -73,9 +72,18 @@ class OnHost:
         """As NumPy arrays: those rows, one after another, or all."""
         return results
 
-    def place(self, output: CheckedOutput, values: Any) -> tuple[TensorRef, Census]:
-        """A large result, as a tensor to compare with."""
+    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
+        """Those rows of a large result, in a tensor to compare with. The rest of it is zeros."""
         raise NotImplementedError
+
+    def cost(self, values: Any, rows: int) -> float | None:
+        """The elements that computing this many rows of a result takes, where that is known."""
+        return None
+
+    def _zeros(self, spec: TensorSpec) -> TensorRef:
+        ref = self.inputs.allocate(spec)
+        self.device.memset(ref.pointer, 0, spec.nbytes)
+        return ref
 
     def _fit(self, output: CheckedOutput, result: object) -> Any:
         return output.fit(result, self.formula.key)
@@ -85,6 +93,12 @@ class InPieces(OnHost):
     """Large tensors are never whole on the host. Raises CannotSplit for a formula that needs them so."""
 
     has_cheap_rows = True
+    _read = _read_at_once = 0  # elements: so far, and for the sums over rows that the last evaluation did
+
+    def results(self, changes: Changes | None = None, rounding: Rounding | None = None) -> Results:
+        self._read = 0
+        results, self._read_at_once = super().results(changes, rounding), self._read
+        return results
 
     def tensor(self, name: str, change: Change | None = None) -> Any:
         ref = self.refs[name]
@@ -94,22 +108,20 @@ class InPieces(OnHost):
         with rounding_steps(rounding, {}) if rounding else nullcontext():
             return {each: as_lazy(values).recipe.rows(rows[each] if rows else None) for each, values in results.items()}
 
-    def place(self, output: CheckedOutput, values: Any) -> tuple[TensorRef, Census]:
-        ref, censuses = self.inputs.allocate(output.expected_spec), []
+    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
+        ref, census = self._zeros(output.expected_spec), Census()
 
         def finish(piece: np.ndarray) -> tuple[np.ndarray, Census]:
             return output.in_whole_rows(convert(piece, ref.spec.dtype)), Census.of(piece, output.spec.dtype)
 
-        def chunks() -> Iterator[np.ndarray]:
-            (length, *row), (first, last) = ref.spec.shape, output.bounds[0]
-            yield from flat_chunks(np.broadcast_to(0, (first, *row)))
-            for piece, census in as_lazy(values).recipe.pieces(finish):
-                censuses.append(census)
-                yield from flat_chunks(piece)
-            yield from flat_chunks(np.broadcast_to(0, (length - last, *row)))
+        start = (output.bounds[0][0] + span[0]) * math.prod(ref.spec.shape[1:])
+        for piece, counted in as_lazy(values).recipe.pieces(finish, [span]):
+            upload_span(self.device, ref, start, piece)
+            start, census = start + piece.size, census + counted
+        return ref, census
 
-        upload_chunks(self.device, ref, chunks())
-        return ref, sum(censuses, Census())
+    def cost(self, values: Any, rows: int) -> float | None:
+        return self._read_at_once + rows * values.recipe.width if isinstance(values, Lazy) else None
 
     def _reading(self, ref: TensorRef, change: Change | None) -> Recipe:
         spec, row = ref.spec, math.prod(ref.spec.shape[1:])
@@ -121,6 +133,7 @@ class InPieces(OnHost):
             return tracked_if_rounding(values.reshape(-1, *spec.shape[1:]))
 
         def read(start: int, stop: int) -> Piece:
+            self._read += (stop - start) * row
             return partial(finish, download_span(self.device, ref, start * row, (stop - start) * row), start)
 
         def permuted(order: tuple[int, ...]) -> Recipe:
@@ -162,15 +175,14 @@ class OnDevice(OnHost):
 
         return {each: taken(values, rows[each] if rows else [(0, len(values))]) for each, values in results.items()}
 
-    def place(self, output: CheckedOutput, values: Any) -> tuple[TensorRef, Census]:
+    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
         spec, dtype = output.expected_spec, output.spec.dtype
         if dtype.is_integer:  # compare saturates and rounds them, as no library does
             wide = "f64" if "float" in str(values.dtype) else "u64" if dtype.name == "u64" else "s64"
             spec = TensorSpec.create(spec.name, wide, spec.extent, batch=spec.batch)
-        ref = self.inputs.allocate(spec)
-        self.device.memset(ref.pointer, 0, spec.nbytes)
-        self.arrays.view(ref)[output.window] = values
-        rows = max(1, 16 * LARGE * len(values) // max(output.size, 1))  # so that counting takes little memory
+        ref, values = self._zeros(spec), values[slice(*span)]
+        self.arrays.view(ref)[output.window][slice(*span)] = values
+        rows = max(1, 16 * LARGE // max(math.prod(values.shape[1:]), 1))  # so that counting takes little memory
         return ref, sum((Census.of(values[at : at + rows], dtype) for at in range(0, len(values), rows)), Census())
 
     def _fit(self, output: CheckedOutput, result: object) -> Any:

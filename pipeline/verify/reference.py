@@ -41,6 +41,7 @@ class Expectation:
     depth: float = 0  # the terms in one element, where the reference found them
     second_look: "SecondLook | None" = None  # knows more of a right kernel's errors, at a price; asked before failing
     caveat: str = ""  # for the message of a failure
+    extra_cost: float | None = None  # the elements that a pass on extra data would compute, where that is known
 
 
 # From the inputs, an expectation that was not met, and a way to tell whether another one fails too.

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pipeline.tensor.ref import TensorRef
+from pipeline.tensor_ops.transfer import upload_span
 from pipeline.verify.allowance import SAMPLE
-from pipeline.verify.output import CheckedOutput
+from pipeline.verify.output import CheckedOutput, Region
 from pipeline.verify.pieces import LARGE, Span
 from pipeline.verify.probes import POKED_AT
 from pipeline.verify.reference import Expectation, Inputs
@@ -41,11 +42,23 @@ def sample_rows(output: CheckedOutput) -> tuple[list[Span], np.ndarray]:
     return [poked, *others], np.repeat([1, (length - near) / far], [near, far])
 
 
+def last_rows(output: CheckedOutput) -> Span:
+    """What is enough to check on extra data, whose faults show in any row, or in the last."""
+    length = output.shape[0]
+    return (length - max(1, LARGE * length // output.size), length) if output.size > 4 * LARGE else (0, length)
+
+
+def region_of(output: CheckedOutput, span: Span) -> Region:
+    (top, _), *other_axes = output.bounds
+    return ((top + span[0], top + span[1]), *other_axes)
+
+
 @dataclass
 class CloserLook:
     """Kept with its expectation, so that a sweep finds each window's slack once."""
 
     output: CheckedOutput
+    rows: Span
     slack_of: Slack
     slack: TensorRef | None = None
     done: set[tuple[Span, bool]] = field(default_factory=set)
@@ -57,19 +70,18 @@ class CloserLook:
             self.slack = inputs.allocate(output.slack_spec)
             inputs.device.memset(self.slack.pointer, 0, self.slack.spec.nbytes)
         wider = replace(first, tolerance=replace(first.tolerance, slack=self.slack))
-        (top, _), *other_axes = output.bounds
-        length, rows = output.shape[0], max(1, LARGE // math.prod(output.shape[1:]))
-        for start in range(0, length, rows):
-            stop = min(start + rows, length)
-            window = replace(wider, region=((top + start, top + stop), *other_axes))
+        (begin, end), step = self.rows, max(1, LARGE // math.prod(output.shape[1:]))
+        for start in range(begin, end, step):
+            stop = min(start + step, end)
+            window = replace(wider, region=region_of(output, (start, stop)))
             for level in _LEVELS:
                 if not fails(window):
                     break
                 self._widen(inputs, (start, stop), level)
             else:
                 if fails(window):
-                    caveat = f"Past position {top + stop - 1} of its first axis, the count may include right elements."
-                    return replace(wider, caveat=caveat if stop < length else "")
+                    caveat = f"The count may be high: only the first {stop} rows were given their whole allowance."
+                    return replace(wider, caveat=caveat if stop < end else "")
         return wider
 
     def _widen(self, inputs: Inputs, span: Span, level: bool) -> None:
@@ -78,6 +90,5 @@ class CloserLook:
         if (slack := self.slack_of(inputs, self.output, span, level)) is not None:
             assert self.slack
             first = (self.output.bounds[0][0] + span[0]) * math.prod(self.output.spec.shape[1:])
-            values = np.ascontiguousarray(self.output.in_whole_rows(slack), np.float32)
-            inputs.device.upload(self.slack.data(first).address, values)
+            upload_span(inputs.device, self.slack, first, self.output.in_whole_rows(slack).astype(np.float32))
         self.done.add((span, level))
