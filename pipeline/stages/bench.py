@@ -16,6 +16,7 @@ from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome
 from pipeline.stages.cache import WorkerCache
 from pipeline.stages.case import Case
+from pipeline.stages.sanitize import check_with_sanitizer
 from pipeline.stages.thorough import check_thoroughly
 
 Stage = Callable[[Case], None]
@@ -42,6 +43,8 @@ class Bench:
             case.report("thorough", is_thorough)
             if is_thorough:
                 check_thoroughly(case, self._should_it_die)
+            elif plan.is_thorough and case.outcome.status == Status.INCORRECT:
+                check_with_sanitizer(case)
         except CaseError as error:
             self._cache.is_broken = isinstance(error, DeviceError)
             case.outcome.status, case.outcome.message = error.status, str(error)

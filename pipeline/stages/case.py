@@ -77,6 +77,10 @@ class Case:
         if warning not in self.outcome.warnings:
             self.outcome.warnings.append(warning)
 
+    def note(self, remark: str) -> None:
+        """Adds to the message of a case that has not failed."""
+        self.outcome.message = "; ".join(filter(None, [self.outcome.message, remark]))
+
     def fail(self, message: str) -> None:
         """Makes the case `incorrect`. The first cause stands."""
         if not self.has_failed:

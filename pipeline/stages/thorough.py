@@ -1,4 +1,4 @@
-"""The thorough checks of a case that has passed: other poison, then other data.
+"""The thorough checks of a case that has passed: the sanitizer, other poison, then other data.
 
 They come after its stages, so what is timed and stored does not depend on them.
 """
@@ -13,6 +13,7 @@ from pipeline.stages.case import Case
 from pipeline.stages.expect import compute_expectations
 from pipeline.stages.initialize import initialize, reset
 from pipeline.stages.launch import bind_subject, launch
+from pipeline.stages.sanitize import check_with_sanitizer
 from pipeline.stages.verify import verify
 from pipeline.tensor.poison import GREATEST, LEAST
 from pipeline.verify.extra_data import ExtraData, extra_data
@@ -29,6 +30,9 @@ _POISON_ADVICE = (
 
 def check_thoroughly(case: Case, should_it_die: Callable[[Outcome], None]) -> None:
     """`should_it_die` is told what the outcome is, should the kernel hang or end the process on the next data."""
+    check_with_sanitizer(case)
+    if case.has_failed:
+        return
     for variant, name in ((GREATEST, "greatest_poison"), (LEAST, "least_poison")):
         _run(trial := _trial(case), replace(case.current, name=name, poison=variant))
         if trial.has_failed:
@@ -45,8 +49,8 @@ def _try_extra_data(case: Case, should_it_die: Callable[[Outcome], None]) -> Non
     every = list(extra_data(automatic, max(depths.values(), default=0)))
     affordable = every if case.config.verify.thorough == "all" else every[: _MOST_ELEMENTS // _cost(case, depths)]
     if left_out := len(every) - len(affordable):
-        note = f"{left_out} of {len(every)} kinds of extra data were left out for size; see verify.thorough"
-        case.outcome.message = "; ".join(filter(None, [case.outcome.message, note]))
+        case.note(f"{left_out} of {len(every)} kinds of extra data were left out for size; see verify.thorough")
+    case.cache.trim()
 
     shown: set[str] = set()
     for data in (data for data in affordable if data.family not in shown):

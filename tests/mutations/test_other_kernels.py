@@ -13,23 +13,8 @@ EXPERIMENTS = sorted((Path(__file__).parent / "kernels").glob("*.yaml"))
 FORMS = [(file, form) for file in EXPERIMENTS for form in load_request(file, multirun=True).axes[0].values]
 
 
-_NEEDS_THE_SANITIZER = {
-    "wrong_plain_merge",
-    "wrong_halo_left_unwritten",
-    "wrong_unguarded_load",
-    "wrong_warps_taken_to_be_in_step",
-    "wrong_no_fence",
-    "wrong_volatile_warp_tail",
-    "wrong_no_syncwarp_after_read",
-}
-
-
 def forms(kind):
-    return [
-        pytest.param(file, form, id=f"{file.stem}-{form}", marks=[pytest.mark.xfail] * (form in _NEEDS_THE_SANITIZER))
-        for file, form in FORMS
-        if form.startswith(kind)
-    ]
+    return [pytest.param(file, form, id=f"{file.stem}-{form}") for file, form in FORMS if form.startswith(kind)]
 
 
 @pytest.fixture

@@ -128,6 +128,7 @@ class Warp {
   void locate(const Instruction&, Mask lanes, const Operand& address, u32 bytes, Access, Pointers& pointers);
   u8* locate(const Instruction&, int lane, Space, u64 address, u64 bytes, u32 alignment, Access);
   u8* local_memory(int lane) { return stack_.data() + size_t(lane) * stack_bytes_; }
+  bool is_local(const u8* pointer) const { return size_t(pointer - stack_.data()) < stack_.size(); }
   void grow_stack(const Instruction&, int lane, u64 bytes);
 
   // Every synchronisation is announced here.

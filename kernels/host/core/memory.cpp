@@ -23,10 +23,6 @@ size_t count_up_to(const std::vector<Region>& sorted, u64 address) {
 
 bool fits(u64 offset, u64 bytes, u64 size) { return offset <= size && bytes <= size - offset; }
 
-bool writes(Access access) {
-  return access != Access::read && access != Access::volatile_read && access != Access::async_read;
-}
-
 }  // namespace
 
 void add_region(Region region) {

@@ -11,6 +11,10 @@ struct Launch;
 enum class Access : u8 { read, write, volatile_read, volatile_write, atomic, async_read, async_write, mbarrier };
 using Pointers = std::array<u8*, kLanes>;
 
+inline bool writes(Access access) {
+  return access != Access::read && access != Access::volatile_read && access != Access::async_read;
+}
+
 enum class Sync : u8 {
   warp,      // the lanes have met in a warp operation
   arrive,    // at a barrier of any kind,
