@@ -73,10 +73,12 @@ def _dependence_on_unwritten(
                     return report if report.fault else None
         return report
 
-    if not first.unwritten or not clusters or not (usual := first if first.is_whole else repeat(_POISON)):
+    if not first.has_used_poison or not clusters or not (usual := first if first.is_whole else repeat(_POISON)):
         return ""
     for poison in _OTHER_POISONS:
-        if (other := repeat(poison)) and (other.fault or (other.unwritten and other.digest != usual.digest)):
+        if (other := repeat(poison)) and (other.fault or (other.has_used_poison and other.digest != usual.digest)):
+            if usual.doubt:
+                return usual.doubt
             lines = [line for line in usual.unwritten if line in other.unwritten] or list(usual.unwritten)
             reads = "".join(f"\n  at {line}, {usual.unwritten[line]}" for line in lines[:_MOST_LINES_NAMED])
             return f"the result depends on memory that was never written:{reads}"

@@ -25,23 +25,36 @@ template <long long LineBytes, long long Lines, long long Batch, long long LineS
 __global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source, void* workspace) {
   let_next_launch_start();
   constexpr unsigned long long kWordsInLine = (LineBytes + 15) / 16, kWords = kWordsInLine * Lines * Batch;
+  constexpr long long kBytes = (Batch - 1) * BatchStride + (Lines - 1) * LineStride + LineBytes;
+  constexpr long long kWholeWords = kBytes / 16;
   const unsigned long long first = 1ull * blockIdx.x * WordsEach * kRepackThreads + threadIdx.x;
-  uint4 words[WordsEach];
+  uint4 words[WordsEach] = {};
+  long long starts[WordsEach];
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
     const auto word = min(first + i * kRepackThreads, kWords - 1), line = word / kWordsInLine;
     const long long byte = word % kWordsInLine * 16;
-    const long long start = line / Lines * BatchStride + line % Lines * LineStride + byte;
-    const uint4* from = static_cast<const uint4*>(source) + start / 16;
+    const long long start = starts[i] = line / Lines * BatchStride + line % Lines * LineStride + byte;
     const int shift = start % 16;
     const bool straddles = shift > 0 && byte + 16 - shift < LineBytes;
-    words[i] = shift_down(__ldg(from), __ldg(from + straddles), shift);
+    const auto load = [&](long long at) {
+      return __ldg(static_cast<const uint4*>(source) + (kBytes % 16 ? min(at, kWholeWords - 1) : at));
+    };
+    if constexpr (kWholeWords > 0) words[i] = shift_down(load(start / 16), load(start / 16 + straddles), shift);
   }
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
     const auto word = first + i * kRepackThreads;
-    if (word < kWords)
-      static_cast<uint4*>(workspace)[word / kWordsInLine * (Pitch / 16) + word % kWordsInLine] = words[i];
+    if (word >= kWords) break;
+    uint4* const to = static_cast<uint4*>(workspace) + word / kWordsInLine * (Pitch / 16) + word % kWordsInLine;
+    *to = words[i];
+    // The source ends within a word, which no load may cross.
+    if (kBytes % 16 && starts[i] + 16 > kWholeWords * 16) {
+#pragma unroll
+      for (int at = 0; at < 16; ++at)
+        if (starts[i] + at < kBytes)
+          reinterpret_cast<char*>(to)[at] = __ldg(static_cast<const char*>(source) + starts[i] + at);
+    }
   }
   wait_for_previous_launch();
 }

@@ -37,6 +37,8 @@ struct Observer {
   // Before the memory is touched. An instruction may make many accesses.
   virtual void accessed(const Warp&, const Instruction&, Mask /*lanes*/, const Pointers&, u64 /*bytes*/, Access) {}
   virtual void synchronized(const Warp&, const Instruction&, Mask /*lanes*/, Sync, const void* /*barrier*/) {}
+  // Whether a wgmma is to take `Launch::unwritten` for 8 rows of A. It reads those in that lane, and B in lane 0.
+  virtual bool spoils(const Warp&, const Instruction&, int /*lane*/) { return false; }
   virtual std::string report() const = 0;  // JSON, of all the launches so far
 };
 

@@ -40,12 +40,12 @@ class SharedMatrix {
   }
 
   // Faults now, for what will be read later. Without an observer, the first and last tiles are enough.
-  void check(Warp& warp, const Instruction& in, int first, int count, int depth) const {
+  void check(Warp& warp, const Instruction& in, int lane, int first, int count, int depth) const {
     const bool is_observed = warp.launch.observer;
     for (int across = first; across < first + count; across += is_observed ? 1 : greater(count - 1, 1))
       for (int deep = 0; deep < depth; ++deep)
         for (int line = 0; line < 8; line += is_observed ? 1 : 7)
-          warp.locate(in, 0, Space::shared, warp.block.shared_base() + address(across, deep, line), kLineBytes, 1, Access::async_read);
+          warp.locate(in, lane, Space::shared, warp.block.shared_base() + address(across, deep, line), kLineBytes, 1, Access::async_read);
   }
 
   Tile read(const Block& block, int across, int deep, u32* tile) const {
@@ -81,7 +81,7 @@ class Flight : public Pending {
   struct Operation {
     const Wgmma* form;
     SharedMatrix a, b;
-    bool accumulates;
+    bool accumulates, is_spoiled[2];
     u32 a_tiles[4][kLanes], metadata[kLanes];
     u16 slots[128];
   };
@@ -126,8 +126,11 @@ void Flight::issue(Warp& warp, const Instruction& in) {
       bool(warp.get(in[kAccumulates], 0))});
   // The four warps read B as one, so each answers for a quarter of it.
   const int tiles = product.n / 8, member = warp.index % kWarpsInGroup, first = tiles * member / kWarpsInGroup;
-  operation.b.check(warp, in, first, tiles * (member + 1) / kWarpsInGroup - first, product.tiles_along(product.k));
-  if (!form.has_a_in_registers) operation.a.check(warp, in, member * 2, 2, 2);
+  operation.b.check(warp, in, 0, first, tiles * (member + 1) / kWarpsInGroup - first, product.tiles_along(product.k));
+  for (int half = 0; half < 2 && !form.has_a_in_registers; ++half) {
+    operation.a.check(warp, in, 1 + half, member * 2 + half, 1, 2);
+    operation.is_spoiled[half] = warp.launch.observer && warp.launch.observer->spoils(warp, in, 1 + half);
+  }
   for (int tile = 0; tile < 4 && form.has_a_in_registers; ++tile)
     memcpy(operation.a_tiles[tile], warp.values<u32>(in[kOperandA + tile]), sizeof operation.a_tiles[tile]);
   memcpy(operation.metadata, warp.values<u32>(in[kMetadata]), sizeof operation.metadata);
@@ -148,6 +151,7 @@ void Flight::multiply(const Warp& warp, Operation& operation) {
     tiles[tile] = operation.a_tiles[tile];
     if (!form.has_a_in_registers)
       operation.a.read(warp.block, warp.index % kWarpsInGroup * 2 + tile % 2, tile / 2, operation.a_tiles[tile]);
+    if (operation.is_spoiled[tile % 2]) memset(operation.a_tiles[tile], warp.launch.unwritten, sizeof operation.a_tiles[tile]);
   }
   const Rows a(product, tiles, operation.metadata, form.selector, form.negates);
   const int depth = product.tiles_along(product.k), words = form.sums / (product.n / 8);

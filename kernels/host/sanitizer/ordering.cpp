@@ -131,10 +131,11 @@ void Ordering::wait(const Warp& warp, const Site& site, Mask lanes, u64 groups_l
     if (!end) continue;
     Event done = 0;
     if (site.agent != Site::wgmmas) done = history.after(0, {mine.agent + site.agent, alike, end, site.frees_sources});
-    // A wgmma is the whole warpgroup's.
+    // A wgmma is the whole warpgroup's, so its end shows that all four warps came to it.
     for (int member = 0; member < 4 && site.agent == Site::wgmmas; ++member) {
       const Lanes& other = lanes_of((&warp)[member - warp.index % 4]);
-      done = history.after(done, {other.agent + site.agent, kAllLanes, other.wgmma_times[end - 1]});
+      const Event issue = other.wgmmas[end - 1];
+      done = history.after(history.after_both(done, issue), {other.agent + site.agent, kAllLanes, issue + 1});
     }
     acquire(mine, alike, {done});
   }
@@ -150,7 +151,7 @@ void Ordering::synchronize(const Warp& warp, const Instruction& in, const Site& 
     case Sync::wait: return wait(warp, site, lanes, in.detail<u64>());
     case Sync::commit:
       return mine.commits[site.agent].push_back(
-          {lanes, site.agent == Site::wgmmas ? u32(mine.wgmma_times.size()) : history.tick()});
+          {lanes, site.agent == Site::wgmmas ? u32(mine.wgmmas.size()) : history.tick()});
     case Sync::exit: {
       Clock& exited = mine.group->exited[warp.block.rank];
       return void(exited = after_both(exited, release(mine, lanes)));

@@ -32,6 +32,7 @@ class Ordering {
   void start(const Cluster& cluster);
   Lanes& lanes_of(const Warp& warp) { return &warp == last_warp_ ? *last_lanes_ : find_lanes(warp); }
   Stamp stamp(Lanes& mine, const Site& site);
+  int warp_index(const Stamp& stamp) const { return places_[stamp.warp].warp; }
   std::string describe_thread(const Stamp& stamp, int lane) const;
 
   // Whether all of `theirs`, or with `is_one_enough` any, made that access before this lane's present place.
@@ -40,7 +41,7 @@ class Ordering {
   void synchronize(const Warp&, const Instruction&, const Site&, Mask lanes, Sync, const void* barrier);
   void meet(Lanes& mine, Mask lanes, Site::Meeting meeting);
   void fence(Lanes& mine, Mask lanes, const Site& site);
-  void issue_wgmma(Lanes& mine) { mine.wgmma_times.push_back(history.tick() + 1); }
+  void issue_wgmma(Lanes& mine) { mine.wgmmas.push_back(release(mine, kAllLanes, true).known); }
   void reset_mbarrier(Lanes& mine, const void* mbarrier) { mine.group->phases.erase(mbarrier); }
   // The mbarrier's present phase ends only after these asynchronous accesses.
   void promise(Lanes& mine, Mask lanes, const Stamp& stamp, const void* mbarrier);
@@ -74,7 +75,7 @@ class Ordering {
     Event fences[kLanes] = {};         // what a flag that the lane writes would show in its cluster
     Site::Meeting met = Site::none;    // by the whole warp, with nothing new since
     std::vector<Commit> commits[4] = {};  // by queue
-    std::vector<Event> wgmma_times = {};
+    std::vector<Event> wgmmas = {};  // what it had read as it issued each
     Answer answers[32] = {};  // by agent; a thread never forgets
   };
 

@@ -24,6 +24,12 @@ void Races::check(Mark mark, bool earlier_writes, int lane, bool writes) {
 }
 
 void Races::report(Conflict::Kind kind, Mark earlier, bool earlier_writes, int lane, bool writes) {
+  const Stamp& reader = stamps[writes ? earlier.stamp : now_];
+  const int reading = writes ? first_lane(earlier.lanes) : lane;
+  if (kind == Conflict::race && reader.site->is_wgmma && reading) {
+    kind = Conflict::in_rows_of_a;
+    doubtful_.insert(rows_key(*reader.site, ordering_.warp_index(reader), reading));
+  }
   if (has_found_[kind] || (conflict && conflict->kind == Conflict::race)) return;
   conflict = {kind, earlier, {now_, lane_bit(lane)}, earlier_writes, writes};
   has_found_[kind] = true;

@@ -2,13 +2,20 @@
 #pragma once
 
 #include <optional>
+#include <unordered_set>
 
 #include "shadow.h"
 
 namespace ptx {
 
 struct Conflict {
-  enum Kind { race, in_step, across_proxies, kKinds };  // the last two only warn
+  enum Kind {
+    race,
+    in_step,         // of volatile accesses in one warp
+    across_proxies,  // an asynchronous read, with no proxy fence after the write
+    in_rows_of_a,    // a wgmma always reads 64 rows, even for a shorter tile; it is a race if their sums are used
+    kKinds
+  };
 
   Kind kind;
   Mark earlier, later;
@@ -32,10 +39,15 @@ class Races {
   void update(Cell& cell, int lane);  // atomically
   void use_mbarrier(const Cell& cell, int lane) { check_plain_write(cell, lane, false); }
 
+  bool is_doubtful(const Site& site, int warp, int lane) const {
+    return !doubtful_.empty() && doubtful_.contains(rows_key(site, warp, lane));
+  }
+
   std::vector<Stamp> stamps{1};
   std::optional<Conflict> conflict;  // for the caller to take. There is only ever one of each kind.
 
  private:
+  static u64 rows_key(const Site& site, int warp, int lane) { return u64(&site) << 8 | warp << 2 | lane; }
   // All the lanes of a write gave one value, so one of them is enough.
   bool is_before(Mark mark, bool writes, int lane) {
     return ordering_.is_before(stamps[mark.stamp], mark.lanes, !writes, writes, *mine_, lane);
@@ -55,6 +67,7 @@ class Races {
   Ordering::Lanes* mine_ = nullptr;
   const Site* site_ = nullptr;
   u32 now_ = 0;  // in `stamps`
+  std::unordered_set<u64> doubtful_;  // rows of A that were in a race
   bool has_found_[Conflict::kKinds] = {};
 };
 

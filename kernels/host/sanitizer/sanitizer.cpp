@@ -101,6 +101,10 @@ class Sanitizer : public Observer {
     ordering_.synchronize(warp, in, site, lanes, sync, barrier);
   }
 
+  bool spoils(const Warp& warp, const Instruction& in, int lane) override {
+    return races_.is_doubtful(sites_[in.origin], warp.index, lane);
+  }
+
   std::string report() const override {
     u64 unbroken = progress_.started;  // how many clusters started before any that has not finished
     for (const auto& [cluster, number] : progress_.running) unbroken = lesser(unbroken, number);
@@ -108,10 +112,11 @@ class Sanitizer : public Observer {
     for (const std::string& warning : warnings_) warnings += (warnings.empty() ? "" : ",") + json_string(warning);
     for (const auto& [site, read] : unwritten_)
       unwritten += (unwritten.empty() ? "" : ",") + json_string(site->where()) + ":" + json_string(read);
-    return text(R"({"fault": %s, "obstacle": %s, "warnings": [%s], "unwritten": {%s}, "digest": %lu, "spent": %lu, )"
-                R"("clusters": %lu, "finished": %lu, "worth_repeating": %lu})",
-                json_string(fault_).c_str(), json_string(obstacle_).c_str(), warnings.c_str(), unwritten.c_str(),
-                unwritten_.empty() ? 0 : memories_.digest(), (work() - first_work_) / cost::kInstruction,
+    return text(R"({"fault": %s, "doubt": %s, "obstacle": %s, "warnings": [%s], "unwritten": {%s}, "digest": %lu, )"
+                R"("spent": %lu, "clusters": %lu, "finished": %lu, "worth_repeating": %lu})",
+                json_string(fault_).c_str(), json_string(doubt_).c_str(), json_string(obstacle_).c_str(),
+                warnings.c_str(), unwritten.c_str(), unwritten_.empty() && doubt_.empty() ? 0 : memories_.digest(),
+                (work() - first_work_) / cost::kInstruction,
                 progress_.clusters, progress_.finished, lesser(unbroken, progress_.started_at_news));
   }
 
@@ -250,8 +255,10 @@ class Sanitizer : public Observer {
       warnings_.push_back("race: on " + place + ", " + later + " may not see " + earlier +
                           ". Put fence.proxy.async between them.");
     } else {
-      fault_ = "a race on " + place + ". Nothing orders\n  " + earlier + ", and\n  " + later;
-      throw Fault{};
+      (conflict.kind == Conflict::race ? fault_ : doubt_) =
+          "a race on " + place + ". Nothing orders\n  " + earlier + ", and\n  " + later;
+      if (conflict.kind == Conflict::race) throw Fault{};
+      progress_.started_at_news = progress_.started;
     }
   }
 
@@ -269,7 +276,7 @@ class Sanitizer : public Observer {
 
   Progress progress_;
   u64 work_ = 0, first_work_ = 0, next_reckoning_ = 0;
-  std::string fault_, obstacle_;
+  std::string fault_, doubt_, obstacle_;
   std::vector<std::string> warnings_;
   std::vector<std::pair<const Site*, std::string>> unwritten_;
 };

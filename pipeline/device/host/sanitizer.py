@@ -64,15 +64,20 @@ class Watched:
 class Report:
     # Of all the launches so far.
     fault: str  # a race or a stray access
+    doubt: str  # a race that may be harmless: what was read has been replaced, as if it was never written
     obstacle: str  # any other reason that the interpreter stopped
     warnings: list[str]
     unwritten: dict[str, str]  # by source line, the first read of memory that was never written
-    digest: int  # of what was written to the results, if there was such a read
+    digest: int  # of what was written to the results, if there is a doubt or such a read
     # Of the last launch.
     spent: int
     clusters: int
     finished: int
     worth_repeating: int  # how many clusters, in their order, all finish and show every line of `unwritten`
+
+    @property
+    def has_used_poison(self) -> bool:
+        return bool(self.unwritten or self.doubt)
 
     @property
     def is_whole(self) -> bool:
