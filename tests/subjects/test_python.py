@@ -23,7 +23,8 @@ HERE = Path(__file__).parent
 )
 def test_a_right_function_passes_and_is_timed(run, arrays, function):
     outcome = run(function, arrays, {"tensors.y.layout": "column_major", "tensors.x.stride": 16})
-    assert (outcome.status, outcome.message) == (Status.PASSED, "")
+    assert outcome.status == Status.PASSED
+    assert outcome.message == f"the sanitizer could not check it: {function} is not CUDA source"
     assert not [warning for warning in outcome.warnings if "throttled" not in warning]
     assert len(outcome.samples["samples_ms"]) == 4
 

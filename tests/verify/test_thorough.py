@@ -97,7 +97,7 @@ def test_under_a_tolerance_of_ones_own_other_data_only_warns(run):
 def test_the_data_that_is_stored_is_the_same_with_and_without_them(run):
     plain, thorough = (run("softmax", f"verify.thorough={which}") for which in ("none", "all"))
     assert (plain.checksums, plain.tensors) == (thorough.checksums, thorough.tensors)
-    assert plain.metrics | {"thorough": True} == thorough.metrics
+    assert plain.metrics | {"thorough": True, "sanitized": 1} == thorough.metrics
 
 
 def test_a_case_too_large_for_all_the_data_says_so(run, monkeypatch):
