@@ -16,6 +16,7 @@ from pipeline.compiler.options import names_a_standard, usual_options
 from pipeline.compiler.output import Cubin, Output
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import INCLUDE
+from pipeline.compiler.stand_ins import STAND_INS
 from pipeline.compiler.unit import as_one_text, assemble
 from pipeline.errors import CaseError, CompileError, NotInstalled
 
@@ -39,6 +40,7 @@ class Job:
     arch: str
     files: Mapping[Path, str]
     folder: Path
+    library_folders: tuple[Path, ...]
 
     def compile(self, *arguments: str, cpu_limit_s: int | None = None) -> str:
         """A source that names no standard may be written for ours, or for nvcc's own."""
@@ -59,7 +61,7 @@ class Job:
         # nvcc passes its arguments through a shell, so folders go by the environment.
         environment = os.environ | {
             "CPATH": _search_path("CPATH", *self.build.include_dirs, INCLUDE),
-            "CPLUS_INCLUDE_PATH": _search_path("CPLUS_INCLUDE_PATH", *toolkit.nvcc_header_folders()),
+            "CPLUS_INCLUDE_PATH": _search_path("CPLUS_INCLUDE_PATH", *self.library_folders),
             "LIBRARY_PATH": _search_path("LIBRARY_PATH", toolkit.nvcc().parents[1] / "lib"),  # a wheel has no lib64
             "TMPDIR": ".",
             "LC_ALL": "C",
@@ -94,7 +96,9 @@ def job(build: Build, arch: str, files: Mapping[Path, str], header: str, ending:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, errors="replace")
         (folder / _SOURCE).write_text(f'#include <{header}>\n{unit.main}#line 1 "{NAMES}"\n{ending}', errors="replace")
-        yield Job(build, arch, files, folder)
+        includes_torch = any(name.startswith(("torch/", "ATen/")) for name in unit.libraries)
+        last_resort = (STAND_INS / "for_torch",) if includes_torch else ()
+        yield Job(build, arch, files, folder, (*toolkit.nvcc_header_folders(), *last_resort))
 
 
 def compile_cubin(build: Build, arch: str, files: Mapping[Path, str]) -> Cubin:
