@@ -44,13 +44,15 @@ def load(key: str) -> Binary | None:
 
 def _binary(entry: dict[str, Any], sound: set[Path]) -> Binary:
     path, code = _place(entry["path"]), {kind: _place(name) for kind, name in entry["code"].items()}
-    if (path not in sound and _hash(_read(path)) != path.stem) or not all(map(mark_used, code.values())):
+    host_library = _place(entry["host_library"]) if entry["host_library"] else None
+    to_load = {path, host_library or path} - sound
+    if any(_hash(_read(file)) != file.stem for file in to_load) or not all(map(mark_used, code.values())):
         raise ValueError(path)
-    sound.add(path)
+    sound |= to_load
     parameters = tuple(Parameter(**parameter) for parameter in entry["parameters"])
     names, resources = (entry["lowered_name"], entry["lowered_symbols"]), Resources(**entry["resources"])
     kernels = tuple(_binary(kernel, sound) for kernel in entry["kernels"])
-    return Binary(entry["key"], path, *names, parameters, resources, code, kernels)
+    return Binary(entry["key"], path, *names, parameters, resources, code, kernels, host_library)
 
 
 def store_code(code: bytes, suffix: str) -> Path:

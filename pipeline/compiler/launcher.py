@@ -33,19 +33,18 @@ def compile_launcher(build: Build, target: Target, files: Mapping[Path, str]) ->
         optimise = () if any(re.match(r"-O\d|--optimize", option) for option in build.options) else ("-O2",)
         log = job.compile(*_OPTIONS, _SECTIONS, *optimise, "--keep", "-c")
         cubin, ptx = next(job.folder.glob("unit*.cubin")).read_bytes(), job.ptx(next(job.folder.glob("unit*.ptx")).name)
-        library = cache.store_code(_link(job, target.is_gpu), ".so")
-    entries = dict(_ENTRY.findall(ptx))
+        host_library = cache.store_code(_link(job, is_gpu=False), ".so")
+        library = cache.store_code(_link(job, is_gpu=True), ".so") if target.is_gpu else host_library
+    entries, output = dict(_ENTRY.findall(ptx)), Output(log, cubin, ptx)
     described = next(name for name in entries if name.startswith("_ZN4__kb11__signature"))
-    code = Cubin(cubin, ptx, as_one_text(build, files), "", {}, signature.parameters(described), Resources(0, 0, 0))
-    binary = Binary(library.stem, library, "", {}, code.parameters, code.resources)
-    if target.is_gpu:
-        return code, binary
-    path, output = cache.store_code(ptx.encode(), ".ptx"), Output(log, cubin, ptx)
-    kernels = (
-        Binary(cache.digest(path.stem, name), path, name, {}, _sizes(entries[name]), output.resources(name))
+    code = {"ptx": cache.store_code(ptx.encode(), ".ptx")}
+    path = cache.store_code(cubin, ".cubin") if target.is_gpu else code["ptx"]
+    kernels = tuple(
+        Binary(cache.digest(path.stem, name), path, name, {}, _sizes(entries[name]), output.resources(name), code)
         for name in dict.fromkeys([described, *entries])
     )
-    return code, replace(binary, kernels=tuple(kernels))
+    about = ("", dict[str, str](), signature.parameters(described), Resources(0, 0, 0))
+    return Cubin(cubin, ptx, as_one_text(build, files), *about), Binary("", library, *about, {}, kernels, host_library)
 
 
 def _link(job: nvcc.Job, is_gpu: bool) -> bytes:

@@ -137,4 +137,4 @@ def _kernel_job(build: Build, arch: str, files: Mapping[Path, str]) -> AbstractC
 
 
 def _search_path(variable: str, *folders: Path) -> str:
-    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
+    return os.pathsep.join(filter(None, [*(str(folder.absolute()) for folder in folders), os.environ.get(variable)]))

@@ -45,7 +45,7 @@ def sort_options(build: Build) -> Build:
         elif flag in _FORCED:
             forced.append(Path(value))
         elif not _IGNORED[build.compiler].fullmatch(flag):
-            value = str(build.source.parent / value) if flag == "-L" else value
+            value = str(build.source.absolute().parent / value) if flag == "-L" else value
             rest.append(f"{flag}={value}" if value else flag)
     return replace(
         build, defines=tuple(defines), include_dirs=tuple(folders), force_include=tuple(forced), options=tuple(rest)

@@ -57,4 +57,6 @@ class Binary:
     parameters: tuple[Parameter, ...]
     resources: Resources
     code: Mapping[str, Path] = field(default_factory=dict)  # the GPU's build, to read: "cubin", "ptx" and "source"
-    kernels: tuple["Binary", ...] = ()  # all that a launcher may launch on the host device
+    # What the interpreter needs to run a launcher, as the sanitizer does beside a GPU too.
+    kernels: tuple["Binary", ...] = ()  # the first does nothing
+    host_library: Path | None = None

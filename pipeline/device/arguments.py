@@ -59,7 +59,8 @@ class Call:
     """Work that calls a launcher."""
 
     def __init__(self, device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binary: Binary) -> None:
-        self.library = (GpuLibrary if device.facts.is_gpu else HostLibrary)(device, launch.build, binary, launch.key)
+        place = (launch.build, binary, launch.key)
+        self.library = GpuLibrary(*place) if device.facts.is_gpu else HostLibrary(device, *place)
         packer = _Packer(device, tensors)
         self._arguments = [packer.pack(*pair) for pair in zip(launch.args, binary.parameters, strict=True)]
         weakref.finalize(self, _free, device, packer.blocks).atexit = False

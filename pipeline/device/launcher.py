@@ -6,13 +6,13 @@ import re
 import shutil
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from cuda import pathfinder
 
 from pipeline.compiler.cache import scratch_folder
 from pipeline.compiler.program import Binary, Build
 from pipeline.compiler.signature import demangle
-from pipeline.device.protocol import Device
 from pipeline.errors import CaseError, CompileError, NotInstalled, NotSupported, Status
 
 # cudaStreamPerThread. It keeps in order with the bed's stream, and unlike that one it can be captured.
@@ -31,11 +31,11 @@ class Library:
 
     The library calls the methods that have no underscore, with numbers and addresses."""
 
-    def __init__(self, device: Device, build: Build, binary: Binary, key: str) -> None:
-        self._device, self._name = device, f"{key}.launcher: {build.entry}"
+    def __init__(self, build: Build, path: Path, key: str) -> None:
+        self._name = f"{key}.launcher: {build.entry}"
         with scratch_folder() as folder:
             try:
-                self._library = ctypes.CDLL(str(shutil.copyfile(binary.path, folder / binary.path.name)))
+                self._library = ctypes.CDLL(str(shutil.copyfile(path, folder / path.name)))
             except OSError as error:
                 if symbol := re.search(r"undefined symbol: (\w+)", str(error)):
                     raise CompileError(
@@ -86,12 +86,12 @@ class Library:
 
 
 class GpuLibrary(Library):
-    def __init__(self, device: Device, build: Build, binary: Binary, key: str) -> None:
+    def __init__(self, build: Build, binary: Binary, key: str) -> None:
         ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
         for name in re.findall(r"(?<!\S)-l((?:cu|nv)\w+)", " ".join(build.options)):
             if not re.match("cuda|culibos", name):  # the driver is loaded, and the runtime is linked
                 _load_for_all(name, key)
-        super().__init__(device, build, binary, key)
+        super().__init__(build, binary.path, key)
         self._library.kb_reads_back.restype = ctypes.c_bool
         self._when_dropped(self._library.kb_release)
 

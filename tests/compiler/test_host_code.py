@@ -53,7 +53,8 @@ def test_pytorchs_types_have_their_bits_and_loads(value_of):
         __device__ const c10::BFloat16 three(0x4040, c10::BFloat16::from_bits());
         static_assert(sizeof(at::acc_type<at::Half, true>) == 4 && sizeof(at::acc_type<int, true>) == 8);"""
     expression = "float(__ldg(&three)) + (at::Half(2).x == 0x4000) + float(c10::Float8_e4m3fn(17.5f))"
-    assert value_of(head, expression) == 3 + 1 + 18
+    expression += " + float(std::numeric_limits<c10::Float8_e4m3fn>::max()) + std::numeric_limits<at::Half>::lowest()"
+    assert value_of(head, expression) == 3 + 1 + 18 + 448 - 65504
 
 
 def test_a_kernels_result_may_be_an_enable_if(device, write, execute):

@@ -16,11 +16,17 @@ __global__ void scale(int n, const float* x, float* y) {
 __global__ void keep(const float* x) { kept[threadIdx.x] = x[threadIdx.x]; }
 __global__ void give(float* y) { y[threadIdx.x] = factor * kept[threadIdx.x]; }
 
+__global__ void racy(const float* x, float* y) {
+  __shared__ float s[1024];
+  s[threadIdx.x] = x[threadIdx.x];
+  y[threadIdx.x] = 2 * s[threadIdx.x] + (threadIdx.x == 99 && ((volatile float*)s)[0] == 1e30f);
+}
+
 void unused() { of_another_file(); }
 
 enum Habit {
   plain, bare, waits, allocates, remembers, variables, cluster, reads_back, uploads, own_stream,
-  wrong, throws, declines, returns, exits, asserts, large_block, much_shared, faults, hangs, crashes, graph
+  wrong, throws, declines, returns, exits, asserts, large_block, much_shared, faults, hangs, crashes, graph, races
 };
 
 namespace ops {
@@ -87,6 +93,7 @@ int twice(Habit habit, const int& n, const float* x, float* y, cudaStream_t stre
     case faults: launch(nullptr, stream); break;
     case hangs: for (volatile int forever = 1; forever;) {}
     case crashes: return *(volatile int*)nullptr;
+    case races: keep<<<1, n>>>(x), racy<<<1, n>>>(x, y), launch(x, stream); break;
     case graph: {
       cudaGraph_t made;
       cudaGraphCreate(&made, 0);

@@ -35,6 +35,19 @@ def test_one_that_cannot_be_captured_passes_and_a_gpu_says_what_its_time_include
     assert includes_host_code(outcome) == device.facts.is_gpu
 
 
+@pytest.mark.parametrize(("habit", "share"), [("plain", 1), ("variables", 1), ("uploads", 1), ("allocates", 0)])
+def test_the_sanitizer_follows_a_launcher_or_says_why_not(run, habit, share):
+    outcome = run(habit, "verify.thorough=all")
+    assert (outcome.status, outcome.metrics["sanitized"]) == ("passed", share), outcome.message
+    assert share or "it copies or sets a tensor" in outcome.message
+
+
+def test_a_race_in_one_of_a_launchers_kernels_is_found(run):
+    outcome = run("races", "verify.thorough=all")
+    assert outcome.status == "incorrect"
+    assert re.search(r"(?s)a race on .*launchers\.cu:\d+", outcome.message), outcome.message
+
+
 def test_no_static_variable_outlives_its_case(run):
     assert [run("remembers", f"problem.n={n}").status for n in range(1000, 0, -100)] == ["passed"] * 10
 
@@ -120,3 +133,23 @@ def test_cutlass_passes_through_its_launcher_and_races_ours_and_cublas(run_on, g
     if gpu.facts.has_wgmma:
         assert not includes_host_code(outcome)
         assert [outcome.metrics[f"baselines.{name}.status"] for name in ("ours", "cublas")] == ["passed"] * 2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("launcher", "is_captured"), [("sorted", True), ("sorted_unless_empty", False)])
+def test_thrust_is_captured_unless_it_returns_a_value(run_on, gpu, write, launcher, is_captured):
+    source = write("""
+        #include <thrust/count.h>
+        #include <thrust/execution_policy.h>
+        #include <thrust/sort.h>
+        void sorted(int n, const float* x, float* y) {
+          thrust::copy_n(thrust::device, x, n, y);
+          thrust::sort(thrust::device, y, y + n);
+        }
+        void sorted_unless_empty(int n, const float* x, float* y) {
+          if (thrust::count(thrust::device, x, x + n, 1e30f) < n) sorted(n, x, y);
+        }""")
+    words = (f"kernel.source={source}", f"kernel.launcher={launcher}", "kernel.args=[n, x, y]", "problem.n=100000")
+    outcome = run_on(gpu, *words, "verify.expect.y='sort(x)'", "verify.thorough=all", file=FILE)
+    assert outcome.status == "passed", outcome.message
+    assert includes_host_code(outcome) != is_captured

@@ -70,10 +70,12 @@ def test_a_resume_repeats_a_timeout_only_if_its_limit_was_raised(bed, capsys):
     assert bed.column("status") == ["passed"]
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_a_slow_compile_is_named_and_ends_with_the_run(bed, start, ending):
+@pytest.mark.parametrize(
+    ("ending", "compiler"), [(signal.SIGINT, "nvrtc"), (signal.SIGKILL, "nvrtc"), (signal.SIGINT, "nvcc")]
+)
+def test_a_slow_compile_is_named_and_ends_with_the_run(bed, start, ending, compiler):
     bed.experiment = SLOW_COMPILE
-    with start("device=host", ENDLESS) as process:
+    with start("device=host", ENDLESS, f"kernel.compiler={compiler}") as process:
         assert "kernel.compile_timeout_s is 300" in read_until(
             process, "Waiting for the compilation of slow_compile.cu"
         )

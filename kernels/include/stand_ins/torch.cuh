@@ -1,6 +1,8 @@
 // The types that PyTorch extensions pass to kernels, with PyTorch's layouts. Read after cuda_fp16.h and cuda_bf16.h.
 #pragma once
 
+#include <cuda/std/limits>
+
 #define C10_DEVICE __device__
 #define C10_HOST_DEVICE __host__ __device__
 #define C10_WARP_SIZE 32
@@ -48,6 +50,20 @@ KB_TORCH_FLOAT(BFloat16, __nv_bfloat16);
 #undef KB_TORCH_FLOAT
 
 }  // namespace c10
+
+// From the bits of the sign, the greatest and the least normal value, epsilon, and infinity or else NaN.
+#define KB_TORCH_LIMITS(Name, sign, greatest, least, step, past_greatest)                      \
+  template <> class cuda::std::numeric_limits<c10::Name> {                                     \
+   public:                                                                                     \
+    static constexpr bool is_specialized = true, is_signed = true, is_integer = false;         \
+    static constexpr c10::Name max() { return {greatest, c10::Name::from_bits()}; }            \
+    static constexpr c10::Name lowest() { return {sign | greatest, c10::Name::from_bits()}; }  \
+    static constexpr c10::Name min() { return {least, c10::Name::from_bits()}; }               \
+    static constexpr c10::Name epsilon() { return {step, c10::Name::from_bits()}; }            \
+    static constexpr c10::Name infinity() { return {past_greatest, c10::Name::from_bits()}; }  \
+  };
+KB_TORCH_LIMITS(Half, 0x8000, 0x7bff, 0x0400, 0x1400, 0x7c00)
+KB_TORCH_LIMITS(BFloat16, 0x8000, 0x7f7f, 0x0080, 0x3c00, 0x7f80)
 
 inline void gpuAtomicAdd(c10::Half* to, c10::Half value) { atomicAdd((__half*)to, value.operator __half()); }
 inline void gpuAtomicAdd(c10::BFloat16* to, c10::BFloat16 value) {

@@ -19,7 +19,8 @@ _SWIZZLES = (0, 32, 64, 128)
 
 class HostLibrary(Library):
     def __init__(self, device: Device, build: Build, binary: Binary, key: str) -> None:
-        super().__init__(device, build, binary, key)
+        super().__init__(build, binary.host_library or binary.path, key)
+        self._device = device
         self._library.kb_variable.restype = ctypes.c_char_p
         names = takewhile(bool, (self._library.kb_variable(ctypes.c_size_t(index)) for index in count()))
         self._variables = {name.decode(): name.decode() for name in names}

@@ -7,9 +7,8 @@ memory is only read.
 import ctypes
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -20,7 +19,7 @@ from pipeline.device.host.device import HostDevice, HostKernel
 from pipeline.device.host.interpreter import Program, observing
 from pipeline.device.launch import Dim3, Launch
 from pipeline.device.protocol import Device, Geometry, Work
-from pipeline.errors import DeviceError
+from pipeline.errors import DeviceError, NotSupported
 from pipeline.tensor.ref import TensorRef
 
 ALL_CLUSTERS = 2**64 - 1
@@ -102,13 +101,24 @@ def sanitizing(device: Device, tensors: Mapping[str, Watched], unwritten: int) -
     copies = dict(zip(tensors, mirror.copies, strict=True))
     bound: list[Work] = []  # their arguments' memory stays where the sanitizer saw it
 
+    def after_launch() -> None:
+        """A launcher's launches share the budget, and none may follow one that did not finish."""
+        last = Report(**report())
+        mirror.spent += last.spent
+        settings.budget = max(settings.budget - last.spent, 0)
+        if last.fault or not last.is_whole:
+            raise _CutShort
+
+    mirror.after_launch = after_launch
+
     def run(launch: Launch, binary: Binary, budget: int, most_clusters: int) -> Report:
-        settings.budget, settings.most_clusters = budget, most_clusters
+        settings.budget, settings.most_clusters, mirror.spent = budget, most_clusters, 0
         bound.append(bind(mirror, launch, copies, binary))
-        bound[-1]()
+        with suppress(_CutShort):
+            bound[-1]()
         if mirror.error:
             raise mirror.error
-        return mirror.explain(Report(**report()))
+        return mirror.explain(replace(Report(**report()), spent=mirror.spent))
 
     try:
         with observing("sanitizer", settings) as report:
@@ -116,6 +126,10 @@ def sanitizing(device: Device, tensors: Mapping[str, Watched], unwritten: int) -
     finally:
         bound.clear()
         mirror.close()
+
+
+class _CutShort(Exception):
+    pass
 
 
 class _Mirror(HostDevice):
@@ -126,10 +140,25 @@ class _Mirror(HostDevice):
         self._device, self._originals = device, originals
         self.copies = [replace(ref, pointer=self._allocate_exactly(ref.spec.nbytes)) for ref in originals]
         self.error: DeviceError | None = None  # of a fetch, which cannot raise through the interpreter
+        self.after_launch: Work = lambda: None
+        self.spent = 0
 
     def close(self) -> None:
-        for copy in self.copies:
-            self.free(copy.pointer)
+        self._kernels.clear()
+        self.after_launch = lambda: None  # which refers to this mirror
+        for pointer in list(self._mappings):
+            super().free(pointer)
+
+    def free(self, pointer: int) -> None:
+        """Left to `close`, so that no address has two histories."""
+
+    def copy(self, destination: int, source: int, nbytes: int) -> None:
+        self._refuse_tensors(destination, source)
+        super().copy(destination, source, nbytes)
+
+    def memset(self, pointer: int, byte: int, nbytes: int) -> None:
+        self._refuse_tensors(pointer)
+        super().memset(pointer, byte, nbytes)
 
     def fetch(self, index: int, offset: int, nbytes: int) -> None:
         try:
@@ -145,7 +174,7 @@ class _Mirror(HostDevice):
 
     def load(self, binary: Binary) -> HostKernel:
         if binary.key not in self._kernels:
-            self._kernels[binary.key] = _MirrorKernel(binary, self._device)
+            self._kernels[binary.key] = _MirrorKernel(binary, self._device, self.after_launch)
         return self._kernels[binary.key]
 
     def explain(self, report: Report) -> Report:
@@ -161,6 +190,10 @@ class _Mirror(HostDevice):
             place = f"at byte {address - ref.pointer} of {ref.spec.name}, which has {ref.spec.nbytes}"
         return replace(report, fault=report.fault.replace(stray[0], f"{nbytes} bytes {place}"))
 
+    def _refuse_tensors(self, *pointers: int) -> None:
+        if any(0 <= (pointer or 0) - ref.pointer < ref.spec.nbytes for pointer in pointers for ref in self.copies):
+            raise NotSupported("it copies or sets a tensor without a kernel")
+
     def _allocate_exactly(self, nbytes: int) -> int:
         pointer = self.allocate(nbytes)
         self._library.ptx_remove_allocation(pointer)
@@ -169,7 +202,8 @@ class _Mirror(HostDevice):
 
 
 class _MirrorKernel(HostKernel):
-    def __init__(self, binary: Binary, device: Device) -> None:
+    def __init__(self, binary: Binary, device: Device, after_launch: Work) -> None:
+        self._after_launch = after_launch
         self._binary, self._facts, self._original = binary, device.facts, device.load(binary)
         ptx = binary.code["ptx"] if device.facts.is_gpu else binary.path
         self._program = Program(replace(binary, path=ptx), spaces_shared=True)
@@ -183,4 +217,9 @@ class _MirrorKernel(HostKernel):
     def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
         geometry = replace(geometry, cluster=self._program.required_cluster or geometry.cluster)
         resident = self.resident_blocks(prod(geometry.block), geometry.shared_bytes, geometry.cluster)
-        return partial(self._program.launch, geometry, tuple(arguments), self._facts.sm_count, resident)
+
+        def launch() -> None:
+            self._program.launch(geometry, tuple(arguments), self._facts.sm_count, resident)
+            self._after_launch()
+
+        return launch
