@@ -95,10 +95,11 @@ struct Panel {
 };
 
 // Computes rows `first_row` to `m`, before any activation. They take the matrix of B that is `group` after their batch.
+// A and B are Matrix types, or stand in for one as a convolution's do.
 template <class A, class B, class C, class Sum, class Result, class Magnitude, bool kXor, bool kSparse, class ScaleA,
           class ScaleB, class Bias>
 __global__ void __launch_bounds__(kThreads) reference_gemm(
-    Matrix<const A> a, Matrix<const kb::u16> e, Matrix<const B> b, Matrix<const C> c, Matrix<Result> expected,
+    A a, Matrix<const kb::u16> e, B b, Matrix<const C> c, Matrix<Result> expected,
     Matrix<float> slack, Spread<ScaleA> a_scale, Spread<ScaleB> b_scale, Spread<Bias> bias, Index batches, Index group,
     Index first_row, Index m, Index n, Index k, double alpha, double beta, Window window, Bound bound) {
   constexpr int kDepth = sizeof(Sum) > 8 ? 8 : 16;  // fits static shared memory

@@ -25,6 +25,7 @@ struct Matrix {
   using Element = T;
   static constexpr Major kMajor = TheMajor;
   static constexpr bool kVectorized = Vectorized, kInterleaved = kRowGroup > 1 || kColumnGroup > 1;
+  static constexpr bool kImplicit = false;  // one that is, as a convolution's are, finds each run itself
 
   T* data;
   Index batch_stride, row_stride, column_stride;

@@ -44,7 +44,8 @@ class TileLoader {
       : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
     at_ = {first_row + own_.row, first_k + own_.k};
     left_ = {rows - at_.row, end_k - at_.k};
-    cursor_ = reinterpret_cast<const char*>(source.data) + source.bytes(source.offset(batch, at_.row, at_.k));
+    if constexpr (!Source::kImplicit)
+      cursor_ = reinterpret_cast<const char*>(source.data) + source.bytes(source.offset(batch, at_.row, at_.k));
     if constexpr (!kAsync) fetch();
   }
 
@@ -62,7 +63,7 @@ class TileLoader {
   // Completes this thread's part of the tile, and moves on. Registers are refilled at once: the barrier that follows
   // keeps the compiler from delaying those loads, so they have a whole step to arrive.
   __device__ void finish(Tile& tile) {
-    cursor_ = address({0, Tile::kDepth});
+    if constexpr (!Source::kImplicit) cursor_ = address({0, Tile::kDepth});
     at_.k += Tile::kDepth;
     left_.k -= Tile::kDepth;
     if constexpr (!kAsync) {
@@ -92,11 +93,14 @@ class TileLoader {
   __device__ int count(int i) const {
     const Place step = step_to(i);
     if (step.row >= left_.row || step.k >= left_.k || !in_tile(i)) return 0;
+    if constexpr (Source::kImplicit && Source::kVectorized)
+      if (!source_.find(batch_, at_.row + step.row, at_.k + step.k).exists) return 0;
     return Source::kVectorized ? kRun : kAlongK ? left_.k - step.k : left_.row - step.row;
   }
 
   __device__ const char* address(Place step) const {
-    return cursor_ + source_.bytes(source_.offset(0, step.row, step.k));
+    if constexpr (Source::kImplicit) return source_.address(batch_, at_.row + step.row, at_.k + step.k);
+    else return cursor_ + source_.bytes(source_.offset(0, step.row, step.k));
   }
 
   __device__ void copy_run(Tile& tile, AsyncCopies& copies, int i) const {

@@ -72,7 +72,7 @@ def builtin_problem(config: Config, names: Names) -> tuple[dict[str, TensorPlan]
         raise InvalidProblem(
             f"problem.scaling: this is for fp8, not {specs['a'].dtype} times {specs['b'].dtype}. Use tensors=e4m3."
         )
-    problem = _problem(
+    problem = checked_problem(
         specs, names, str(names.get("activation", "none")), gated, lambda key: f"tensors.{specs[key].name}"
     )
     return tensors, problem
@@ -132,7 +132,7 @@ def users_problem(operands: Operands, tensors: Mapping[str, TensorPlan], names: 
                 f"and tensors.{name}.batch if there are several."
             )
     _check_matrices(specs, operands.gated)
-    problem = _problem(specs, names, operands.activation, operands.gated, lambda key: f"verify.gemm.{key}")
+    problem = checked_problem(specs, names, operands.activation, operands.gated, lambda key: f"verify.gemm.{key}")
     if problem.beta and not problem.c:
         raise ConfigError(f"verify.gemm.c: problem.beta is {problem.beta}, so a C is needed. Name it here.")
     return problem
@@ -193,7 +193,7 @@ def _size(name: str, names: Names) -> int:
     return size
 
 
-def _problem(
+def checked_problem(
     specs: Mapping[str, TensorSpec], names: Names, activation: Any, gated: bool, key_of: Callable[[str], str]
 ) -> GemmProblem:
     a, b, e, offsets = specs["a"], specs["b"], specs.get("e"), specs.get("offsets")

@@ -1,5 +1,6 @@
 """Three opinions on a GEMM's result: a plain kernel, NumPy, and cuBLAS."""
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
@@ -35,7 +36,7 @@ _HOST_MOST_FLOPS = 2 * 8192**3
 
 
 @dataclass(frozen=True)
-class _WideReference:
+class WideReference:
     """Sums in 64 bits, and gives each element the allowance that the kernel's arithmetic earns."""
 
     problem: GemmProblem
@@ -80,14 +81,15 @@ class _WideReference:
 
 
 @dataclass(frozen=True)
-class DeviceReference(_WideReference):
+class DeviceReference(WideReference):
     name = "device"
+    source = _SOURCE
 
     @property
     def build(self) -> Build:
         problem = self.problem
         c = problem.c if problem.beta and problem.c else problem.a
-        types = [spec.dtype.cuda for spec in (problem.a, problem.b, c)] + [
+        types = [self._operand(problem.a)[0], self._operand(problem.b)[0], c.dtype.cuda] + [
             f"kb::{self.sum_type}",
             f"kb::{self.expected_type}",
         ]
@@ -95,11 +97,15 @@ class DeviceReference(_WideReference):
         magnitude = "double" if problem.accumulator.precision > 32 else "float"
         flags = [str(flag).lower() for flag in (problem.operator == "xor", problem.e is not None)]
         spreads = [each.spec.dtype.cuda if each else "Absent" for each in self._spreads]
-        return Build(_SOURCE, f"reference_gemm<{', '.join([*types, magnitude, *flags, *spreads])}>")
+        return Build(self.source, f"reference_gemm<{', '.join([*types, magnitude, *flags, *spreads])}>")
 
     @property
     def helper_builds(self) -> tuple[Build, ...]:
         return (self.build, *[_ACTIVATE_BUILD] * _is_activated(self.problem), *super().helper_builds)
+
+    def _operand(self, spec: TensorSpec) -> tuple[str, Argument]:
+        """A or B: its C++ type, and its value."""
+        return f"Matrix<const {spec.dtype.cuda}>", Ref(spec.name)
 
     @property
     def _spreads(self) -> tuple[Spread | None, ...]:
@@ -130,7 +136,8 @@ class DeviceReference(_WideReference):
         tensors = {**inputs.tensors, expected.spec.name: expected, slack.spec.name: slack}
         window = (self.window.period, self.window.start, self.window.width) if self.window else (0, 0, 0)
         arguments: tuple[Argument, ...] = (
-            *(Ref(spec.name) for spec in (problem.a, e, problem.b, c, expected.spec, slack.spec)),
+            *(self._operand(problem.a)[1], Ref(e.name), self._operand(problem.b)[1]),
+            *(Ref(spec.name) for spec in (c, expected.spec, slack.spec)),
             *map(_spread_argument, self._spreads),
             *map(Scalar, (problem.batch, group, rows.start, rows.stop, problem.n, problem.k)),
             *map(Scalar, (problem.alpha, problem.beta)),
@@ -166,8 +173,11 @@ def _groups(problem: GemmProblem, inputs: Inputs) -> list[tuple[int, range]]:
 
 
 @dataclass(frozen=True)
-class HostReference(_WideReference):
+class HostReference(WideReference):
     name = "host"
+
+    def _operands(self, values: Callable[[TensorSpec], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        return values(self.problem.a), values(self.problem.b)
 
     def _compute(self, inputs: Inputs, bound: Bound, expected: TensorRef, slack: TensorRef) -> None:
         problem = self.problem
@@ -184,7 +194,7 @@ class HostReference(_WideReference):
                 ..., rows[:, None], columns
             ]
 
-        a, b = values(problem.a), values(problem.b)
+        a, b = self._operands(values)
         if problem.e:
             a = expand(a, download(inputs.device, inputs.tensors[problem.e.name]), problem.a.dtype.bits)
         if self.window:
@@ -237,7 +247,7 @@ def _multiply(a: np.ndarray, b: np.ndarray, shape: tuple[int, ...], wants_intege
 class CublasReference:
     """Another computed result, so the two may differ by both their errors and a rounding each."""
 
-    wide: _WideReference
+    wide: WideReference
     name: ClassVar[str] = "cublas"
 
     @property
@@ -247,7 +257,7 @@ class CublasReference:
     @property
     def helper_builds(self) -> tuple[Build, ...]:
         d = self.wide.problem.d.dtype
-        return _width_build(d, DTYPES[self.wide.expected_type]), compare_build(d, d)
+        return width_build(d, DTYPES[self.wide.expected_type]), compare_build(d, d)
 
     def expect(self, inputs: Inputs) -> list[Expectation]:
         problem, d = self.wide.problem, self.wide.problem.d
@@ -256,18 +266,18 @@ class CublasReference:
         subject = Cublas(problem=replace(problem, d=result), simt_only=self.wide.arithmetic == "simt")
         subject.bind(Site(inputs.device, tensors, inputs.allocate))()
         (exact,) = inputs.expectations_of(self.wide)
-        return [Expectation(d.name, tensors[result.name], _between_peers(inputs, exact, d))]
+        return [Expectation(d.name, tensors[result.name], between_peers(inputs, exact, d))]
 
 
-def _width_build(result: DType, expected: DType) -> Build:
+def width_build(result: DType, expected: DType) -> Build:
     return Build(_SOURCE, f"interval_width<{result.cuda}, {expected.cuda}>")
 
 
-def _between_peers(inputs: Inputs, exact: Expectation, d: TensorSpec) -> Tolerance:
+def between_peers(inputs: Inputs, exact: Expectation, d: TensorSpec) -> Tolerance:
     """Each element's allowance is the width of the interval that a right result may fall in."""
     assert exact.tolerance.slack
     width = inputs.allocate(replace(exact.tolerance.slack.spec, name=f"{d.name} width"))
     tensors = {"expected": exact.expected, "slack": exact.tolerance.slack, "width": width}
-    build = _width_build(d.dtype, exact.expected.spec.dtype)
+    build = width_build(d.dtype, exact.expected.spec.dtype)
     run(inputs.device, Launch(build, Resident(), (256, 1, 1), (*map(Pointer, tensors), Scalar(d.size))), tensors)
     return Tolerance(slack=width)
