@@ -127,24 +127,9 @@ class Tiling:
 
     def launches_through(self, partials: Sequence[Pointer]) -> tuple[Launch, Launch]:
         """One that writes a partial sum for each share of k, and one that adds them."""
-        problem, pointers, source = self.core.problem, PointerArray(tuple(partials)), SOURCES / "partial_sums.cu"
         loop, operands = self._mainloop()
-        output, output_argument = epilogue(problem, run=None)
-        groups, groups_argument = grouping(problem)
-        reduction = Launch(
-            Build(source, template("add_shares", problem.accumulator.cuda, output, groups)),
-            grid=(-(-problem.d.size // REDUCTION_THREADS), 1, 1),
-            block=(REDUCTION_THREADS, 1, 1),
-            args=(
-                pointers,
-                Scalar(len(partials)),
-                extents(problem),
-                Scalar(problem.batch),
-                output_argument,
-                groups_argument,
-            ),
-        )
-        return self._launch(Build(source, template("multiply_shares", loop)), operands, pointers), reduction
+        build = Build(SOURCES / "partial_sums.cu", template("multiply_shares", loop))
+        return self._launch(build, operands, PointerArray(tuple(partials))), reduction(self.core.problem, partials)
 
     def _mainloop(self) -> tuple[str, Struct]:
         """The C++ type, and its operands."""
@@ -160,6 +145,19 @@ class Tiling:
 
     def _launch(self, build: Build, *args: Argument) -> Launch:
         return Launch(build, (self.blocks, self.splits, 1), (self.threads, 1, 1), args, self.shared_bytes)
+
+
+def reduction(problem: GemmProblem, partials: Sequence[Pointer]) -> Launch:
+    """Adds the partial sums, and makes D of them."""
+    output, output_argument = epilogue(problem, run=None)
+    groups, groups_argument = grouping(problem)
+    shares = PointerArray(tuple(partials)), Scalar(len(partials))
+    return Launch(
+        Build(SOURCES / "partial_sums.cu", template("add_shares", problem.accumulator.cuda, output, groups)),
+        grid=(-(-problem.d.size // REDUCTION_THREADS), 1, 1),
+        block=(REDUCTION_THREADS, 1, 1),
+        args=(*shares, extents(problem), Scalar(problem.batch), output_argument, groups_argument),
+    )
 
 
 def operands_of(core: Core, vectorize: bool) -> tuple[Matrix, Matrix]:
