@@ -36,7 +36,7 @@ class DirectEpilogue {
 // end of a group.
 template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
  public:
-  __device__ BoxedEpilogue(Output output, const TensorMap& map, int consumer)
+  __device__ BoxedEpilogue(Output output, const D_MAP& map, int consumer)
       : output_(output), map_(map), consumer_(consumer) {}
 
   __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) { output_.prepare(sums, tile); }
@@ -75,7 +75,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kBoxBytes = kLines * kLineBytes;
   static constexpr int kBoxesInBand = ceil_div(kColumns, BoxColumns), kBoxes = kBands * kBoxesInBand;
   static constexpr int kFirstHeld = kBoxes - HeldBoxes;
-  static constexpr int kFewestSteps = kSteps - kTails * kTailSteps;
+  static constexpr int kFewestSteps = BatchSteps::fewest() - kTails * kTailSteps;
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
   static constexpr unsigned kSpacing =
       smaller(HeldBoxes && kFewestSteps > HeldBoxes ? kFewestSteps / HeldBoxes : 1, 6);
@@ -185,7 +185,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   }
 
   Output output_;
-  const TensorMap& map_;
+  const D_MAP& map_;
   const int consumer_;
   Tile tile_;
   Box held_[HeldBoxes ? HeldBoxes : 1];

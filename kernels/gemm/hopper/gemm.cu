@@ -39,20 +39,21 @@ __device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragmen
   epilogue.finish();
 }
 
+// A map is a TensorMap, or a convolution's type with its own overloads of the copies in ptx.cuh.
 __global__ void __launch_bounds__(kThreads, 1)
-gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
 #if SPARSE
      const __grid_constant__ TensorMap e,
 #endif
 #if BOX_COLUMNS && !RUN_BYTES
-     const __grid_constant__ TensorMap d_map,
+     const __grid_constant__ D_MAP d_map,
 #endif
      const ElementC* c, ElementD* d, void* workspace, unsigned* counters, const Vectors vectors, const int* offsets) {
 #if !SPARSE
-  const TensorMap& e = a;  // never read
+  const auto& e = reinterpret_cast<const TensorMap&>(a);  // never read
 #endif
 #if !BOX_COLUMNS || RUN_BYTES
-  const TensorMap& d_map = a;  // never read
+  const auto& d_map = reinterpret_cast<const D_MAP&>(a);  // never read
 #endif
   const int warp = warp_uniform(threadIdx.x / 32), loader = warp - kConsumerThreads / 32;
   if (warp == 2 && elect_one()) {

@@ -25,7 +25,7 @@ template <class Load> __device__ inline void feed_ring(Load load) {
   if constexpr (kSharers > 1) ring.wait_until_drained();
 }
 
-__device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
+__device__ inline void load_a(const A_MAP& a, const TensorMap& e) {
   if constexpr (A_REPACKED || E_ORDERED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
   feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
@@ -35,7 +35,7 @@ __device__ inline void load_a(const TensorMap& a, const TensorMap& e) {
   });
 }
 
-__device__ inline void load_b(const TensorMap& b) {
+__device__ inline void load_b(const B_MAP& b) {
   if constexpr (B_REPACKED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterM, 1>(Scheduler::place_m());
   feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {

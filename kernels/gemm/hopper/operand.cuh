@@ -26,17 +26,18 @@ struct Operand {
   static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
 
   // kLoadedBytes of the tile, which is all of it unless it is ragged. `skip` is the lines before those.
-  __device__ static void load(SharedAddress tile, const TensorMap& map, int row, int step, int batch, Sharing sharing,
+  template <class Map>
+  __device__ static void load(SharedAddress tile, const Map& map, int row, int step, int batch, Sharing sharing,
                               Barrier done, int skip = 0) {
     const int first_line = skip + sharing.place * BoxLines, k = step * Depth;
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
       const SharedAddress to = tile + box * kBoxBytes + first_line * kLineBytes;
       const Corner at{(Transposed ? row : k) + box * kLine, (Transposed ? k : row) + first_line, Batched ? batch : 0};
-      if constexpr (Sharers > 1)
-        (Woven ? multicast_woven_box : multicast_box)(to, map, at, done, kEviction, sharing.blocks);
-      else
-        (Woven ? load_woven_box : load_box)(to, map, at, done, kEviction);
+      if constexpr (Woven && Sharers > 1) multicast_woven_box(to, map, at, done, kEviction, sharing.blocks);
+      else if constexpr (Woven) load_woven_box(to, map, at, done, kEviction);
+      else if constexpr (Sharers > 1) multicast_box(to, map, at, done, kEviction, sharing.blocks);
+      else load_box(to, map, at, done, kEviction);
     }
   }
 

@@ -4,6 +4,24 @@
 
 namespace kb::hopper {
 
+// Each batch's steps of K, where they differ, as they do between the phases of a strided convolution.
+template <int... Steps> struct StepsOf {
+  static constexpr bool kVary = sizeof...(Steps) > 0;
+  static_assert(!kVary || (kSplit == 1 && kTails == 0));
+
+  __device__ static int of(int batch) {
+    int steps = 0;
+    ((steps = batch-- == 0 ? Steps : steps), ...);
+    return steps;
+  }
+  static constexpr int fewest() {
+    int least = kSteps;
+    ((least = smaller(least, Steps)), ...);
+    return least;
+  }
+};
+using BatchSteps = StepsOf<BATCH_STEPS>;
+
 // The blocks that share loads form a team, which works on one patch of kClusterM x kClusterN tiles at a time.
 //   persistent  A team takes every n-th patch until none is left.
 //   split       Each slice of K of each patch has a team of its own.
@@ -32,6 +50,7 @@ class Scheduler {
   __device__ unsigned helped_tile() const { return (patch() - kWholePatches) * kSharers + blockIdx.x % kSharers; }
 
   __device__ int steps() const {
+    if constexpr (BatchSteps::kVary) return BatchSteps::of(patch() / (kRows * kColumns));
     return is_helping() ? kTailSteps : is_helped() ? kHeadSteps : slice_start(slice() + 1) - slice_start(slice());
   }
 

@@ -89,10 +89,8 @@ class DeviceReference(WideReference):
     def build(self) -> Build:
         problem = self.problem
         c = problem.c if problem.beta and problem.c else problem.a
-        types = [self._operand(problem.a)[0], self._operand(problem.b)[0], c.dtype.cuda] + [
-            f"kb::{self.sum_type}",
-            f"kb::{self.expected_type}",
-        ]
+        types = [self._operand(spec)[0] for spec in (problem.a, problem.b)]
+        types += [c.dtype.cuda, f"kb::{self.sum_type}", f"kb::{self.expected_type}"]
         # Magnitudes in f32 run beside the f64 sums at no cost, but cannot span a 64-bit type's range.
         magnitude = "double" if problem.accumulator.precision > 32 else "float"
         flags = [str(flag).lower() for flag in (problem.operator == "xor", problem.e is not None)]

@@ -168,6 +168,8 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "ACTIVATION": problem.activation,
         "BLOCK_SCALED": int(view.is_block_scaled),
         "GROUPS": view.groups,
+        **dict.fromkeys(("A_MAP", "B_MAP", "D_MAP"), "TensorMap"),
+        "BATCH_STEPS": "",
     }
     for name, vector in _vectors(view).items():
         fields = (
