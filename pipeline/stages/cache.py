@@ -66,7 +66,7 @@ class WorkerCache:
         if Allocations.footprint(specs) > self.allocations.available_bytes():
             self._drop_passes(keeping=0)
             self._memory.trim()
-        self.allocations.require(specs)
+            self.allocations.require(specs)
 
     def trim(self) -> None:
         """Between passes, when no pass's data is needed any more."""

@@ -24,13 +24,6 @@ def bind_subject(case: Case) -> Work:
     return work
 
 
-def launch(case: Case) -> None:
-    with case.cache.watch():
-        case.launch()
-        case.device.synchronize()
-    case.launches += 1
-
-
 def contender_of(case: Case) -> Contender:
     def counted(work: Work) -> None:
         work()

@@ -5,8 +5,8 @@ from pipeline.measure.resources import resources
 from pipeline.stages.case import Case
 from pipeline.stages.expect import compute_expectations
 from pipeline.stages.initialize import initialize, reset, restore
-from pipeline.stages.launch import bind_subject, launch
-from pipeline.stages.verify import verify
+from pipeline.stages.launch import bind_subject
+from pipeline.stages.verify import launch_and_verify
 
 
 def run_passes(case: Case) -> None:
@@ -27,8 +27,7 @@ def check_launches(case: Case, repeats: int) -> None:
     # An integer has no NaN: only a second, different poison shows that an element was never written.
     for left in reversed(range(repeats)):
         reset(case, variant=left % 2)
-        launch(case)
-        verify(case)
+        launch_and_verify(case)
         if case.has_failed:
             return
 

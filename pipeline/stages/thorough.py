@@ -12,9 +12,9 @@ from pipeline.results.record import Outcome
 from pipeline.stages.case import Case
 from pipeline.stages.expect import compute_expectations
 from pipeline.stages.initialize import initialize, reset
-from pipeline.stages.launch import bind_subject, launch
+from pipeline.stages.launch import bind_subject
 from pipeline.stages.sanitize import check_with_sanitizer
-from pipeline.stages.verify import verify
+from pipeline.stages.verify import launch_and_verify
 from pipeline.tensor.poison import GREATEST, LEAST
 from pipeline.verify.extra_data import ExtraData, extra_data
 from pipeline.verify.passes import Pass
@@ -95,8 +95,7 @@ def _run(trial: Case, this: Pass) -> None:
     compute_expectations(trial)
     trial.launch = bind_subject(trial)
     reset(trial, this.poison)
-    launch(trial)
-    verify(trial)
+    launch_and_verify(trial)
 
 
 def _cost(case: Case, depths: dict[str, float]) -> int:

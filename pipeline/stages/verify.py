@@ -1,6 +1,8 @@
 """Judging what one launch left in memory."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +12,8 @@ from pipeline.stages.expect import look_again
 from pipeline.stages.initialize import is_poisoned
 from pipeline.stages.store import store_evidence
 from pipeline.tensor.poison import is_nan
-from pipeline.tensor_ops.compare import Comparison, checksum, compare
-from pipeline.tensor_ops.guards import trespass
+from pipeline.tensor_ops.compare import Comparison, compare, request_checksum
+from pipeline.tensor_ops.guards import request_trespass
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.verify.explain import explain, remedy_for
 from pipeline.verify.passes import Check
@@ -19,17 +21,46 @@ from pipeline.verify.reference import Expectation
 from pipeline.verify.user_check import BEFORE, UserCheck
 
 
-def verify(case: Case, after_timing: bool = False) -> None:
+class _Survey(NamedTuple):
+    """What the device has been asked about every tensor."""
+
+    trespasses: dict[str, Callable[[], str | None]]
+    checksums: dict[str, Callable[[], str]]
+
+
+def launch_and_verify(case: Case) -> None:
+    with case.cache.watch():
+        case.launch()
+        # On a GPU, asking costs no time while the kernel runs. On the host it would count against the kernel's limit.
+        survey = _survey(case) if case.device.facts.is_gpu else None
+        case.device.synchronize()
+    case.launches += 1
+    _verify(case, survey or _survey(case), after_timing=False)
+
+
+def verify_last_timed(case: Case) -> None:
+    _verify(case, _survey(case), after_timing=True)
+
+
+def _survey(case: Case) -> _Survey:
+    survey = _Survey({}, {})
+    for name, tensor in case.plan.all_tensors.items():
+        survey.trespasses[name] = request_trespass(case.device, case.tensors[name], case.variants.get(name, 0))
+        if tensor.role != "workspace":
+            survey.checksums[name] = request_checksum(case.device, case.tensors[name])
+    return survey
+
+
+def _verify(case: Case, survey: _Survey, after_timing: bool) -> None:
     when = f"after timing, at launch {case.launches}" if after_timing else f"{case.current.name} pass"
     label = "timed" if after_timing else case.current.name
     case.checked_launches = case.launches
     for name, tensor in case.plan.all_tensors.items():
-        ref = case.tensors[name]
-        if harm := trespass(case.device, ref, case.variants.get(name, 0)):
+        if harm := survey.trespasses[name]():
             case.cache.is_suspect = True
             _fail(case, name, label, f"{name}: a write out of bounds ({when})\n{harm}")
         if tensor.role != "workspace":
-            case.checksums[name] = checksum(case.device, ref)
+            case.checksums[name] = survey.checksums[name]()
         if tensor.role == "input" and case.checksums[name] != case.data.checksums[name]:
             remedy = f"If that is meant, set tensors.{name}.role=inout."
             _fail(case, name, label, f"{name}: this input was overwritten ({when})\n{remedy}")

@@ -1,6 +1,7 @@
 """Comparison and checksums, on the device."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import blake2b
@@ -16,7 +17,7 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.packing import decode
 from pipeline.tensor.poison import is_nan, poison_word
 from pipeline.tensor.ref import TensorRef
-from pipeline.tensor_ops.tensor_kernels import address, launch_for_report, tensor_build
+from pipeline.tensor_ops.tensor_kernels import address, request_report, tensor_build
 from pipeline.tensor_ops.tolerance import Tolerance
 from pipeline.tensor_ops.walk import MAX_AXES, Order, Region, plan_walk
 
@@ -89,7 +90,7 @@ def compare(
         walk = plan_walk(spec, order, 128 // expected.spec.dtype.bits, region, expected.spec)
         packed_shape = struct.pack(f"{1 + len(shape)}q", len(shape), *shape).ljust(8 + 8 * MAX_AXES, b"\0")
         arguments = address(computed), address(expected), walk.argument, rule, packed_shape
-        return launch_for_report(device, build, walk.items, report.itemsize // 8, *arguments).view(report)[0]
+        return request_report(device, build, walk.items, report.itemsize // 8, *arguments)().view(report)[0]
 
     count = prod(stop - start for start, stop in region) if region else spec.size
     totals: tuple[int, float, float, int, float] = run("unindexed", (), _SHORT_REPORT).item()
@@ -105,10 +106,14 @@ def compare(
 
 def checksum(device: Device, ref: TensorRef) -> str:
     """Of the logical values, shape and type: the same for every layout and device. All NaNs count as one."""
+    return request_checksum(device, ref)()
+
+
+def request_checksum(device: Device, ref: TensorRef) -> Callable[[], str]:
     spec = ref.spec
     walk = plan_walk(spec, "memory", 128 // spec.dtype.bits if spec.dtype.bits in (8, 16, 32) else 1)
-    total = launch_for_report(device, CHECKSUM_BUILD, walk.items, 1, address(ref), walk.argument, _format(spec.dtype))
-    return blake2b(f"{spec.dtype} {list(spec.shape)} {total[0]}".encode(), digest_size=8).hexdigest()
+    total = request_report(device, CHECKSUM_BUILD, walk.items, 1, address(ref), walk.argument, _format(spec.dtype))
+    return lambda: blake2b(f"{spec.dtype} {list(spec.shape)} {total()[0]}".encode(), digest_size=8).hexdigest()
 
 
 @cache

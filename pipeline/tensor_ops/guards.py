@@ -4,6 +4,7 @@ Both are for tensors from Allocations, which have guard bands.
 """
 
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +15,7 @@ from pipeline.tensor.packing import padding_cells
 from pipeline.tensor.poison import poison_word
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
-from pipeline.tensor_ops.tensor_kernels import address, launch, launch_for_report, tensor_build
+from pipeline.tensor_ops.tensor_kernels import address, launch, request_report, tensor_build
 from pipeline.tensor_ops.walk import plan_walk, stored_region
 
 GUARDS_BUILD = tensor_build("guards")
@@ -28,9 +29,18 @@ def poison(device: Device, ref: TensorRef, variant: int = 0) -> None:
 
 def trespass(device: Device, ref: TensorRef, variant: int = 0) -> str | None:
     """Describes what has been written to the guard bands and the padding since they were poisoned."""
+    return request_trespass(device, ref, variant)()
+
+
+def request_trespass(device: Device, ref: TensorRef, variant: int) -> Callable[[], str | None]:
     spec = ref.spec
     items = (2 * GUARD_BYTES + spec.nbytes * _scans_padding(spec)) // 8
-    report = launch_for_report(device, GUARDS_BUILD, _light(items), 6, address(ref), *_arguments(spec, variant))
+    report = request_report(device, GUARDS_BUILD, _light(items), 6, address(ref), *_arguments(spec, variant))
+    return lambda: _describe(device, ref, variant, report())
+
+
+def _describe(device: Device, ref: TensorRef, variant: int, report: np.ndarray) -> str | None:
+    spec = ref.spec
     before, padding, after = ((count, nearest ^ 2**64 - 1) for count, nearest in report.reshape(3, 2).tolist())
     if spec.has_padding and spec.is_tangled:
         padding = _written_padding(device, ref, variant)

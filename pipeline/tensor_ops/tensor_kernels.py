@@ -1,6 +1,7 @@
 """Launches the kernels of kernels/tensor_ops/. Every case runs several, so all that can be is remembered."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -17,12 +18,21 @@ from pipeline.tensor.ref import TensorRef
 _THREADS = 256
 _FEWEST_ITEMS = 4  # for each thread, so that a small tensor starts few threads
 _MOST_ITEMS = 32  # many short blocks reach more bandwidth than one resident grid
-_REPORT_BYTES = 16384
+_REPORT_WORDS = 2048
+
+
+@dataclass
+class _Batch:
+    """Reports that are downloaded together, since a wait for each would cost more than its kernel."""
+
+    used: int = 0
+    words: np.ndarray | None = None
 
 
 @dataclass
 class _Memory:
-    report: int
+    reports: int
+    batch: _Batch = field(default_factory=_Batch)
     kernels: dict[Build, tuple[Binary, int]] = field(default_factory=dict)  # with the blocks that are resident
 
 
@@ -54,15 +64,28 @@ def launch(device: Device, build: Build, items: int, *arguments: bytes) -> None:
     device.load(binary).bind(Geometry((blocks, 1, 1), (min(_THREADS, 32 * warps), 1, 1)), arguments)()
 
 
-def launch_for_report(device: Device, build: Build, items: int, words: int, *arguments: bytes) -> np.ndarray:
-    """Runs a kernel whose first parameter points at a report that starts as zeros. Returns its first 64-bit words."""
-    report = _memory(device).report
-    device.memset(report, 0, 8 * words)
-    launch(device, build, items, address(report), *arguments)
-    return device.download(report, 8 * words).view(np.uint64)
+def request_report(device: Device, build: Build, items: int, words: int, *arguments: bytes) -> Callable[[], np.ndarray]:
+    """Queues a kernel whose first parameter points at a report that starts as zeros. The result waits for its words."""
+    memory = _memory(device)
+    if memory.batch.used + words > _REPORT_WORDS:
+        _download(device, memory.batch)
+    batch, start = memory.batch, memory.batch.used
+    if not start:
+        device.memset(memory.reports, 0, 8 * _REPORT_WORDS)
+    batch.used += words
+    launch(device, build, items, address(memory.reports + 8 * start), *arguments)
+    return lambda: _download(device, batch)[start : start + words]
+
+
+def _download(device: Device, batch: _Batch) -> np.ndarray:
+    if batch.words is None:
+        memory = _memory(device)
+        batch.words = device.download(memory.reports, 8 * batch.used).view(np.uint64)
+        memory.batch = _Batch()
+    return batch.words
 
 
 def _memory(device: Device) -> _Memory:
     if not (memory := _MEMORIES.get(device)):
-        memory = _MEMORIES[device] = _Memory(device.allocate(_REPORT_BYTES))
+        memory = _MEMORIES[device] = _Memory(device.allocate(8 * _REPORT_WORDS))
     return memory

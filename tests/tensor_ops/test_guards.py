@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from pipeline.device.allocations import GUARD_BYTES
 from pipeline.tensor.convert import widen
 from pipeline.tensor.dtypes import DTYPES
-from pipeline.tensor_ops.guards import poison, trespass
+from pipeline.tensor.spec import TensorSpec
+from pipeline.tensor_ops.guards import poison, request_trespass, trespass
 from pipeline.tensor_ops.transfer import download, upload
 
 
@@ -72,3 +73,13 @@ def test_no_constant_copy_or_arithmetic_leaves_the_poison_as_it_was(device, new_
         with np.errstate(invalid="ignore"):
             assert dtype.bits == 8 or (values + values.dtype.type(0)).tobytes() != values.tobytes()
     assert len({poisoned(name, 1)[1].tobytes() for name in "ABCDxy"}) == 6
+
+
+def test_reports_keep_apart_however_many_are_requested_before_one_is_read(device, new_tensor):
+    ref = new_tensor(TensorSpec.create("x", "u8", 4))
+    poison(device, ref)
+    requested = []
+    for count in range(400):  # more than one download holds
+        flip_bit(device, ref, 4 + count)
+        requested.append(request_trespass(device, ref, 0))
+    assert [int(report().split()[0]) for report in reversed(requested)] == [*range(400, 0, -1)]
