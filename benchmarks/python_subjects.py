@@ -85,7 +85,8 @@ def main(folder: Path) -> None:
         cupti, plain, same = median(durations[-SAMPLES:]), net_and_fixed(metrics), net_and_fixed(traced)
         figures = "".join(f"{each:9.2f}" for each in (*plain, *same, cupti))
         errors = [time - cupti for time, _ in (plain, same)]
-        verdict = "" if max(map(abs, errors)) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
+        # Tracing slows some kernels, so only the traced time is of the launches that CUPTI saw.
+        verdict = "" if abs(errors[1]) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
         print(f"{title:40}{figures}{errors[0]:+9.2f}{errors[1]:+9.2f}{verdict}", flush=True)
 
 

@@ -12,7 +12,9 @@ ROWS = Path(__file__).with_name("sized") / "rows.yaml"
 @pytest.fixture
 def run(run_on, device, benches):
     benches[device.facts] = Bench(device)  # it would keep expectations that were made for another idea of large
-    return lambda *words, file=ROWS: run_on(device, *(f"++{word}" for word in words), file=file)
+    return lambda *words, file=ROWS: run_on(
+        device, *(word if word[0] == "~" else f"++{word}" for word in words), file=file
+    )
 
 
 @pytest.fixture(params=["numpy", "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
@@ -104,3 +106,23 @@ def test_a_failed_case_keeps_no_huge_tensor_unless_asked(run, monkeypatch):
     wrong = ("problem.bad_row=0", "problem.error=1")
     assert list(run(*wrong).tensors) == ["sums"]
     assert list(run(*wrong, "output.tensors=all").tensors) == ["x", "y", "sums"]
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "right", "wrong"),
+    [
+        ("verify/faults/attention", "attention", [], ["problem.lost=1"]),
+        ("verify/faults/rope", "rope", ["problem.n=300"], ["problem.n=300", "kernel.args=[x, y, D - 2]"]),
+        ("verify/faults/quantize", "quantize", ["problem.rows=32"], ["problem.bias=0.002"]),
+        ("operations/custom/kernels/sum", "total", ["problem.n=50000"], ["problem.n=50000", "kernel.params.how=3"]),
+        ("operations/custom/kernels/integers", "add_integers", [], ["problem.error=1"]),
+    ],
+)
+def test_a_reference_in_torch_tells_right_from_wrong(run, size, file, function, right, wrong):
+    words = [f"verify.function='{ROWS.with_name('in_torch.py')}:{function}'", "verify.arrays=torch"]
+    words += ["timing.enabled=false", f"verify.thorough={'all' if function == 'attention' else 'none'}"]
+    text = (path := ROWS.parents[2] / f"{file}.yaml").read_text()
+    words += ["~verify.expect"] * ("expect" in text)
+    outcome = run(*words, *right, file=path)
+    assert (outcome.status, outcome.warnings) == ("passed", []), outcome.message
+    assert run(*words, *wrong, file=path).status == "incorrect"
