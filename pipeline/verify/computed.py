@@ -17,10 +17,10 @@ from pipeline.verify.allowance import Allowance, Arithmetic, least_depth
 from pipeline.verify.evaluation import Formula, InPieces, OnDevice, OnHost, Results
 from pipeline.verify.memory import refusing_for_memory, require_host_bytes
 from pipeline.verify.output import Census, CheckedOutput
-from pipeline.verify.pieces import LARGE, CannotSplit, Span
+from pipeline.verify.pieces import LARGE, Box, CannotSplit
 from pipeline.verify.probes import Probes
 from pipeline.verify.reference import Expectation, Inputs
-from pipeline.verify.windows import CloserLook, last_rows, region_of, sample_rows
+from pipeline.verify.windows import CloserLook, Cuts
 
 _LARGEST_SECOND_LOOK = 2**25  # elements of a whole result on the host; it takes about a microsecond for each
 # Bytes of the host for each element, when all is computed whole and probed.
@@ -83,22 +83,23 @@ class ComputedReference:
 
     def _expect_large(self, evaluation: OnHost, results: Results) -> list[Expectation]:
         """The allowance is that of a sample, less its slack: no more than a small output gets."""
-        inputs, samples = evaluation.inputs, {output: sample_rows(output) for output in results}
-        rows = {output: spans for output, (spans, _) in samples.items()}
+        inputs, cuts = evaluation.inputs, {each: Cuts(each, evaluation.axes(results[each])) for each in results}
+        samples = {output: cut.sample() for output, cut in cuts.items()}
+        rows = {output: boxes for output, (boxes, _) in samples.items()}
         shares = {output: share for output, (_, share) in samples.items()}
         values = evaluation.on_host(results, rows)
-        on_extra = {each: last_rows(each) if self.thins_extra_data else (0, each.shape[0]) for each in results}
-        spans = on_extra if inputs.depths is not None else {each: (0, each.shape[0]) for each in results}
-        costs = {each: self._extra_cost(evaluation, results[each], rows[each], on_extra[each]) for each in results}
+        on_extra = {output: cut.last if self.thins_extra_data else cut.whole for output, cut in cuts.items()}
+        boxes = on_extra if inputs.depths is not None else {output: cut.whole for output, cut in cuts.items()}
+        costs = {each: evaluation.cost(results[each], [*_PROBES * rows[each], on_extra[each]]) for each in results}
         # On a device the results are whole, so they make way for the probes'. An exact pass may have no use for them.
-        placed = {} if inputs.is_exact_pass else _placed(evaluation, results, spans)
+        placed = {} if inputs.is_exact_pass else _placed(evaluation, results, boxes)
         results.clear()
         allowances, depths = self._judge(Probes(evaluation, self.arithmetic, rows, shares), values)
         if inputs.is_exact_pass and allowances:
-            placed = _placed(evaluation, evaluation.results(), {each: spans[each] for each in allowances})
+            placed = _placed(evaluation, evaluation.results(), {each: boxes[each] for each in allowances})
 
         def expectation(output: CheckedOutput, allowance: Allowance) -> Expectation:
-            (expected, census), span, depth = placed[output], spans[output], depths.get(output, 0)
+            (expected, census), box, depth = placed[output], boxes[output], depths.get(output, 0)
             if inputs.depths is not None:
                 output.require_finite(census)
             is_final = not self._is_ours(output, inputs) or (allowance.slack is None and allowance == Allowance.exact())
@@ -106,19 +107,14 @@ class ComputedReference:
                 output.spec.name,
                 expected,
                 Tolerance(allowance.atol, allowance.rtol),
-                region_of(output, span) if span[0] else output.region,
+                output.region if box == cuts[output].whole else output.region_of(box),
                 output.warnings(inputs, census, allowance, self.formula.key),
                 depth,
-                None if is_final else CloserLook(output, span, partial(self._slack, depth)),
+                None if is_final else CloserLook(output, list(cuts[output].windows(box)), partial(self._slack, depth)),
                 extra_cost=costs[output],
             )
 
         return [expectation(output, allowance) for output, allowance in allowances.items()]
-
-    @staticmethod
-    def _extra_cost(evaluation: OnHost, values: object, sample: list[Span], checked: Span) -> float | None:
-        probing, placing = (evaluation.cost(values, sum(b - a for a, b in spans)) for spans in (sample, [checked]))
-        return None if probing is None or placing is None else _PROBES * probing + placing
 
     def _judge(self, probes: Probes, results: Results) -> tuple[dict[CheckedOutput, Allowance], Depths]:
         """The allowance of each output that this pass checks."""
@@ -143,12 +139,10 @@ class ComputedReference:
         again = inputs.expectations_of(replace(self, is_second_look=True))
         return next((each for each in again if each.tensor == first.tensor), first)
 
-    def _slack(
-        self, depth: float, inputs: Inputs, output: CheckedOutput, span: Span, rounds: bool
-    ) -> np.ndarray | None:
+    def _slack(self, depth: float, inputs: Inputs, output: CheckedOutput, box: Box, rounds: bool) -> np.ndarray | None:
         dtype, allowance = output.spec.dtype, Allowance()
         with self._evaluation(inputs) as evaluation, suppress(CannotSplit):
-            probes = Probes(evaluation, self.arithmetic, {output: [span]})
+            probes = Probes(evaluation, self.arithmetic, {output: [box]})
             values = evaluation.on_host({output: evaluation.results()[output]}, probes.rows)
             if not dtype.is_integer:
                 allowance += self.arithmetic.allowance(dtype, values[output], probes.sensitivity(values)[output], depth)
@@ -187,6 +181,6 @@ class ComputedReference:
 
 
 def _placed(
-    evaluation: OnHost, results: Results, spans: dict[CheckedOutput, Span]
+    evaluation: OnHost, results: Results, boxes: dict[CheckedOutput, Box]
 ) -> dict[CheckedOutput, tuple[TensorRef, Census]]:
-    return {output: evaluation.place(output, results.pop(output), span) for output, span in spans.items()}
+    return {output: evaluation.place(output, results.pop(output), box) for output, box in boxes.items()}

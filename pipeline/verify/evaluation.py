@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,19 +12,21 @@ from pipeline.subjects.python.arrays import Arrays
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
-from pipeline.tensor_ops.transfer import download, download_span, upload_span
+from pipeline.tensor_ops.transfer import download, download_span
 from pipeline.verify.lazy import Lazy, as_lazy
 from pipeline.verify.output import Census, CheckedOutput
-from pipeline.verify.pieces import LARGE, Piece, Recipe, Span
+from pipeline.verify.pieces import LARGE, Box, Piece, Recipe, Started, first_of, index_of, shape_of, split
 from pipeline.verify.reference import Inputs
 from pipeline.verify.rounding import Rounding, rounding_steps, tracked_if_rounding
 from pipeline.verify.torch_rounding import rounding_in_torch
 
 Results = dict[CheckedOutput, Any]  # arrays of the evaluation's own kind
-Rows = Mapping[CheckedOutput, Sequence[Span]]
+Rows = Mapping[CheckedOutput, Sequence[Box]]
 # Alters, in place, a flat run of a tensor's values. It is also given the index of the first, and the tensor's size.
 Change = Callable[[Any, int, int], None]
 Changes = Mapping[str, Change]
+
+_EVALUATIONS = 4  # of a pass, with its probes
 
 
 class Formula(Protocol):
@@ -72,12 +73,16 @@ class OnHost:
         """As NumPy arrays: those rows, one after another, or all."""
         return results
 
-    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
-        """Those rows of a large result, in a tensor to compare with. The rest of it is zeros."""
+    def place(self, output: CheckedOutput, values: Any, box: Box) -> tuple[TensorRef, Census]:
+        """That box of a large result, in a tensor to compare with. The rest of it is zeros."""
         raise NotImplementedError
 
-    def cost(self, values: Any, rows: int) -> float | None:
-        """The elements that computing this many rows of a result takes, where that is known."""
+    def axes(self, values: Any) -> int:
+        """How many of a result's first axes a box may cut."""
+        return values.recipe.axes if isinstance(values, Lazy) else len(values.shape)
+
+    def cost(self, values: Any, boxes: Sequence[Box]) -> float | None:
+        """The elements that computing these boxes of a result takes, where that is known."""
         return None
 
     def _zeros(self, spec: TensorSpec) -> TensorRef:
@@ -106,43 +111,49 @@ class InPieces(OnHost):
 
     def on_host(self, results: Results, rows: Rows | None = None, rounding: Rounding | None = None) -> Results:
         with rounding_steps(rounding, {}) if rounding else nullcontext():
-            return {each: as_lazy(values).recipe.rows(rows[each] if rows else None) for each, values in results.items()}
+            return {
+                each: as_lazy(values).recipe.values(rows[each] if rows else None) for each, values in results.items()
+            }
 
-    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
+    def place(self, output: CheckedOutput, values: Any, box: Box) -> tuple[TensorRef, Census]:
         ref, census = self._zeros(output.expected_spec), Census()
 
         def finish(piece: np.ndarray) -> tuple[np.ndarray, Census]:
-            return output.in_whole_rows(convert(piece, ref.spec.dtype)), Census.of(piece, output.spec.dtype)
+            return convert(piece, ref.spec.dtype), Census.of(piece, output.spec.dtype)
 
-        start = (output.bounds[0][0] + span[0]) * math.prod(ref.spec.shape[1:])
-        for piece, counted in as_lazy(values).recipe.pieces(finish, [span]):
-            upload_span(self.device, ref, start, piece)
-            start, census = start + piece.size, census + counted
+        boxes = list((recipe := as_lazy(values).recipe).boxes([box]))
+        for each, (piece, counted) in zip(boxes, recipe.pieces(finish, boxes), strict=True):
+            output.upload_box(self.device, ref, each, piece)
+            census += counted
         return ref, census
 
-    def cost(self, values: Any, rows: int) -> float | None:
-        return self._read_at_once + rows * values.recipe.width if isinstance(values, Lazy) else None
+    def cost(self, values: Any, boxes: Sequence[Box]) -> float | None:
+        elements = sum(math.prod(shape_of(box, values.shape)) for box in boxes)
+        return _EVALUATIONS * self._read_at_once + elements * values.recipe.growth if isinstance(values, Lazy) else None
 
     def _reading(self, ref: TensorRef, change: Change | None) -> Recipe:
-        spec, row = ref.spec, math.prod(ref.spec.shape[1:])
+        spec = ref.spec
 
-        def finish(stored: np.ndarray, start: int) -> np.ndarray:
-            values = widen(stored, spec.dtype)
-            if change:
-                change(values, start * row, spec.size)
-            return tracked_if_rounding(values.reshape(-1, *spec.shape[1:]))
+        def read(box: Box, _: Started) -> Piece:
+            first, shape = first_of(box, spec.shape), shape_of(box, spec.shape)
+            stored = download_span(self.device, ref, first, math.prod(shape))
+            self._read += stored.size
 
-        def read(start: int, stop: int) -> Piece:
-            self._read += (stop - start) * row
-            return partial(finish, download_span(self.device, ref, start * row, (stop - start) * row), start)
+            def widened() -> np.ndarray:
+                values = widen(stored, spec.dtype)
+                if change:
+                    change(values, first, spec.size)
+                return tracked_if_rounding(values.reshape(shape))
+
+            return widened
 
         def permuted(order: tuple[int, ...]) -> Recipe:
             extent, strides, _ = zip(*(spec.axes[axis] for axis in order), strict=True)
             other = TensorSpec.create(spec.name, spec.dtype, extent, "strided", strides)
             return self._reading(replace(ref, spec=other), change)
 
-        recipe = Recipe.reading(spec.shape, widen(np.zeros(0, spec.dtype.numpy), spec.dtype).dtype, read)
-        return replace(recipe, permuted=permuted) if spec.strides else recipe
+        dtype = widen(np.zeros(0, spec.dtype.numpy), spec.dtype).dtype
+        return Recipe(spec.shape, dtype, read, len(spec.shape), permuted=permuted if spec.strides else None)
 
 
 class OnDevice(OnHost):
@@ -170,20 +181,24 @@ class OnDevice(OnHost):
         return {each: self._fit(each, given[each.spec.name]) for each in self.outputs if each.spec.name in given}
 
     def on_host(self, results: Results, rows: Rows | None = None, rounding: Rounding | None = None) -> Results:
-        def taken(values: Any, spans: Sequence[Span]) -> np.ndarray:
-            return np.concatenate([self.arrays.to_numpy(values[start:stop]) for start, stop in spans])
+        def taken(values: Any, boxes: Sequence[Box]) -> np.ndarray:
+            parts = [self.arrays.to_numpy(values[index_of(box)]).ravel() for box in boxes]
+            return np.concatenate(parts).reshape(-1, *values.shape[len(boxes[0]) :])
 
-        return {each: taken(values, rows[each] if rows else [(0, len(values))]) for each, values in results.items()}
+        return {
+            each: taken(values, rows[each]) if rows else self.arrays.to_numpy(values)
+            for each, values in results.items()
+        }
 
-    def place(self, output: CheckedOutput, values: Any, span: Span) -> tuple[TensorRef, Census]:
+    def place(self, output: CheckedOutput, values: Any, box: Box) -> tuple[TensorRef, Census]:
         spec, dtype = output.expected_spec, output.spec.dtype
         if dtype.is_integer:  # compare saturates and rounds them, as no library does
             wide = "f64" if "float" in str(values.dtype) else "u64" if dtype.name == "u64" else "s64"
             spec = TensorSpec.create(spec.name, wide, spec.extent, batch=spec.batch)
-        ref, values = self._zeros(spec), values[slice(*span)]
-        self.arrays.view(ref)[output.window][slice(*span)] = values
-        rows = max(1, 16 * LARGE // max(math.prod(values.shape[1:]), 1))  # so that counting takes little memory
-        return ref, sum((Census.of(values[at : at + rows], dtype) for at in range(0, len(values), rows)), Census())
+        ref = self._zeros(spec)
+        self.arrays.view(ref)[output.window][index_of(box)] = values[index_of(box)]
+        parts = split(box, output.shape, 16 * LARGE, len(output.shape))  # so that counting takes little memory
+        return ref, sum((Census.of(values[index_of(part)], dtype) for part in parts), Census())
 
     def _fit(self, output: CheckedOutput, result: object) -> Any:
         if not hasattr(result, "shape") or isinstance(result, np.ndarray | np.generic):

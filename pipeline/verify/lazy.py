@@ -6,17 +6,28 @@ from a few rows of the operands, and sums over rows. Any other step raises Canno
 
 import inspect
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from pipeline.verify.pieces import LARGE, CannotSplit, Piece, Recipe, Started
+from pipeline.verify.pieces import (
+    LARGE,
+    Box,
+    CannotSplit,
+    Piece,
+    Recipe,
+    Started,
+    covering,
+    first_of,
+    index_of,
+    shape_of,
+)
 
 _MOST_SINGLE_ROWS = 64  # more are a loop over the rows, which is quicker on a whole array
 
@@ -74,15 +85,18 @@ class Lazy(NDArrayOperatorsMixin):
         if isinstance(first, int | np.integer) and _is_basic(rest) and self._single_rows < _MOST_SINGLE_ROWS:
             row, self._single_rows, self._is_shared = range(len(self))[first], self._single_rows + 1, True
             if math.prod(self.shape[1:]) <= LARGE:
-                return _read_only(self.recipe.rows([(row, row + 1)]))[0, *rest]
+                return _read_only(self.recipe.values([((row, row + 1),)]))[0, *rest]
             return self[row : row + 1].reshape(self.shape[1:])[(*rest,)]
         if _counts_up(first, len(self)) and all(np.ndim(each) == 1 for each in rest):  # one pick from each row
-            return _by_rows(lambda x, *picks: x[np.arange(len(x)), *picks], [self, *rest], range(1 + len(rest)))
+            return _by_rows(lambda x, *picks: x[np.arange(len(x)), *picks], [self, *rest], 1, range(1 + len(rest)))
         if not isinstance(first, slice) or not (rows := range(len(self))[first]) or rows.step < 0:
             return self._whole("an index on the first axis")[index]
-        self._is_shared = True
-        chosen = self if len(rows) == len(self) else Lazy(_sliced(self.recipe, rows), is_shared=True)
-        return _by_rows(lambda x, *parts: x[:, *parts], [chosen, *map(_fixed, rest)], [0]) if rest else chosen
+        self._is_shared, recipe = True, _sliced(self.recipe, 0, rows)
+        for axis, part in enumerate(takewhile(lambda part: isinstance(part, slice), rest[: self.ndim - 1]), 1):
+            if (kept := range(self.shape[axis])[part]).step == 1 and 2 * len(kept) > self.shape[axis]:
+                recipe, rest[axis - 1] = _sliced(recipe, axis, kept), slice(None)  # so that it can still be cut
+        chosen = Lazy(recipe, is_shared=True)
+        return _by_rows(lambda x, *parts: x[:, *parts], [chosen, *map(_fixed, rest)], _kept(rest), [0])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         first, *rest = self._parts(index)
@@ -97,7 +111,9 @@ class Lazy(NDArrayOperatorsMixin):
             return target
 
         rank = _hollow(self.shape)[:, *rest].ndim
-        self._become(_by_rows(assigned, [self, value], [0, 1] if np.ndim(value) == rank else [0]))
+        is_aligned = np.ndim(value) == rank
+        axes = _kept(rest) if is_aligned else min(_kept(rest), rank - np.ndim(value))
+        self._become(_by_rows(assigned, [self, value], axes, [0, 1] if is_aligned else [0]))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if out is not None:
@@ -130,7 +146,7 @@ class Lazy(NDArrayOperatorsMixin):
         if self.size > LARGE:
             raise CannotSplit(step)
         self._is_shared = True
-        return _read_only(self.recipe.rows())
+        return _read_only(self.recipe.values())
 
     def _become(self, value: Any) -> None:
         if self._is_shared or not isinstance(value, Lazy) or value.shape != self.shape:
@@ -141,25 +157,34 @@ class Lazy(NDArrayOperatorsMixin):
 def as_lazy(values: Lazy | np.ndarray) -> Lazy:
     if isinstance(values, Lazy):
         return values
-    return Lazy(Recipe.reading(values.shape, values.dtype, lambda start, stop: lambda: values[start:stop]))
+    return Lazy(Recipe(values.shape, values.dtype, lambda box, _: lambda: values[index_of(box)], values.ndim))
 
 
-def _by_rows(step: Callable[..., Any], operands: Sequence[Any], aligned: Sequence[int] | None = None) -> Any:
-    """Row i of the result follows from row i of the `aligned` operands. By default those are as broadcasting has it."""
-    if aligned is None:
-        rank = max(map(np.ndim, operands))
-        aligned = [at for at, each in enumerate(operands) if np.ndim(each) == rank]
+def _by_rows(
+    step: Callable[..., Any], operands: Sequence[Any], axes: int | None = None, aligned: Sequence[int] | None = None
+) -> Any:
+    """A step that works apart at each position on the first few `axes`, or on all of them.
+
+    The `aligned` operands have those axes too, and the others are taken whole. By default they all broadcast.
+    """
+    rank, broadcasts = max(map(np.ndim, operands)), aligned is None
+    aligned = [at for at, each in enumerate(operands) if np.ndim(each) == rank] if aligned is None else aligned
     length = max(len(operands[at]) for at in aligned)
-    recipes: dict[int, Recipe] = {}
-    given = list(operands)
-    for at, each in enumerate(operands):
-        if at in aligned and len(each) == length:
-            recipes[at] = as_lazy(each if isinstance(each, Lazy) else np.asanyarray(each).copy()).recipe
-        else:
-            given[at] = _fixed(each)
+    recipes = {
+        at: as_lazy(each if isinstance(each, Lazy) else np.asanyarray(each).copy()).recipe
+        for at, each in enumerate(operands)
+        if at in aligned and len(each) == length
+    }
+    fixed = {at: _fixed(each) for at, each in enumerate(operands) if at not in recipes}
+    # Those that may have later axes to cut, and the axis of the result that each starts at.
+    spread = {
+        at: rank - np.ndim(each) if broadcasts else 0
+        for at, each in fixed.items()
+        if np.ndim(each) and (broadcasts or at in aligned)
+    }
 
-    def on(pieces: dict[int, np.ndarray]) -> Any:
-        return step(*(pieces.get(at, each) for at, each in enumerate(given)))
+    def on(given: dict[int, Any]) -> Any:
+        return step(*(value for _, value in sorted((fixed | given).items())))
 
     # On no rows at all, NumPy itself gives the type and the other axes, and refuses what it would refuse.
     trial = on(empty := {at: np.empty((0, *recipe.shape[1:]), recipe.dtype) for at, recipe in recipes.items()})
@@ -168,14 +193,26 @@ def _by_rows(step: Callable[..., Any], operands: Sequence[Any], aligned: Sequenc
     if viewed := [at for at, each in empty.items() if each is trial or each is trial.base]:
         as_lazy(operands[viewed[0]])._is_shared = True
 
-    def prepare(start: int, stop: int, started: Started) -> Piece:
-        pieces = {at: recipe.start(start, stop, started) for at, recipe in recipes.items()}
-        return lambda: on({at: piece() for at, piece in pieces.items()})
+    def prepare(box: Box, started: Started) -> Piece:
+        pieces = {at: recipe.start(_broadcast(box, recipe.shape), started) for at, recipe in recipes.items()}
+        cut = {
+            at: np.asanyarray(fixed[at])[index_of(_broadcast(box[axis:], np.shape(fixed[at])))]
+            for at, axis in spread.items()
+        }
+        return lambda: on(cut | {at: piece() for at, piece in pieces.items()})
 
-    row, earlier = math.prod(trial.shape[1:]), recipes.values()
-    width, least = max(row, *(each.width for each in earlier)), max(row, *(each.least for each in earlier))
-    depth = 1 + max(each.depth for each in earlier)
-    return Lazy(Recipe((length, *trial.shape[1:]), trial.dtype, prepare, width, least, depth), bool(viewed))
+    earlier, shape = list(recipes.values()), (length, *trial.shape[1:])
+    axes = min(axes or trial.ndim, trial.ndim, *(each.axes for each in earlier))
+    return Lazy(Recipe.following(earlier, shape, trial.dtype, prepare, axes), bool(viewed))
+
+
+def _broadcast(box: Box, shape: Sequence[int]) -> Box:
+    return tuple(bounds if length > 1 else (0, 1) for bounds, length in zip(box, shape, strict=False))
+
+
+def _kept(later_parts: Sequence[Any]) -> int:
+    """How many of the first axes an index leaves as they are."""
+    return 1 + len(list(takewhile(lambda part: isinstance(part, slice) and part == slice(None), later_parts)))
 
 
 def _fixed(value: Any) -> Any:
@@ -194,45 +231,64 @@ def _on_whole(function: Callable[..., Any], arguments: Any, options: dict[str, A
     return function(*whole(arguments), **{name: whole(value) for name, value in options.items()})
 
 
-def _sliced(recipe: Recipe, rows: range) -> Recipe:
-    def prepare(start: int, stop: int, started: Started) -> Piece:
-        piece = recipe.start(rows[start], rows[stop - 1] + 1, started)
-        return lambda: piece()[:: rows.step]
+def _sliced(recipe: Recipe, axis: int, kept: range) -> Recipe:
+    if len(kept) == recipe.shape[axis]:
+        return recipe
 
-    shape = (len(rows), *recipe.shape[1:])
-    return Recipe(shape, recipe.dtype, prepare, recipe.width * rows.step, recipe.least, recipe.depth + 1)
+    def prepare(box: Box, started: Started) -> Piece:
+        index = slice(kept.start, kept.stop, kept.step)
+        if axis < len(box):
+            start, stop = box[axis]
+            box, index = (
+                (*box[:axis], (kept[start], kept[stop - 1] + 1), *box[axis + 1 :]),
+                slice(None, None, kept.step),
+            )
+        piece = recipe.start(box, started)
+        return lambda: piece()[*[slice(None)] * axis, index]
+
+    shape, growth = (*recipe.shape[:axis], len(kept), *recipe.shape[axis + 1 :]), recipe.growth * kept.step
+    return replace(recipe, shape=shape, prepare=prepare, growth=growth, depth=recipe.depth + 1, permuted=None)
 
 
 def _reshaped(_: Any, x: Lazy, shape: Any = -1, order: str = "C") -> Any:
     recipe, shape = x.recipe, _hollow(x.shape).reshape(shape).shape
     if order != "C" or not shape:
         return NotImplemented
-    old, new = math.prod(x.shape[1:]), math.prod(shape[1:])
+    x._is_shared, axes = True, len(next(recipe.boxes()))
+    if shape == x.shape:
+        return Lazy(recipe, is_shared=True)
+    row = math.prod(recipe.shape[axes:])
 
-    def prepare(start: int, stop: int, started: Started) -> Piece:
-        first, skipped = divmod(start * new, old)
-        piece = recipe.start(first, -(-stop * new // old), started)
-        return lambda: piece().reshape(-1)[skipped : skipped + (stop - start) * new].reshape(-1, *shape[1:])
+    def prepare(box: Box, started: Started) -> Piece:
+        start, wanted = first_of(box, shape), shape_of(box, shape)
+        stop = start + math.prod(wanted)
+        pieces = [recipe.start(each, started) for each in covering(start // row, -(-stop // row), recipe.shape[:axes])]
 
-    x._is_shared, width = True, recipe.width * new / old
-    return Lazy(Recipe(shape, x.dtype, prepare, width, max(recipe.least, math.ceil(width)), recipe.depth + 1), True)
+        def joined() -> np.ndarray:
+            parts = [piece().reshape(-1) for piece in pieces]
+            return (np.concatenate(parts) if parts[1:] else parts[0])[start % row :][: stop - start].reshape(wanted)
+
+        return joined
+
+    return Lazy(Recipe.following([recipe], shape, x.dtype, prepare, len(shape)), is_shared=True)
 
 
 def _permuted(function: Any, x: Lazy, *arguments: Any, **options: Any) -> Any:
     order = function(_hollow(tuple(range(x.ndim))), *arguments, **options).shape
     x._is_shared = True
-    if order[0] == 0:
-        return _by_rows(lambda piece: piece.transpose(order), [x])
+    if unmoved := next((axis for axis in range(x.ndim) if order[axis] != axis), x.ndim):
+        return _by_rows(lambda piece: piece.transpose(order), [x], unmoved)
     return Lazy(x.recipe.permuted(order), is_shared=True) if x.recipe.permuted else NotImplemented
 
 
 def _product(a: Any, b: Any) -> Any:
-    rank = max(np.ndim(a), np.ndim(b))
-    if rank == 1:
-        return np.sum(a * b) if len(a) == len(b) else NotImplemented
-    if rank == 2 and (np.ndim(a) == 1 or not isinstance(a, Lazy)):
-        return _on_whole(np.matmul, (a, b), {}, "a product that sums over the first axis")
-    return _by_rows(np.matmul, [a, b], [0] if rank == 2 else None)
+    if np.ndim(b) > 2:
+        return _by_rows(np.matmul, [a, b], max(np.ndim(a), np.ndim(b)) - 2)
+    if np.ndim(a) > 1 and isinstance(a, Lazy):
+        return _by_rows(np.matmul, [a, b], a.ndim - 1, [0])
+    if np.shape(a) == np.shape(b) and np.ndim(a) == 1:
+        return np.sum(a * b)
+    return _on_whole(np.matmul, (a, b), {}, "a product that sums over the first axis")
 
 
 def _einsum(function: Any, subscripts: Any, *operands: Any, **options: Any) -> Any:
@@ -241,7 +297,7 @@ def _einsum(function: Any, subscripts: Any, *operands: Any, **options: Any) -> A
     if not row.isalpha() or any(row in term[1:] for term in terms):
         return NotImplemented
     aligned = [at for at, term in enumerate(terms) if term.startswith(row)]
-    return _by_rows(partial(function, subscripts, **options), operands, aligned)
+    return _by_rows(partial(function, subscripts, **options), operands, 1, aligned)
 
 
 def _elementwise(function: Any, *operands: Any, **options: Any) -> Any:
@@ -251,9 +307,9 @@ def _elementwise(function: Any, *operands: Any, **options: Any) -> Any:
 
 
 def _joined(function: Any, arrays: Any, axis: int | None = 0) -> Any:
-    if axis is None or axis % (np.ndim(arrays[0]) + (function is np.stack)) == 0:
+    if axis is None or not (before := axis % (np.ndim(arrays[0]) + (function is np.stack))):
         return NotImplemented
-    return _by_rows(lambda *pieces: function(pieces, axis), arrays)
+    return _by_rows(lambda *pieces: function(pieces, axis), arrays, before)
 
 
 def _along_axis(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -265,8 +321,8 @@ def _along_axis(function: Any, *arguments: Any, **options: Any) -> Any:
     rank = np.ndim(x) + (np.size(axis) if function is np.expand_dims else 0)
     if 0 not in (axes := normalize_axis_tuple(range(rank) if axis is None else axis, rank)):
         if function is np.take_along_axis:
-            return _by_rows(partial(function, axis=axis), [x, given["indices"]])
-        return _by_rows(partial(function, **{name: _fixed(value) for name, value in given.items()}), [x])
+            return _by_rows(partial(function, axis=axis), [x, given["indices"]], min(axes))
+        return _by_rows(partial(function, **{name: _fixed(value) for name, value in given.items()}), [x], min(axes))
     if not isinstance(x, Lazy) or x.size <= LARGE or given.keys() - {"axis", "keepdims", "ddof"}:
         return NotImplemented
     if function is np.cumsum:
@@ -280,7 +336,8 @@ def _over_rows(function: Any, x: Lazy, axes: tuple[int, ...], ddof: int) -> Any:
     """A reduction over the first axis and perhaps others, done now. Its result keeps those axes."""
     count = math.prod(x.shape[axis] for axis in axes)
     if function in _COMBINED:
-        parts = x.recipe.pieces(lambda piece: np.asarray(function(piece, axis=axes, keepdims=True)))
+        boxes = x.recipe.boxes(axes=min(set(range(x.ndim + 1)) - set(axes)))
+        parts = x.recipe.pieces(lambda piece: np.asarray(function(piece, axis=axes, keepdims=True)), boxes)
         return reduce(_COMBINED[function], parts)
     if x.dtype.kind == "f" and x.dtype != np.float64:  # NumPy would sum in another type
         return NotImplemented
@@ -298,26 +355,25 @@ def _over_rows(function: Any, x: Lazy, axes: tuple[int, ...], ddof: int) -> Any:
 
 def _scanned(x: Lazy) -> Any:
     """A running sum down the rows. One pass now finds what each stretch of them starts from."""
-    recipe = x.recipe
-    if (rows := recipe.rows_in_piece) < _MOST_SINGLE_ROWS:  # the totals would be large themselves
+    recipe, rows = x.recipe, next(x.recipe.boxes(axes=1))[0][1]
+    if rows < _MOST_SINGLE_ROWS:  # the totals would be large themselves
         return NotImplemented
-    totals = np.cumsum(list(recipe.pieces(lambda piece: np.asarray(piece).sum(axis=0))), axis=0)
+    totals = np.cumsum(list(recipe.pieces(lambda piece: np.asarray(piece).sum(axis=0), recipe.boxes(axes=1))), axis=0)
 
-    def prepare(start: int, stop: int, started: Started) -> Piece:
+    def prepare(box: Box, started: Started) -> Piece:
+        ((start, stop),) = box
         stretch, skipped = divmod(start, rows)
-        piece = recipe.start(start - skipped, stop, started)
+        piece = recipe.start(((start - skipped, stop),), started)
         return lambda: np.cumsum(piece(), axis=0)[skipped:] + (totals[stretch - 1] if stretch else 0)
 
-    return Lazy(replace(recipe, dtype=totals.dtype, prepare=prepare, depth=recipe.depth + 1, permuted=None))
+    return Lazy(Recipe.following([recipe], x.shape, totals.dtype, prepare, 1))
 
 
 def _counted(function: Any, x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    if weights is not None or x.ndim != 1:
+    if weights is not None or x.ndim != 1 or np.min(x) < 0:
         return NotImplemented
-    length = max(minlength, np.max(x) + 1)
-    return (
-        reduce(operator.add, x.recipe.pieces(partial(function, minlength=length))) if np.min(x) >= 0 else NotImplemented
-    )
+    count = partial(function, minlength=max(minlength, np.max(x) + 1))
+    return reduce(np.add, x.recipe.pieces(count, x.recipe.boxes()))
 
 
 def _hollow(shape: tuple[int, ...]) -> np.ndarray:
@@ -362,7 +418,8 @@ _RULES: dict[Any, Callable[..., Any]] = {
     **_each("concatenate stack", _joined),
     **_each("transpose swapaxes moveaxis", _permuted),
     **_each(
-        "tril triu", lambda function, x, k=0: _by_rows(partial(function, k=k), [x]) if x.ndim > 2 else NotImplemented
+        "tril triu",
+        lambda function, x, k=0: _by_rows(partial(function, k=k), [x], x.ndim - 2) if x.ndim > 2 else NotImplemented,
     ),
     np.reshape: _reshaped,
     np.ravel: lambda function, x, order="C": _reshaped(function, x, -1, order),

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.device.protocol import Device
 from pipeline.errors import ConfigError, NotSupported
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.tolerance import Tolerance
-from pipeline.tensor_ops.transfer import upload
+from pipeline.tensor_ops.transfer import upload, upload_span
 from pipeline.verify.allowance import Allowance
 from pipeline.verify.lazy import Lazy
-from pipeline.verify.pieces import LARGE
+from pipeline.verify.pieces import LARGE, Box, first_of, shape_of
 from pipeline.verify.reference import Expectation, Inputs
 
 Region = tuple[tuple[int, int], ...]
@@ -120,12 +121,19 @@ class CheckedOutput:
             "Make them agree."
         )
 
-    def in_whole_rows(self, values: np.ndarray) -> np.ndarray:
-        """Some rows of the region, with zeros for the rest of each."""
-        if not self.region:
-            return values
-        margins = [(start, length - stop) for (start, stop), length in zip(self.region, self.spec.shape, strict=True)]
-        return np.pad(values, [(0, 0), *margins[1:]])
+    def region_of(self, box: Box) -> Region:
+        """From a box of the region to the same elements in the tensor."""
+        moved = ((low + start, low + stop) for (start, stop), (low, _) in zip(box, self.bounds, strict=False))
+        return (*moved, *self.bounds[len(box) :])
+
+    def upload_box(self, device: Device, ref: TensorRef, box: Box, values: np.ndarray) -> None:
+        """Into a tensor of this one's shape. What lies beside the region on the later axes becomes zeros."""
+        region, axes = self.region_of(box), len(box)
+        values = values.reshape(shape_of(box, self.shape))
+        if self.region:
+            margins = [(start, length - stop) for (start, stop), length in zip(region, self.spec.shape, strict=True)]
+            values = np.pad(values, [(0, 0)] * axes + margins[axes:])
+        upload_span(device, ref, first_of(region[:axes], self.spec.shape), values)
 
     def require_finite(self, values: np.ndarray | Census) -> None:
         """Extra data is no test where the right answer is past the output's type."""

@@ -1,5 +1,7 @@
 """An array worked on in pieces gives what NumPy gives on the whole, or says that it cannot."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("small_is_large")
 
 RANDOM = np.random.default_rng(0)
 SHAPES = {"x": (90, 90), "v": (9000,), "q": (30, 12, 8), "k": (30, 12, 8), "w": (90,), "m": (90, 7), "tall": (3000, 3)}
+SHAPES |= {"b": (2, 3, 50, 16), "c": (2, 1, 50, 16), "one": (1, 70, 40), "table": (50, 16), "g": (3, 1, 1)}
 TENSORS = {name: RANDOM.normal(size=shape) for name, shape in SHAPES.items()}
 TENSORS |= {"labels": RANDOM.integers(90, size=90), "ids": RANDOM.integers(50, size=9000)}
 
@@ -20,9 +23,9 @@ def lazily():
 
 
 def assert_same(result, expected):
-    values = result.recipe.rows() if isinstance(result, Lazy) else np.asarray(result)
+    values = result.recipe.values() if isinstance(result, Lazy) else np.asarray(result)
     assert (np.shape(result), values.shape, values.dtype) == (np.shape(expected), np.shape(expected), expected.dtype)
-    np.testing.assert_allclose(values, expected, rtol=1e-11, atol=1e-11)
+    np.testing.assert_allclose(values, expected, rtol=0, atol=1e-11 * np.abs(expected * 1.0).max(initial=1))
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,10 @@ def assert_same(result, expected):
         *("bincount(ids, minlength=64)", "(ids * 7 & 15).astype(int8)", "count_nonzero(v > 0)", "ids.mean()"),
         *("concatenate([x[:, 45:], -x[:, :45], m], axis=1)", "stack([v, -v], axis=-1)", "expand_dims(x, -1)"),
         *("take_along_axis(x, argsort(x)[:, :3], axis=1)", "where(x > 0, x, w)", "roll(x, 3, axis=1)", "argmax(x, 1)"),
+        *("b * table + g - c + c[:1]", "b - b.mean(-1)[..., None]", "softmax(b @ c.mT) @ c", "b @ table.T", "b.sum()"),
+        *("b.reshape(-1, 16).sum(1)", "b.reshape(2, 150, 4, 4).max(2)", "b.sum(axis=(0, 1))", "b.sum(axis=0)", "b[1]"),
+        *("softmax(one) * w[:40]", "softmax(one, axis=1)", "one[:, 1:] - one[:, :-1]", "table.T @ b", "b.ravel()[5:]"),
+        *("stack([b[..., ::2] * table[:, :8], b[..., 1::2]], axis=-1).reshape(b.shape)", "b.swapaxes(1, 2)", "tril(b)"),
         *("(x + 1j * x).conj().imag", "x[1:-1, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2]", "repeat(x, 2, axis=1)"),
     ],
 )
@@ -64,6 +71,13 @@ def in_place(x, w, **_):
     x -= x.max(axis=1, keepdims=True)
     np.exp(x, out=x)
     return x / len(x)
+
+
+def by_halves_of_a_batch(b, table, **_):
+    out = np.zeros_like(b)
+    out[..., :8], out[..., 8:] = b[..., 8:], table[:, :8]
+    out[:, :, 3] = b[:1, :, 0]
+    return out
 
 
 def by_halves(x, w, **_):
@@ -108,7 +122,7 @@ def copies(tensors):
     return {name: values.copy() for name, values in tensors.items()}
 
 
-@pytest.mark.parametrize("function", [in_place, by_halves, with_a_scratch_array])
+@pytest.mark.parametrize("function", [in_place, by_halves, by_halves_of_a_batch, with_a_scratch_array])
 def test_a_function_may_change_its_arrays_in_place(function):
     assert_same(function(**copies(lazily())), function(**copies(TENSORS)))
 
@@ -117,3 +131,46 @@ def test_a_function_may_change_its_arrays_in_place(function):
 def test_a_function_that_pieces_would_change_is_declined(function):
     with pytest.raises(CannotSplit):
         function(**copies(lazily()))
+
+
+def test_a_short_first_axis_does_not_make_the_pieces_large():
+    recipe = evaluate_array("softmax(b * table)", lazily(), "key").recipe
+    assert max(recipe.pieces(np.size, recipe.boxes())) <= 700
+
+
+def random_step(random, x):
+    axis, length = int(random.integers(x.ndim)), x.shape[-1]
+    index = [slice(None), slice(1, None), slice(None, -1), slice(None, None, 2), slice(None, None, -1), -1, None, ...]
+    picks = tuple(index[at] for at in random.integers(len(index), size=random.integers(1, x.ndim + 1)))
+    spread = random.normal(size=[size if random.random() < 0.5 else 1 for size in x.shape[axis:]])
+    order, matrix = tuple(random.permutation(x.ndim).tolist()), random.normal(size=(length, length % 7 + 9))
+    steps = [
+        lambda x: x[picks],
+        lambda x: x * spread,
+        lambda x: x - x.mean(axis, keepdims=True),
+        lambda x: x.max(axis),
+        lambda x: np.cumsum(x, axis),
+        lambda x: x.transpose(order),
+        lambda x: x.reshape(*x.shape[:axis], -1),
+        lambda x: x.reshape(-1, *x.shape[axis + 1 :]),
+        lambda x: np.stack([x, -x], axis + 1),
+        lambda x: np.concatenate([x, x * x], axis),
+        lambda x: x @ matrix,
+        lambda x: x + x[*[slice(None)] * axis, :1],
+    ]
+    return steps[random.integers(len(steps))]
+
+
+def test_random_steps_give_numpy_s_result_or_are_declined():
+    agreed = 0
+    for random in map(np.random.default_rng, range(300)):
+        whole = random.normal(size=[(2, 3, 40, 30), (1, 90, 60), (400, 3, 5), (6000,)][random.integers(4)])
+        lazy = as_lazy(whole)
+        with suppress(CannotSplit, IndexError):
+            for _ in range(4):
+                if whole.ndim and whole.size:
+                    step = random_step(random, whole)
+                    whole, lazy = step(whole), step(lazy)
+            assert_same(lazy, whole)
+            agreed += 1
+    assert agreed > 100

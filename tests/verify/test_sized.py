@@ -60,12 +60,29 @@ def test_a_region_of_a_large_output_is_checked_and_no_more(run, small_is_large, 
     assert run(*arrays, *words).status == status
 
 
-@pytest.mark.parametrize("layout", ["column_major", "row_major"])
-def test_a_large_tensor_is_read_transposed_in_pieces(run_on, device, small_is_large, monkeypatch, layout):
+@pytest.mark.parametrize(("row", "status"), [(-1, "passed"), (101, "passed"), (102, "incorrect"), (199, "incorrect")])
+def test_a_batch_of_large_matrices_is_cut_within_each(run, small_is_large, monkeypatch, arrays, row, status):
     monkeypatch.setattr("pipeline.verify.memory.host_bytes", lambda: 1000)
-    words = ("experiment=transpose", "timing=none", "problem.rows=70", "problem.cols=90", "verify.thorough=none")
-    outcome = run_on(device, *words, f"++tensors.x.layout={layout}")
-    assert outcome.status == ("passed" if layout == "row_major" else "incorrect"), outcome.message
+    monkeypatch.setattr("pipeline.verify.pieces._LARGEST_UNCUT", 1000)
+    words = [f"tensors.{name}.extent=[2, 100, cols]" for name in "xy"]
+    words += ["verify.function=rows.py:centred_in_batches", "verify.region.y=':, 2:, 1:'", "problem.error=1e-4"]
+    assert run(*arrays, *words, f"problem.bad_row={row}").status == status
+
+
+def test_extra_data_reaches_the_last_rows_of_an_output_too_large_for_all(run, small_is_large, monkeypatch):
+    words = ("problem.how=3", "problem.bad_row=199", "verify.function=rows.py:centred_in_batches")
+    assert run(*words).status == "passed"
+    outcome = run(*words, "verify.thorough=auto")
+    assert "y: 64 of 1984 elements are wrong (negative pass" in outcome.message
+
+
+def test_a_large_tensor_is_read_transposed_in_pieces(run_on, device, small_is_large, monkeypatch):
+    monkeypatch.setattr("pipeline.verify.memory.host_bytes", lambda: 1000)
+    words = ("experiment=transpose", "timing=none", "problem.rows=70", "problem.cols=70", "verify.thorough=none")
+    assert [run_on(device, *words, f"verify.expect.y={text}").status for text in ("x.T", "x")] == [
+        "passed",
+        "incorrect",
+    ]
 
 
 def test_a_function_that_cannot_be_split_runs_whole_or_is_refused_with_the_cause(run, small_is_large, monkeypatch):

@@ -21,6 +21,10 @@ def turned(x):
     return {"y": x * library.sin(index * 1234.567)[:, None], "sums": x.sum(1)}
 
 
+def centred_in_batches(x, cols):
+    return {"y": x - x.sum(-1)[..., None] / cols, "sums": x.sum(-1).reshape(-1)}
+
+
 def sorted_first(x, cols):
     np.sort(x, axis=0)
     return centred(x, cols)
