@@ -187,7 +187,11 @@ def _by_rows(
         return step(*(value for _, value in sorted((fixed | given).items())))
 
     # On no rows at all, NumPy itself gives the type and the other axes, and refuses what it would refuse.
-    trial = on(empty := {at: np.empty((0, *recipe.shape[1:]), recipe.dtype) for at, recipe in recipes.items()})
+    empty = {at: _read_only(np.empty((0, *recipe.shape[1:]), recipe.dtype)) for at, recipe in recipes.items()}
+    try:
+        trial = on(empty)
+    except ValueError as error:  # also from a step that writes to an operand, or that needs some rows
+        raise CannotSplit(str(error)) from None
     if not isinstance(trial, np.ndarray) or trial.shape[:1] != (0,) or 0 in trial.shape[1:]:
         raise CannotSplit("a step that moves the first axis")
     if viewed := [at for at, each in empty.items() if each is trial or each is trial.base]:
@@ -287,7 +291,7 @@ def _product(a: Any, b: Any) -> Any:
     if np.ndim(a) > 1 and isinstance(a, Lazy):
         return _by_rows(np.matmul, [a, b], a.ndim - 1, [0])
     if np.shape(a) == np.shape(b) and np.ndim(a) == 1:
-        return np.sum(a * b)
+        return np.sum(a * b).astype(np.result_type(a, b))
     return _on_whole(np.matmul, (a, b), {}, "a product that sums over the first axis")
 
 
@@ -325,6 +329,8 @@ def _along_axis(function: Any, *arguments: Any, **options: Any) -> Any:
         return _by_rows(partial(function, **{name: _fixed(value) for name, value in given.items()}), [x], min(axes))
     if not isinstance(x, Lazy) or x.size <= LARGE or given.keys() - {"axis", "keepdims", "ddof"}:
         return NotImplemented
+    if x.dtype.kind not in "biu" and x.dtype not in (np.float64, np.complex128):  # the order of a sum would show
+        return NotImplemented
     if function is np.cumsum:
         return _scanned(x.reshape(-1) if axis is None else x)
     if (total := _over_rows(function, x, axes, given.get("ddof", 0))) is NotImplemented:
@@ -339,8 +345,6 @@ def _over_rows(function: Any, x: Lazy, axes: tuple[int, ...], ddof: int) -> Any:
         boxes = x.recipe.boxes(axes=min(set(range(x.ndim + 1)) - set(axes)))
         parts = x.recipe.pieces(lambda piece: np.asarray(function(piece, axis=axes, keepdims=True)), boxes)
         return reduce(_COMBINED[function], parts)
-    if x.dtype.kind == "f" and x.dtype != np.float64:  # NumPy would sum in another type
-        return NotImplemented
     if function is np.mean:
         return np.sum(x * 1.0, axes, keepdims=True) / count
     if function in (np.var, np.std):

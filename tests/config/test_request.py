@@ -300,7 +300,8 @@ def test_overrides_carry_through_a_recorded_request(tmp_path):
 def test_the_reference_covers_every_key():
     page = "".join((CONF.parent / "docs" / name).read_text() for name in ("config.md", "sweeps.md"))
     documented = {key for row in re.findall(r"^\| (`.*?) \|", page, re.M) for key in re.findall(r"`([\w.*]+)`", row)}
-    same_as = {"verify.kernel.": "kernel.", "kernel.launches.N.": "kernel.", "tensors.NAME.init.": "init."}
+    same_as = dict.fromkeys(("baselines.NAME.", "verify.kernel.", "kernel.launches.N."), "kernel.")
+    same_as["tensors.NAME.init."] = "init."
     keys = set(all_keys())
     sections = {key for key in keys if any(other.startswith(f"{key}.") for other in keys)}
     for prefix, other in same_as.items():

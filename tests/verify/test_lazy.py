@@ -48,6 +48,7 @@ def assert_same(result, expected):
         *("softmax(one) * w[:40]", "softmax(one, axis=1)", "one[:, 1:] - one[:, :-1]", "table.T @ b", "b.ravel()[5:]"),
         *("stack([b[..., ::2] * table[:, :8], b[..., 1::2]], axis=-1).reshape(b.shape)", "b.swapaxes(1, 2)", "tril(b)"),
         *("(x + 1j * x).conj().imag", "x[1:-1, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2]", "repeat(x, 2, axis=1)"),
+        *("(v > 0) @ (v > 1)", "dot(ids.astype(int8), ids.astype(int8))"),
     ],
 )
 def test_an_expression_in_pieces_is_the_expression_on_the_whole(text):
@@ -60,6 +61,7 @@ def test_an_expression_in_pieces_is_the_expression_on_the_whole(text):
         *("sort(v)", "v[::-1]", "roll(x, 1, axis=0)", "roll(x, 1)", "x @ x", "w @ x", "tril(x)", "diff(v)", "v[ids]"),
         *("x[labels]", "argmax(v)", "median(x, axis=0)", "einsum('ij,ik->jk', x, x)", "stack([v, v])", "(x + 1).T"),
         *("concatenate([x, x])", "x[x > 0]", "q[:, labels[:4] % 12, None, labels[:4] % 8]", "flip(x)", "cumprod(v)"),
+        *("x.astype(float16).sum(axis=0)", "cumsum(v.astype(float32))"),
     ],
 )
 def test_a_step_that_mixes_the_rows_is_declined(text):
@@ -111,6 +113,17 @@ def through_a_reshape(x, **_):
     return x
 
 
+def into_an_argument(x, **_):
+    np.clip(x, 0, 1, x)
+    return x
+
+
+def without_a_copy(x, **_):
+    y = np.where(x > 0, x, np.nan)
+    np.nan_to_num(y, copy=False)
+    return y
+
+
 def catches_everything(v, **_):
     try:
         return np.sort(v)
@@ -127,7 +140,9 @@ def test_a_function_may_change_its_arrays_in_place(function):
     assert_same(function(**copies(lazily())), function(**copies(TENSORS)))
 
 
-@pytest.mark.parametrize("function", [through_a_view, under_a_view, through_a_reshape, catches_everything])
+@pytest.mark.parametrize(
+    "function", [through_a_view, under_a_view, through_a_reshape, into_an_argument, without_a_copy, catches_everything]
+)
 def test_a_function_that_pieces_would_change_is_declined(function):
     with pytest.raises(CannotSplit):
         function(**copies(lazily()))
