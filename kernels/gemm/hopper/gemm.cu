@@ -26,7 +26,7 @@ __device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragmen
   } else {
     const Tails tails{partials, counters};
     do {
-      epilogue.prepare(sums, scheduler.tile());
+      if (!scheduler.is_helping()) epilogue.prepare(sums, scheduler.tile());
       sums.sum_tile(ring, scheduler, [&](int turn) { epilogue.make_progress(turn); });
       if (scheduler.is_helping()) {
         tails.hand_over(sums, scheduler);

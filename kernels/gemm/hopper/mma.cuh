@@ -70,7 +70,8 @@ class Accumulator {
 
   // A step starts before the last has ended, which holds one more stage.
   static constexpr bool kRunsAhead = RUNS_AHEAD;
-  static_assert(!kRunsAhead || !(kSparse || kPromote), "registers that a running wgmma uses would be overwritten");
+  static_assert(!kRunsAhead || !(kSparse || kPromote || kAInRegisters),
+                "registers that a running wgmma uses would be overwritten");
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
   // while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing.
@@ -83,32 +84,45 @@ class Accumulator {
     if constexpr (kTakesTurns) arrive_named<kConsumerThreads>(kOwnTurn + (consumer_ ^ 1));
   }
 
+  // What a thread reads itself for one wgmma, since the instruction cannot.
+  struct Fetched {
+    Words a;
+    unsigned metadata;
+  };
+
+  __device__ __forceinline__ Fetched fetch(int band, int offset, int step, int instruction) const {
+    const char* stage = shared_memory + offset;
+    const int row = first_row() + band * kBandRows, k = instruction * kInstructionK;
+    Fetched fetched{};
+    if constexpr (kAInRegisters) fetched.a = OperandA::read(stage, row, k);
+    if constexpr (kSparse) fetched.metadata = Metadata::read(stage + kOffsetMetadata, row, step * kTileK + k / 64 * 64);
+    return fetched;
+  }
+
   template <int Width>
   __device__ __forceinline__ void multiply(Band& into, int band, int offset, int instruction, bool accumulate,
-                                           unsigned metadata = 0) const {
+                                           Fetched fetched = {}) const {
     const unsigned stage = descriptor_units(offset);
     const int k = instruction * kInstructionK;
-    into.multiply<Width>(OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression),
-                         OperandB::descriptor(stage + kOffsetB / 16, 0, k), accumulate, metadata, instruction % 2);
+    const Descriptor a = OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression);
+    const Descriptor b = OperandB::descriptor(stage + kOffsetB / 16, 0, k);
+    if constexpr (kAInRegisters) into.multiply<Width>(fetched.a.front, b, accumulate, fetched.a.back, false);
+    else into.multiply<Width>(a, b, accumulate, fetched.metadata, instruction % 2);
   }
 
   template <int Width> __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
-    unsigned metadata[kBands][ceil_div(kInstructions, 2)] = {};
-    if constexpr (kSparse) {
+    Fetched fetched[kBands][kInstructions];
 #pragma unroll
-      for (int band = 0; band < kBands; ++band)
+    for (int band = 0; band < kBands; ++band)
 #pragma unroll
-        for (int i = 0; i < kTileK / 64; ++i)
-          metadata[band][i] = Metadata::read(shared_memory + offset + kOffsetMetadata, first_row() + band * kBandRows,
-                                             step * kTileK + i * 64);
-    }
+      for (int i = 0; i < kInstructions; ++i) fetched[band][i] = fetch(band, offset, step, i);
     wait_for_turn();
     begin_wgmmas();
 #pragma unroll
     for (int i = 0; i < kInstructions; ++i)
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
-        multiply<Width>(bands_[band], band, offset, i, accumulate || i > 0, metadata[band][i / 2]);
+        multiply<Width>(bands_[band], band, offset, i, accumulate || i > 0, fetched[band][i]);
     commit_wgmmas();
     pass_turn();
   }

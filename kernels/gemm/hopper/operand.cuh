@@ -22,7 +22,6 @@ struct Operand {
   static constexpr int kBoxBytes = (Transposed ? Depth : Rows) * kLineBytes;
   static constexpr int kBytes = kBoxes * kBoxBytes;
   static constexpr int kLoadedBytes = kBoxes * Sharers * BoxLines * kLineBytes;
-  static_assert(!Transposed || kInputBytes == 2, "wgmma transposes only 16-bit operands");
   static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
 
   // kLoadedBytes of the tile, which is all of it unless it is ragged. `skip` is the lines before those.
@@ -41,6 +40,16 @@ struct Operand {
     }
   }
 
+  // wgmma transposes only 16-bit operands. For one of 32 bits, this is the thread's part of 64 rows and 8 of K.
+  __device__ __forceinline__ static Words read(const char* tile, int band_row, int k) {
+    const unsigned row = band_row + fragment_row(threadIdx.x);
+    const auto word = [&](unsigned down, unsigned ahead) {
+      const unsigned line = threadIdx.x % 4 + ahead, byte = (row % kLine + down) * 4 ^ line * 16;
+      return *reinterpret_cast<const unsigned*>(tile + row / kLine * kBoxBytes + (k + line) * kLineBytes + byte);
+    };
+    return {word(0, 0), word(8, 0), word(0, 4), word(8, 4)};
+  }
+
   // `tile` counts 16-byte units, and `row` is a multiple of 64.
   __device__ static Descriptor descriptor(unsigned tile, int row, int k) {
     const int along = Transposed ? row : k, line = Transposed ? k : row;
@@ -54,6 +63,8 @@ using OperandA = Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINE
                          Eviction::A_EVICTION>;
 using OperandB =
     Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns, Eviction::B_EVICTION>;
+
+static_assert(!B_TRANSPOSED || kInputBytes == 2);
 
 // 2:4 metadata in logical order: a 16-bit word for each 16 of K. TMA's narrowest box holds 128 of K, so a step of 64
 // loads its neighbour's words too.

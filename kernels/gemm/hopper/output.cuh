@@ -1,6 +1,6 @@
 // From sums to elements of D: scales, alpha, beta, the bias, the activation, gating, and one rounding.
 #pragma once
-#include "mma.cuh"
+#include "split_k.cuh"
 
 namespace kb::hopper {
 
@@ -22,15 +22,92 @@ template <class T, long long RowStride, long long ColumnStride, long long BatchS
   }
 };
 
-// A thread's pairs are counted along a band: the upper of each fragment, and then the lower.
+// A thread's pairs of sums are counted along a band: the upper of each fragment, and then the lower. These place one
+// within the tile.
+__device__ __forceinline__ int row_of(const Accumulator& sums, int band, int pair) {
+  return sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
+}
+__device__ __forceinline__ int column_of(int pair) { return pair / 2 * 8 + fragment_column(threadIdx.x); }
+
+__device__ __forceinline__ bool holds(Tile tile, int row, int column) {
+  constexpr bool kWholeRows = kM % (kTileM * kClusterM) == 0 && !kRaggedRows;
+  constexpr bool kWholeColumns = kN % (kTileN * kClusterN) == 0 && !kRaggedColumns;
+  return (kTileM % kBandRows == 0 || row < kTileM) && (kWholeRows || tile.row + row < tile.end_row()) &&
+         (kWholeColumns || tile.column + column < tile.end_column());
+}
+
+// C is fetched while the tile is summed: into registers if there are enough, and else as far as L2.
+template <class Source> class Addend {
+ public:
+  __device__ explicit Addend(const ElementC* c) : c_{c} {}
+
+  __device__ __forceinline__ void fetch(const Accumulator& sums, Tile tile) {
+    if constexpr (kIsHeld) {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band)
+#pragma unroll
+        for (int pair = 0; pair < 2 * kFragments; ++pair)
+          if (owns(band * kFragments + pair / 2)) held_[band][pair] = load(sums, tile, band, pair);
+    } else if constexpr (kBeta != 0 && (kStridesC.row == 1 || kStridesC.column == 1)) {
+      prefetch_lines(tile);
+    }
+  }
+
+  __device__ __forceinline__ Pair<ElementC> get(const Accumulator& sums, Tile tile, int band, int pair) const {
+    const Raw raw = kIsHeld ? held_[band][pair] : load(sums, tile, band, pair);
+    if constexpr (kIsPacked) return bit_cast<Pair<ElementC>>(raw);
+    else return {raw.first, raw.second};
+  }
+
+ private:
+  static constexpr bool kIsHeld = HOLDS_C, kIsPacked = Source::kAlignedPairs && sizeof(ElementC) <= 4;
+  static constexpr long long kColumnStride = kStridesC.column;
+
+  // As it is loaded. To pack or unpack it would be to wait for it.
+  struct Apart {
+    ElementC first, second;
+  };
+  using Raw = Choose<kIsPacked, Encoding<Pair<ElementC>>, Apart>;
+
+  __device__ __forceinline__ Raw load(const Accumulator& sums, Tile tile, int band, int pair) const {
+    const int row = row_of(sums, band, pair), column = column_of(pair);
+    const ElementC* from = c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
+    Raw raw{};
+    if (kBeta == 0 || !holds(tile, row, column)) return raw;
+    if constexpr (kIsPacked) {
+      raw = *reinterpret_cast<const Raw*>(from);
+    } else {
+      raw.first = from[0];
+      if (holds(tile, row, column + 1)) raw.second = from[kColumnStride];
+    }
+    return raw;
+  }
+
+  __device__ __forceinline__ void prefetch_lines(Tile tile) const {
+    constexpr bool kAlongRows = kStridesC.column == 1;
+    constexpr int kRun = 64 / sizeof(ElementC), kRuns = ceil_div(kAlongRows ? kTileN : kTileM, kRun);
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < kRuns * (kAlongRows ? kTileM : kTileN); i += kConsumerThreads) {
+      const int line = i / kRuns, along = i % kRuns * kRun;
+      const int row = kAlongRows ? line : along, column = kAlongRows ? along : line;
+      if (holds(tile, row, column))
+        prefetch_to_l2(c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column)));
+    }
+  }
+
+  const Source c_;
+  Raw held_[kBands][2 * kFragments];
+};
+
 class Output {
  public:
   const Matrix<ElementD, kStridesD.row, kStridesD.column, kStridesD.batch> d;
 
-  __device__ Output(const ElementC* c, ElementD* d, const Vectors& vectors) : d{d}, c_{c}, vectors_(vectors) {}
+  __device__ Output(const ElementC* c, ElementD* d, const Vectors& vectors) : d{d}, c_(c), vectors_(vectors) {}
 
   // Before the tile is summed.
   __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) {
+    c_.fetch(sums, tile);
     if constexpr (!kBlockScaled) {
       row_scale_.load(vectors_.row_scale, tile, sums.first_row());
       column_scale_.load(vectors_.column_scale, tile);
@@ -71,34 +148,11 @@ class Output {
 
  private:
   using Scale = SCALE_TYPE;
-  static constexpr long long kColumnStrideC = kStridesC.column, kColumnStrideD = kStridesD.column;
-
-  // Within the tile.
-  __device__ __forceinline__ static int row_of(const Accumulator& sums, int band, int pair) {
-    return sums.first_row() + band * kBandRows + fragment_row(threadIdx.x) + pair % 2 * 8;
-  }
-  __device__ __forceinline__ static int column_of(int pair) { return pair / 2 * 8 + fragment_column(threadIdx.x); }
-
-  __device__ __forceinline__ static bool holds(Tile tile, int row, int column) {
-    constexpr bool kWholeRows = kM % (kTileM * kClusterM) == 0 && !kRaggedRows;
-    constexpr bool kWholeColumns = kN % (kTileN * kClusterN) == 0 && !kRaggedColumns;
-    return (kTileM % kBandRows == 0 || row < kTileM) && (kWholeRows || tile.row + row < tile.end_row()) &&
-           (kWholeColumns || tile.column + column < tile.end_column());
-  }
+  static constexpr long long kColumnStrideD = kStridesD.column;
 
   // Everything before the activation, for a pair of sums.
   __device__ __forceinline__ Pair<Scale> linear(const Accumulator& sums, Tile tile, int band, int pair) const {
-    const int row = row_of(sums, band, pair), column = column_of(pair);
-    Pair<ElementC> old{};
-    if (kBeta != 0 && holds(tile, row, column)) {
-      const ElementC* from = c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
-      if constexpr (decltype(c_)::kAlignedPairs) {
-        old = *reinterpret_cast<const Pair<ElementC>*>(from);
-      } else {
-        old.first = from[0];
-        if (holds(tile, row, column + 1)) old.second = from[kColumnStrideC];
-      }
-    }
+    const Pair<ElementC> old = c_.get(sums, tile, band, pair);
     return {linear(sums.band(band)[2 * pair], old.first, band, pair, 0),
             linear(sums.band(band)[2 * pair + 1], old.second, band, pair, 1)};
   }
@@ -123,7 +177,7 @@ class Output {
     }
   }
 
-  const Matrix<const ElementC, kStridesC.row, kStridesC.column, kStridesC.batch> c_;
+  Addend<Matrix<const ElementC, kStridesC.row, kStridesC.column, kStridesC.batch>> c_;
   const Vectors vectors_;
   RowValues<RowScale> row_scale_;
   ColumnValues<ColumnScale> column_scale_;

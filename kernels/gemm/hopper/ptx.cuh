@@ -157,6 +157,12 @@ template <bool Transposed> __device__ inline void store_matrices(SharedAddress l
                  ::"r"(line), "r"(upper), "r"(lower) : "memory");
 }
 
+__device__ inline unsigned long long pack_words(unsigned low, unsigned high) {
+  unsigned long long both;
+  asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));
+  return both;
+}
+
 __device__ inline unsigned add_f16_pairs(unsigned a, unsigned b) {
   asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;

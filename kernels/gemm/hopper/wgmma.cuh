@@ -38,12 +38,24 @@
 #define MODIFIERS ", 1, 1"
 #endif
 
-#define ISSUE_WGMMA(columns, registers, metadata_operands)                                                   \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; " WGMMA ".sync.aligned.m64n" TEXT(columns) "k"          \
-               TEXT(INSTRUCTION_K) "." TEXT(ACCUMULATOR) "." TEXT(A_TYPE) "." TEXT(B_TYPE)                   \
-               " {" PASTE(REGISTERS_, registers)(FOUR_NAMES, FOUR_MORE_NAMES) "}, %0, %1, "                  \
-               metadata_operands "p" MODIFIERS ";}"                                                          \
-               : "+l"(a), "+l"(b), "+r"(accumulate), "+r"(metadata)                                          \
+// Operand 0 is A's descriptor, and 3 is sparse metadata. An A in registers takes both, for two words each.
+#define A_IN_REGISTERS (A_TRANSPOSED && INPUT_BYTES == 4)
+#if A_IN_REGISTERS
+#define UNPACK_A ".reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %3; "
+#define OPERAND_A "{a0, a1, a2, a3}"
+#define OPERAND_3 "+l"(extra)
+#else
+#define UNPACK_A ""
+#define OPERAND_A "%0"
+#define OPERAND_3 "+r"(extra)
+#endif
+
+#define ISSUE_WGMMA(columns, registers, metadata_operands)                                                     \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; " UNPACK_A WGMMA ".sync.aligned.m64n" TEXT(columns) "k"   \
+               TEXT(INSTRUCTION_K) "." TEXT(ACCUMULATOR) "." TEXT(A_TYPE) "." TEXT(B_TYPE)                     \
+               " {" PASTE(REGISTERS_, registers)(FOUR_NAMES, FOUR_MORE_NAMES) "}, " OPERAND_A ", %1, "         \
+               metadata_operands "p" MODIFIERS ";}"                                                            \
+               : "+l"(a), "+l"(b), "+r"(accumulate), OPERAND_3                                                 \
                  PASTE(REGISTERS_, registers)(FOUR_OPERANDS, FOUR_OPERANDS))
 #define IF_WIDTH(columns, registers) if constexpr (Width == columns) ISSUE_WGMMA(columns, registers, "")
 
@@ -65,6 +77,14 @@ using Sum = int;
 using Sum = float;
 #endif
 
+constexpr bool kAInRegisters = A_IN_REGISTERS;
+struct Words {
+  u64 front, back;
+
+  Words() = default;
+  __device__ Words(unsigned a, unsigned b, unsigned c, unsigned d) : front(pack_words(a, b)), back(pack_words(c, d)) {}
+};
+
 // One thread's 2 x 2 sums within 8 columns of a band.
 constexpr int kFragmentRegisters = kHalfSums ? 2 : 4;
 struct alignas(4 * kFragmentRegisters) Fragment {
@@ -76,9 +96,8 @@ struct Band {
   Register sums[BAND_REGISTERS];
 
   // For sparse A, lanes 0 and 1 of every four supply the metadata, or lanes 2 and 3 if `upper_lanes` is set.
-  template <int Width>
-  __device__ __forceinline__ void multiply(Descriptor a, Descriptor b, int accumulate, unsigned metadata,
-                                           bool upper_lanes) {
+  template <int Width, class Extra>
+  __device__ __forceinline__ void multiply(u64 a, Descriptor b, int accumulate, Extra extra, bool upper_lanes) {
 #if SPARSE
     if (upper_lanes) ISSUE_WGMMA(TILE_N, BAND_REGISTERS, "%3, 1, ");
     else ISSUE_WGMMA(TILE_N, BAND_REGISTERS, "%3, 0, ");

@@ -93,6 +93,12 @@ class Mainloop {
     return own;
   }
 
+  static __device__ Position place_warp() {
+    const int warp = threadIdx.x / 32;
+    return {{}, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN,
+            kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
+  }
+
  private:
   using Stage = typename Warp::Stage;
 
@@ -163,12 +169,6 @@ class Mainloop {
     Part part{batch, batch, extents.m};
     if constexpr (is_given<Grouping>) part = operands.groups.find_tile(tile_row, Block::kM, extents.m, row);
     return {part, row, int(in_band / height) * Block::kN, 0};
-  }
-
-  static __device__ Position place_warp() {
-    const int warp = threadIdx.x / 32;
-    return {{}, warp % kWarpsM * Warp::kM, warp / kWarpsM % kWarpsN * Warp::kN,
-            kSlices > 1 ? warp / (kWarpsM * kWarpsN) : 0};
   }
 };
 

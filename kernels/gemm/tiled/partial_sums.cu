@@ -8,14 +8,26 @@
 
 namespace kb::tiled {
 
+constexpr int kMostShares = 1024;
+
+// On Hopper and later, the second launch gets ready while the first runs.
+__device__ inline void let_next_launch_start() {
+  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.launch_dependents;");
+}
+__device__ inline void wait_for_previous_launch() {
+  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
 // A partial sum is a packed row-major batch x m x n tensor of the accumulator's type.
 template <class Loop>
 __global__ void __launch_bounds__(Loop::kThreads)
     multiply_shares(typename Loop::Operands operands, typename Loop::Warp::Accumulator* const* partials) {
+  let_next_launch_start();
+  auto* const share = partials[blockIdx.y * Loop::kSlices + Loop::place_warp().slice];
   typename Loop::Warp warp;
   const auto at = Loop::run(operands, blockIdx.y, gridDim.y, warp);
   const Extents extents = operands.extents;
-  auto* const partial = partials[blockIdx.y * Loop::kSlices + at.slice] + s64(at.batch) * extents.m * extents.n;
+  auto* const partial = share + s64(at.batch) * extents.m * extents.n;
   warp.template for_each_run<Major::row>([&](int row, int column, const auto& sums) {
     row += at.row, column += at.column;
 #pragma unroll
@@ -28,6 +40,11 @@ __global__ void __launch_bounds__(Loop::kThreads)
 template <class Accumulator, class Output, class Grouping>
 __global__ void add_shares(const Accumulator* const* partials, int shares, Extents extents, int batches, Output output,
                            Grouping groups) {
+  __shared__ const Accumulator* starts[kMostShares];
+  for (int share = threadIdx.x; share < shares; share += blockDim.x) starts[share] = partials[share];
+  __syncthreads();
+  wait_for_previous_launch();
+
   const int columns = Output::kGated ? extents.n / 2 : extents.n;
   const s64 index = s64(blockIdx.x) * blockDim.x + threadIdx.x, line = index / columns;
   if (line >= s64(batches) * extents.m) return;
@@ -39,9 +56,9 @@ __global__ void add_shares(const Accumulator* const* partials, int shares, Exten
 
   const auto total = [&](int column) {
     Arithmetic<Accumulator> sum{};
-#pragma unroll 4
+#pragma unroll 8
     for (int share = 0; share < shares; ++share)
-      sum += convert<Arithmetic<Accumulator>>(partials[share][line * extents.n + column]);
+      sum += convert<Arithmetic<Accumulator>>(starts[share][line * extents.n + column]);
     return sum;
   };
   if constexpr (Output::kGated)

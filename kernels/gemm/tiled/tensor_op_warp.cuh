@@ -17,7 +17,8 @@ struct TensorOpTile {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
   static constexpr bool kKeepsRuns = true;
   static constexpr bool kByLdmatrix = kAlongK ? kElementBits <= 32 : kElementBits == 16;
-  static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + (kByLdmatrix ? 0 : 32);
+  static constexpr int kPadding = kByLdmatrix ? 0 : kAlongK ? kElementBits / 2 : 32;
+  static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + kPadding;
   static constexpr int kPermuted = kByLdmatrix ? greatest_common_divisor(kLineBytes / 16, 8) : 1;
   static_assert(kAlongK || kElementBits >= 16, "ldmatrix transposes nothing narrower");
 

@@ -1,7 +1,7 @@
 // mma.sync, mma.sp, ldmatrix and dp4a.
 //
 // A fragment is a grid of blocks, each 8 rows by 4 words of k, and a lane holds one word of every block: that at row
-// lane / 4 and place lane % 4. A word is 32 bits of packed elements, or one f64. Registers take the blocks downwards
+// lane / 4 and place lane % 4. A word is 32 bits of packed elements, or one f64 or cf64. Registers take the blocks downwards
 // first, and B counts its columns as rows. Of each 8 x 8 block of sums, a lane holds row lane / 4 at the two columns
 // from 2 * (lane % 4).
 #pragma once
@@ -16,7 +16,7 @@ enum class Product { multiply, exclusive_or, both };
 template <class A, class Accumulator_, int M, int K, bool Sparse>
 struct MmaShape {
   using Accumulator = Accumulator_;
-  using Word = Choose<bits_of<A> == 64, f64, u32>;
+  using Word = Choose<(bits_of<A> >= 64), A, u32>;
   using Register = Choose<bits_of<Accumulator> == 16, u32, Accumulator>;
 
   static constexpr int kM = M, kK = K;
@@ -117,6 +117,25 @@ KB_BINARY_MMA(16, 256, 4_4_2)
 KB_SPARSE_MMA(f16, f32, 4_4_4)
 KB_SPARSE_MMA(f16, f16, 2_4_4)
 KB_SPARSE_MMA(bf16, f32, 4_4_4)
+
+// A complex product is four real ones.
+template <int M, int K>
+struct Mma<cf64, cf64, cf64, M, K, Product::multiply, false> : MmaShape<cf64, cf64, M, K, false> {
+  using Real = Mma<f64, f64, f64, M, K>;
+
+  static __device__ void multiply_add(cf64* c, const cf64* a, const cf64* b) {
+    f64 c_real[Real::kSums], c_imag[Real::kSums], a_real[Real::kWordsA], a_imag[Real::kWordsA];
+    f64 b_real[Real::kWordsB], b_imag[Real::kWordsB], b_negated[Real::kWordsB];
+    for (int i = 0; i < Real::kSums; ++i) c_real[i] = c[i].real, c_imag[i] = c[i].imag;
+    for (int i = 0; i < Real::kWordsA; ++i) a_real[i] = a[i].real, a_imag[i] = a[i].imag;
+    for (int i = 0; i < Real::kWordsB; ++i) b_real[i] = b[i].real, b_imag[i] = b[i].imag, b_negated[i] = -b[i].imag;
+    Real::multiply_add(c_real, a_real, b_real);
+    Real::multiply_add(c_imag, a_real, b_imag);
+    Real::multiply_add(c_real, a_imag, b_negated);
+    Real::multiply_add(c_imag, a_imag, b_real);
+    for (int i = 0; i < Real::kSums; ++i) c[i] = {c_real[i], c_imag[i]};
+  }
+};
 
 #define KB_LDMATRIX(count, transpose, operands, ...)                                                      \
   template <>                                                                                             \

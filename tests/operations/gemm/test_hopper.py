@@ -87,6 +87,10 @@ SMALL_CASES = {
     "integers": words((100, 72, 377), "rrr", f"tensors=s8 tensors.B.dtype=u8 {SCALED}"),
     "integers scaled into s8": words((100, 80, 256), "rcr", "tensors=s8 tensors.C.dtype=s8 problem.alpha=0.001"),
     "tf32": words((100, 72, 133), "crc", "tensors=tf32"),
+    "tf32 through registers": words(
+        (40, 520, 200), "rrr", f"tensors=tf32 {SCALED}", **tile(256, 24, swap=True, cluster_n=2)
+    ),
+    "C too large to hold": words((300, 300, 100), "rcr", f"tensors.C.dtype=f32 {SCALED}", **tile(128, 256)),
     "sparse": words((520, 200, 512), "rcr", f"{SPARSE} tensors=f16", **tile(256, 128, cluster_m=2)),
     "long sparse": words((64, 150, 4224), "rrr", SPARSE, **tile(64, 72, tile_k=64, cluster_m=1, cluster_n=2)),
 } | {name: CASES[name] for name in ("padded strides", "one element", "sparse with edges")}
@@ -127,7 +131,7 @@ def test_the_small_cases_take_every_schedule_epilogue_and_type_on_the_host(host)
     assert {build[side] for build in builds for side in ("A_TYPE", "B_TYPE")} == set(INPUTS)
     assert {build["ACCUMULATOR"] for build in builds} == {"f32", "f16", "s32"}
     assert {build["CONSUMERS"] for build in builds} == {"1", "2", "3"}
-    switches = "HELD_BOXES RUN_BYTES RUNS_AHEAD PROMOTE SPARSE E_ORDERED ONE_TILE_EACH TAILS D_TRANSPOSED"
+    switches = "HOLDS_C HELD_BOXES RUN_BYTES RUNS_AHEAD PROMOTE SPARSE E_ORDERED ONE_TILE_EACH TAILS D_TRANSPOSED"
     for switch in (*switches.split(), "A_TRANSPOSED", "B_TRANSPOSED", "A_REPACKED", "B_REPACKED"):
         assert {build[switch] == "0" for build in builds} == {False, True}, switch
 
@@ -197,6 +201,12 @@ def test_an_operand_with_an_odd_stride_is_repacked_within_the_timed_launches():
     odd = planned((2048, 7133, 2048), "rrc")
     assert [launch.overlap for launch in odd.launches] == [False, True]
     assert "workspace_B" in [each.spec.name for each in odd.workspace]
+
+
+def test_a_tf32_operand_that_lies_across_k_is_copied_only_if_it_is_the_smaller_of_two():
+    assert len(planned((16, 4096, 4096), "rrr", "tensors=tf32").launches) == 1
+    both = planned((64, 4096, 4096), "crr", "tensors=tf32")
+    assert {"workspace_A", "workspace_B"} & {each.spec.name for each in both.workspace} == {"workspace_A"}
 
 
 def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():

@@ -24,6 +24,7 @@ class Costs:
     instructions: float = 2.83
     steps: float = 113
     waits: float = 48.1
+    register_loads: float = 6
     sparse_traffic: float = 0.00821
     sparse_turns: float = 0.00541
     sparse_steps: float = 161
@@ -46,6 +47,8 @@ class Costs:
     power_dram: float = 0.00108
     launch: float = 8400
     ordering: float = 3660
+    repacks: float = 3660
+    repacked: float = 0.16
     first_stages: float = 0.0149
     cluster: float = 549
     cluster_blocks: float = 51.9
@@ -56,6 +59,7 @@ class Costs:
     tile_changes: float = 341
     plain_stores: float = 1.22
     direct_stores: float = 2.29
+    late_addends: float = 20
     cluster_sums: float = 0.0637
     workspace_meetings: float = 1320
     workspace_sums: float = 0.0459
@@ -74,6 +78,7 @@ class Work(NamedTuple):
     instructions: float  # wgmmas of one consumer
     steps: float
     waits: float  # steps that end with the tensor cores drained
+    register_loads: float  # words of A that each thread loads itself
     sparse_traffic: float  # bytes through shared memory, which a sparse loop keeps full
     sparse_turns: float  # bytes that one consumer reads
     sparse_steps: float  # after each, a consumer must fetch metadata before it can go on
@@ -96,6 +101,8 @@ class Work(NamedTuple):
     power_dram: float
     launch: float
     ordering: float  # launches that reorder metadata
+    repacks: float  # launches that copy an operand
+    repacked: float  # bytes
     first_stages: float  # bytes
     cluster: float
     cluster_blocks: float
@@ -106,6 +113,7 @@ class Work(NamedTuple):
     tile_changes: float
     plain_stores: float  # instructions, where TMA cannot store D
     direct_stores: float  # sectors
+    late_addends: float  # pairs of C that each thread loads only once it has its sums
     cluster_sums: float  # bytes
     workspace_meetings: float
     workspace_sums: float  # bytes
@@ -126,7 +134,7 @@ def cycles(work: Work, costs: Costs) -> float:
     spent = Work(*(amount * getattr(costs, name) for name, amount in zip(Work._fields, work, strict=True)))
     resources = (
         spent.tensor + spent.starved,
-        spent.shared_reads + spent.instructions + spent.steps + spent.waits,
+        spent.shared_reads + spent.instructions + spent.steps + spent.waits + spent.register_loads,
         spent.sparse_traffic,
         spent.sparse_turns + spent.sparse_steps,
         spent.received
@@ -172,6 +180,7 @@ def _loop_work(v: Variant) -> dict[str, float]:
         "instructions": steps * instructions,
         "steps": steps,
         "waits": 0 if v.runs_ahead else steps,
+        "register_loads": steps * instructions * 4 if view.a.goes_by_registers else 0,
         "received": steps * (a_bytes + b_bytes),
         "fetched": steps * fetched,
         "straddling": a_issued * _straddles(view.a, v.tile_m) + b_issued * _straddles(view.b, v.tile_n),
@@ -249,10 +258,13 @@ def _serial_work(v: Variant) -> dict[str, float]:
     elements = min(v.tile_m >> v.view.a.is_gated, d.rows) * min(v.d_columns, d.columns) * owned
     boxed_bytes = v.consumers * v.box_rows * v.boxes * v.box_columns * d.element_bytes * owned
     unheld_tiles = earlier_tiles * (1 - v.held_boxes / pieces)
+    repacked = [operand.lines.bytes for operand in (v.view.a, v.view.b) if operand.is_repacked]
     exchanged = v.partial_bytes * (1 - owned + owned * (v.split_k - 1))
     return {
         "launch": 1,
         "ordering": v.orders_metadata,
+        "repacks": len(repacked),
+        "repacked": sum(repacked) / v.facts.sm_count,
         "first_stages": v.stage_bytes * v.blocks / v.facts.sm_count,
         "cluster": v.cluster_size > 1,
         "cluster_blocks": v.cluster_size - 1,
@@ -263,6 +275,7 @@ def _serial_work(v: Variant) -> dict[str, float]:
         "tile_changes": earlier_tiles,
         "plain_stores": boxed_bytes / (32 * v.run_bytes) * v.waves if v.run_bytes else 0,
         "direct_stores": elements / 8 * v.waves if v.epilogue == "direct" else 0,
+        "late_addends": v.bands * v.tile_n / 4 * owned * v.waves if v.view.c and not v.c_registers else 0,
         "cluster_sums": exchanged if v.schedule == "split_cluster" else 0,
         "workspace_meetings": v.schedule == "split_workspace",
         "workspace_sums": exchanged if v.schedule == "split_workspace" else 0,

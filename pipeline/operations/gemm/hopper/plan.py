@@ -221,6 +221,7 @@ def _variant_macros(variant: Variant) -> Macros:
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "HOLDS_C": int(variant.c_registers > 0),
         "E_ORDERED": int(variant.orders_metadata),
         "RUNS_AHEAD": int(variant.runs_ahead),
         "GROUP": variant.group if variant.view.groups else min(variant.group, variant.patch_rows),

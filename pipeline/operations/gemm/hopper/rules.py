@@ -28,7 +28,7 @@ def tile_rule(variant: Variant) -> str | None:
     if variant.tile_k not in (depths := [count * LINE_BYTES // view.input_bytes for count in lines]):
         return f"tile_k must be {' or '.join(map(str, depths))} for these types"
     launched = REGISTERS[variant.consumers][0]  # ptxas wants one wgmma to fit in these
-    needed = variant.sum_registers + variant.vector_registers + SPARE_REGISTERS
+    needed = variant.busy_registers + SPARE_REGISTERS
     if variant.band_registers + SPARE_REGISTERS > launched or needed > variant.consumer_registers:
         return f"the sums of a {tile_m} x {tile_n} tile, {variant.sum_registers} a thread, do not fit in registers"
     return None

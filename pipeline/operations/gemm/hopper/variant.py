@@ -75,7 +75,8 @@ class Variant:
         self.has_busy_loaders = view.is_block_scaled or view.groups > 0
         spared = _BUSY_LOADER_REGISTERS * (self.has_busy_loaders and self.consumers == 2)
         self.consumer_registers = REGISTERS[self.consumers][1] - spared
-        self.vector_registers = self._vector_registers()
+        a_registers = self.bands * self.tile_k // 2 if view.a.goes_by_registers else 0
+        self.busy_registers = self.sum_registers + a_registers + self._vector_registers()  # throughout the loop
         self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 1), _SWIZZLE_BYTES)
         self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
@@ -126,9 +127,8 @@ class Variant:
     @property
     def threads(self) -> int:
         """A warp for each loader, or a whole warpgroup when it must hand its registers over."""
-        needed = (
-            self.sum_registers + self.vector_registers + self.held_boxes * self._box_registers + 2 * SPARE_REGISTERS
-        )
+        held = self.c_registers + self.held_boxes * self._box_registers
+        needed = self.busy_registers + held + 2 * SPARE_REGISTERS
         hands_over = self.consumers > 1 and needed > REGISTERS[self.consumers][0]
         return self.consumers * WARPGROUP + (WARPGROUP if hands_over else 32 * (2 + self.view.is_block_scaled))
 
@@ -165,7 +165,7 @@ class Variant:
     @property
     def runs_ahead(self) -> bool:
         """Whether a step starts before the last has ended. Long steps of several consumers cover each other's gaps."""
-        if self.view.e or self.view.promotes:
+        if self.view.e or self.view.promotes or self.view.a.goes_by_registers:
             return False
         return self.consumers == 1 or (self.bands * self.tile_n <= _SHORT_STEP_COLUMNS and self.stages > 4)
 
@@ -205,12 +205,25 @@ class Variant:
         return self.bands * ceil_div(self.d_columns, self.box_columns) if self.box_columns else 0
 
     @property
+    def c_registers(self) -> int:
+        """That hold C while the tile is summed; 0 if it does not fit."""
+        if not (c := self.view.c):
+            return 0
+        is_packed = (
+            c.column_stride == 1 and not (c.row_stride | c.batch_stride | c.columns) % 2 and not self.view.b.is_ragged
+        )
+        a_pair = ceil_div(c.element_bytes, 2) if is_packed else 2 * ceil_div(c.element_bytes, 4)
+        needed = self.bands * self.tile_n // 4 * a_pair
+        for_loads = 4 if self.schedule == "persistent" else 20
+        return needed if self.busy_registers + needed + SPARE_REGISTERS + for_loads <= self.consumer_registers else 0
+
+    @property
     def held_boxes(self) -> int:
         """How many of them wait in registers, to leave during the next tile."""
         if self.epilogue != "boxed" or self.has_one_tile_each or self.view.promotes:
             return 0
-        for_loads = 20 if self.view.c or self.schedule == "stream_k" else 4
-        free = self.consumer_registers - self.sum_registers - self.vector_registers - SPARE_REGISTERS - for_loads
+        for_loads = 20 if (self.view.c and not self.c_registers) or self.schedule == "stream_k" else 4
+        free = self.consumer_registers - self.busy_registers - self.c_registers - SPARE_REGISTERS - for_loads
         return max(min(free // self._box_registers, self.boxes), 0)
 
     @property

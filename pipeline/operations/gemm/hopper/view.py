@@ -93,6 +93,23 @@ class Operand:
         transposed = transposed and (matrix.t.suits_tma or matrix.rows >= _NARROW)
         return Operand(matrix.t if transposed else matrix, transposed)
 
+    def as_first(self) -> "Operand":
+        """wgmma cannot transpose 32-bit elements, but threads can, as they load its first operand into registers."""
+        lines = self.lines
+        lies_across = lines.element_bytes == 4 and not lines.has_contiguous_rows and lines.t.suits_tma
+        return (
+            replace(self, lines=lines.t, transposed=True)
+            if lies_across and not (self.is_gated or self.is_ragged)
+            else self
+        )
+
+    def as_second(self) -> "Operand":
+        return replace(self, lines=self.lines.t, transposed=False) if self.goes_by_registers else self
+
+    @cached_property
+    def goes_by_registers(self) -> bool:
+        return self.transposed and self.lines.element_bytes == 4
+
     @cached_property
     def is_repacked(self) -> bool:
         return not self.lines.suits_tma
@@ -150,7 +167,7 @@ class View:
         second = Operand(b, transposed=False) if problem.gated else Operand.of(b)
         is_fp8 = a.dtype.bits == 8 and not a.dtype.is_integer
         return View(
-            a=replace(first, scale=Vector.of(problem.a_scale, 0), is_ragged=problem.offsets is not None),
+            a=replace(first, scale=Vector.of(problem.a_scale, 0), is_ragged=problem.offsets is not None).as_first(),
             b=replace(
                 second, scale=Vector.of(problem.b_scale, 1), bias=Vector.of(problem.bias, 1), is_gated=problem.gated
             ),
@@ -167,7 +184,7 @@ class View:
     def swap(self) -> "View":
         """The same product as B.T @ A.T = D.T."""
         c = self.c.t if self.c else None
-        return replace(self, a=self.b, b=self.a, c=c, d=self.d.t, swapped=not self.swapped)
+        return replace(self, a=self.b.as_first(), b=self.a.as_second(), c=c, d=self.d.t, swapped=not self.swapped)
 
     @cached_property
     def rows(self) -> int:

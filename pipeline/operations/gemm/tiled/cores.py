@@ -38,6 +38,8 @@ MMA_ROWS = (
     MmaRow(("tf32",), ("f32",), ((16, 8), (16, 4))),
     MmaRow(("f64",), ("f64",), ((16, 4), (16, 8), (16, 16)), since=(9, 0)),
     MmaRow(("f64",), ("f64",), ((8, 4),)),
+    MmaRow(("cf64",), ("cf64",), ((16, 4), (16, 8)), since=(9, 0)),
+    MmaRow(("cf64",), ("cf64",), ((8, 4),)),
     MmaRow(("e4m3", "e5m2"), ("f32",), ((16, 32),), since=(8, 9)),
     MmaRow(("s8", "u8"), ("s32",), ((16, 32), (16, 16), (8, 16))),
     MmaRow(("s4", "u4"), ("s32",), ((16, 64), (16, 32), (8, 32))),
@@ -146,11 +148,11 @@ class TensorCore:
     @property
     def products_per_clock(self) -> float:
         """Roughly, on one SM."""
-        return 128 if self._bits == 64 else 16384 / self._bits
+        return {64: 128, 128: 32}.get(self._bits, 16384 / self._bits)
 
     @property
     def edge_cost(self) -> int:
-        return 8 if self._bits == 64 else 32
+        return 8 if self._bits >= 64 else 32
 
     @property
     def vector_k(self) -> int:
@@ -184,7 +186,7 @@ class TensorCore:
     def _tile_bytes(self, major: Major, rows: int, depth: int) -> int:
         lines, length = (rows, depth) if major == "row" else (depth, rows)
         by_ldmatrix = self._bits <= 32 if major == "row" else self._bits == 16
-        return lines * (length * self._bits // 8 + (0 if by_ldmatrix else 32))
+        return lines * (length * self._bits // 8 + (0 if by_ldmatrix else self._bits // 2 if major == "row" else 32))
 
 
 Core = SimtCore | TensorCore

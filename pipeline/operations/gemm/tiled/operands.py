@@ -68,15 +68,16 @@ def epilogue(problem: GemmProblem, run: int | None) -> tuple[str, Struct]:
     scale = _scale_type(problem, c.dtype)
     if run and min(c.dtype.bits, d.dtype.bits) >= 8 and not starts_anywhere(problem, d):
         c, d = c if problem.is_fused else c.in_runs(run, d.natural_major), d.in_runs(run, d.natural_major)
-    factors = [Scalar(int(x) if scale.is_integer else x, scale.name) for x in (problem.alpha, problem.beta)]
+    factors: list[Argument] = [
+        Scalar(int(x) if scale.is_integer else x, scale.name) for x in (problem.alpha, problem.beta)
+    ]
     if not problem.is_fused:
         return template("Epilogue", c.cuda, d.cuda, scale.cuda), Struct((c.argument, d.argument, *factors))
     late = problem.unscaled() if problem.is_block_scaled else problem
     types, values = apart(*map(spread, (late.a_scale, late.b_scale, late.bias)))
     activation = f"kb::Activation::{problem.activation}"
     cuda = template("FusedEpilogue", c.cuda, d.cuda, scale.cuda, *types, activation, problem.gated)
-    values = [c.argument, d.argument, *factors, *values]
-    return cuda, Struct(tuple(values))
+    return cuda, Struct((c.argument, d.argument, *factors, *values))
 
 
 def apart(*operands: Typed) -> tuple[list[str], list[Argument]]:

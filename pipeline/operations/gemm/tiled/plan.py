@@ -1,7 +1,7 @@
 """What gemm_simt, gemm_sliced_k and gemm_multistage share: one main loop, its shapes, and the rules they must keep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pipeline.compiler.program import Build
@@ -122,14 +122,15 @@ class Tiling:
             return GemmKernel(name, (launch,), params, math=self.core.math)
         size = problem.batch * problem.m * problem.n
         spec = TensorSpec.create("workspace_partials", problem.accumulator, (self.splits, size))
-        launches = self.launches_through([Pointer(spec.name, split * size) for split in range(self.splits)])
+        launches = self.launches_through([Pointer(spec.name, split * size) for split in range(self.splits)], facts)
         return GemmKernel(name, launches, params, (TensorPlan(spec, "workspace"),), self.core.math)
 
-    def launches_through(self, partials: Sequence[Pointer]) -> tuple[Launch, Launch]:
+    def launches_through(self, partials: Sequence[Pointer], facts: DeviceFacts) -> tuple[Launch, Launch]:
         """One that writes a partial sum for each share of k, and one that adds them."""
         loop, operands = self._mainloop()
         build = Build(SOURCES / "partial_sums.cu", template("multiply_shares", loop))
-        return self._launch(build, operands, PointerArray(tuple(partials))), reduction(self.core.problem, partials)
+        adding = replace(reduction(self.core.problem, partials), overlap=facts.capability >= (9, 0))
+        return self._launch(build, operands, PointerArray(tuple(partials))), adding
 
     def _mainloop(self) -> tuple[str, Struct]:
         """The C++ type, and its operands."""

@@ -41,7 +41,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     )
     return GemmKernel(
         "gemm_sliced_k",
-        tiling.launches_through([Pointer(name) for name in names]),
+        tiling.launches_through([Pointer(name) for name in names], facts),
         tiling.params(TUNABLES),
         workspace=tuple(TensorPlan(spec, "workspace", is_stored=True) for spec in specs),
         math=core.math,
