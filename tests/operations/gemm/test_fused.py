@@ -64,7 +64,7 @@ TILED = {
 def test_every_path_gives_the_reference_result(device, run_on, name):
     if name in HOPPER and not device.facts.has_wgmma:
         pytest.skip("needs a Hopper GPU")
-    outcome = run_on(device, *(HOPPER | TILED)[name], "timing=none", "verify.thorough=none", "verify.repeats=1")
+    outcome = run_on(device, *(HOPPER | TILED)[name], "timing=none", "verify.repeats=1")
     assert outcome.status == "passed", outcome.message
     assert not outcome.warnings
 
