@@ -25,6 +25,7 @@ BOUNDS: dict[str, tuple[float, float]] = {
     "kernel.compile_timeout_s": (0.001, 1e6),
     "verify.timeout_s": (0.001, 1e6),
     "verify.repeats": (1, 10**6),
+    "verify.sanitizer_budget": (1, 10**9),
     "timing.warmup": (0, 10**6),
     "timing.samples": (1, 10**6),
     "timing.min_samples": (1, 10**6),

@@ -144,6 +144,8 @@ class VerifyConfig(Claims):
     check: str | None = None  # "file.py:name"
     arrays: Literal["numpy", "torch", "cupy"] = "numpy"  # what `function` and `check` are given
     thorough: Literal["auto", "all", "none"] = "auto"
+    sanitizer: Literal["host", "nvidia", "none"] = "host"
+    sanitizer_budget: int = 12_000_000  # in a warp's instructions
     strict: bool = False  # a warning of the thorough checks fails the case
     repeats: int = 2  # launches checked in each pass
     timeout_s: float = 3600  # the longest wait for a reference, or any other Python of the user's

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pipeline.errors import CaseError, ConfigError, DeviceError, NotSupported, Status
 from pipeline.measure.timing import nothing
 from pipeline.results.record import Outcome
+from pipeline.stages.budget import affordable
 from pipeline.stages.case import Case
 from pipeline.stages.expect import compute_expectations
 from pipeline.stages.initialize import initialize, reset
@@ -19,9 +20,8 @@ from pipeline.tensor.poison import GREATEST, LEAST
 from pipeline.verify.extra_data import ExtraData, extra_data
 from pipeline.verify.passes import Pass
 
-# With verify.thorough=auto, the extra data stops after this many elements. A term of a deep sum counts for less.
+# With verify.thorough=auto, the extra data stops after this many elements.
 _MOST_ELEMENTS = 2**27
-_TERMS_AN_ELEMENT = 256
 _POISON_ADVICE = (
     "It was right while unwritten memory and guard bands held another poison, such as a NaN that fmaxf drops. "
     "So it reads outside a tensor, or reads an output or workspace before writing it."
@@ -44,16 +44,17 @@ def _try_extra_data(case: Case, should_it_die: Callable[[Outcome], None]) -> Non
     checks = tuple(check for check in case.current.checks if getattr(check.reference, "takes_any_data", False))
     if not checks and not case.current.user_check:
         return
-    depths = {each.tensor: each.depth for check, each in case.expectations if check in checks}
+    expected = [each for check, each in case.expectations if check in checks]
+    depths = {each.tensor: each.depth for each in expected}
     automatic = {case.tensors[name].spec: fill for name, fill in case.current.automatic.items()}
     every = list(extra_data(automatic, max(depths.values(), default=0)))
-    affordable = every if case.config.verify.thorough == "all" else every[: _MOST_ELEMENTS // _cost(case, depths)]
-    if left_out := len(every) - len(affordable):
+    chosen = every if case.config.verify.thorough == "all" else list(affordable(case, every, expected, _MOST_ELEMENTS))
+    if left_out := len(every) - len(chosen):
         case.note(f"{left_out} of {len(every)} kinds of extra data were left out for size; see verify.thorough")
     case.cache.trim()
 
     shown: set[str] = set()
-    for data in (data for data in affordable if data.family not in shown):
+    for data in (data for data in chosen if data.family not in shown):
         fills = {**case.current.fills, **data.fills}
         this = replace(case.current, name=data.name, fills=fills, checks=checks, depths=depths)
         only_warns = not case.config.verify.strict and (data.is_extreme or _has_own_tolerance(case))
@@ -96,11 +97,6 @@ def _run(trial: Case, this: Pass) -> None:
     trial.launch = bind_subject(trial)
     reset(trial, this.poison)
     launch_and_verify(trial)
-
-
-def _cost(case: Case, depths: dict[str, float]) -> int:
-    terms = sum(case.tensors[name].spec.size * depth for name, depth in depths.items())
-    return 1 + sum(tensor.spec.size for tensor in case.plan.tensors.values()) + int(terms) // _TERMS_AN_ELEMENT
 
 
 def _has_own_tolerance(case: Case) -> bool:

@@ -31,6 +31,8 @@ _ADDED_KEYS: dict[str, Any] = {
     "verify.arrays": "numpy",
     "verify.thorough": "auto",
     "verify.strict": False,
+    "verify.sanitizer": "host",
+    "verify.sanitizer_budget": 12_000_000,
     "kernel.python": None,
     "kernel.compiler": "nvrtc",
     "kernel.launcher": None,

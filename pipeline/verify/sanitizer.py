@@ -50,7 +50,7 @@ def _rehearse(device: Device, tensors: Mapping[str, Watched], steps: Sequence[St
     reports: list[Report] = []
     with sanitizing(device, tensors, _POISON) as run:
         for left, step in zip(range(len(steps), 0, -1), steps, strict=True):
-            reports.append(run(*step, budget // left, ALL_CLUSTERS))
+            reports.append(run(*step, budget * 3 // 4 if left > 1 else budget, ALL_CLUSTERS))
             budget = max(budget - reports[-1].spent, 0)
             if not reports[-1].is_whole:
                 break

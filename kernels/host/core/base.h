@@ -96,7 +96,7 @@ struct Unsupported {
 
 // Ends a launch with `runtime_error`.
 struct Fault {
-  enum Kind { other, stray_access, deadlock };
+  enum Kind { other, unnoticed };  // by a GPU, as often as not
 
   std::string message;
   Kind kind = other;

@@ -157,7 +157,7 @@ Fault Cluster::deadlock() const {
                     ptx::describe(launch.block.at(group.first)).c_str(),
                     group.count > 1 ? text("and %d more wait", group.count - 1).c_str() : "waits", group.what.c_str());
   }
-  return {message + (groups.size() > kMostWaitsNamed ? "; and others" : ""), Fault::deadlock};
+  return {message + (groups.size() > kMostWaitsNamed ? "; and others" : "")};
 }
 
 }  // namespace ptx

@@ -179,6 +179,7 @@ class Warp {
     Mask members[kLanes];
     void (*combine[kLanes])(Exchange&, Mask lanes, Mask live);
     Mask votes, flags;
+    u32 absent;  // what a shuffle gives for a lane that takes no part
   } exchange;
   Tally tally;                                   // of the last barrier
   Mask at_cluster_barrier, to_wait_for_cluster;  // arrived in this phase; arrived, and not waited since

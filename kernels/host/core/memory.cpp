@@ -124,7 +124,7 @@ u8* Warp::resolve(const Instruction& instruction, int lane, Space space, u64 add
   const auto refuse = [&](const std::string& why) {
     fail(instruction, lane,
          text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read", bytes, why.c_str()),
-         Fault::stray_access);
+         Fault::unnoticed);
   };
   if (space == Space::local) alignment = lesser(alignment, launch.program.local_alignment);
   if (address % alignment) {

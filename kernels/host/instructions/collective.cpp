@@ -9,6 +9,12 @@ namespace {
 using Exchange = Warp::Exchange;
 using Combine = void (*)(Exchange&, Mask lanes, Mask live);
 
+// Lanes that come together with different masks have not met.
+void report_groups(const Warp& warp, const Instruction& in, Mask lanes) {
+  for (Mask group; lanes; lanes &= ~group)
+    warp.synchronized(in, group = lanes & warp.exchange.members[first_lane(lanes)], Sync::warp);
+}
+
 // The first operand is the mask of members.
 void meet(Warp& warp, const Instruction& in, Mask lanes, Combine combine) {
   Exchange& exchange = warp.exchange;
@@ -21,11 +27,13 @@ void meet(Warp& warp, const Instruction& in, Mask lanes, Combine combine) {
   }
   if (const Mask strays = lanes & ~included) {
     const int lane = first_lane(strays);
-    warp.fail(in, lane, text("lane %d is not in the mask %#010x of its warp operation", lane, members[lane]));
+    warp.fail(in, lane, text("lane %d is not in the mask %#010x of its warp operation", lane, members[lane]),
+              Fault::unnoticed);
   }
   if (!(needed & warp.live & ~lanes)) {
     combine(exchange, lanes, warp.live);
-    return warp.synchronized(in, lanes, Sync::warp);
+    if (warp.launch.observer) report_groups(warp, in, lanes);
+    return;
   }
   for (int lane : each(lanes)) {
     exchange.combine[lane] = combine;
@@ -52,11 +60,10 @@ void emit_collection(Decoder& d) {
   }
 }
 
-// A lane that takes no part gives all ones, which is a NaN.
 void combine_shuffle(Exchange& exchange, Mask lanes, Mask) {
   for (int lane : each(lanes)) {
     const u32 source = exchange.source[lane];
-    exchange.result[lane] = has_lane(lanes, source) ? exchange.value[source] : ~0u;
+    exchange.result[lane] = has_lane(lanes, source) ? exchange.value[source] : exchange.absent;
   }
 }
 
@@ -77,6 +84,7 @@ void shuffle(Warp& warp, const Instruction& in, Mask lanes) {
     in_range |= Mask(is_in_range) << lane;
   }
   set_flags(warp.exchange, in_range, lanes);
+  warp.exchange.absent = warp.launch.unwritten * 0x01010101u;
   meet(warp, in, lanes, combine_shuffle);
 }
 

@@ -129,10 +129,17 @@ void Ordering::wait(const Warp& warp, const Site& site, Mask lanes, u64 groups_l
     }
     lanes &= ~alike;
     if (!end) continue;
-    Event done = 0;
-    if (site.agent != Site::wgmmas) done = history.after(0, {mine.agent + site.agent, alike, end, site.frees_sources});
+    if (site.agent != Site::wgmmas) {  // a lane waits only for its own copies
+      for (int waiter : each(alike)) {
+        Event& known = mine.clocks[waiter].known;
+        known = history.after(known, {mine.agent + site.agent, lane_bit(waiter), end, site.frees_sources});
+      }
+      mine.met = Site::none;
+      continue;
+    }
     // A wgmma is the whole warpgroup's, so its end shows that all four warps came to it.
-    for (int member = 0; member < 4 && site.agent == Site::wgmmas; ++member) {
+    Event done = 0;
+    for (int member = 0; member < 4; ++member) {
       const Lanes& other = lanes_of((&warp)[member - warp.index % 4]);
       const Event issue = other.wgmmas[end - 1];
       done = history.after(history.after_both(done, issue), {other.agent + site.agent, kAllLanes, issue + 1});

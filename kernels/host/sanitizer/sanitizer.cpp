@@ -24,7 +24,7 @@ constexpr u64 kInstruction = 8, kAccess = 8, kLane = 1, kCell = 4, kNewCell = 10
 constexpr u64 kChunk = 10'000, kWarp = 400, kWgmmaLine = 160;
 }  // namespace cost
 
-constexpr size_t kMostUnwrittenSites = 64, kEnoughClusters = 13;
+constexpr size_t kMostUnwrittenSites = 64, kEnoughClusters = 2;
 
 // The last cluster has the ragged ends. Then come the first, their neighbours, the ends of each axis and the middle.
 std::vector<u64> telling_clusters(Dim3 size) {
@@ -55,8 +55,7 @@ class Sanitizer : public Observer {
     try {
       run_grid(launch);
     } catch (const Fault& fault) {
-      if (fault.kind == Fault::stray_access) fault_ = fault.message;
-      else if (fault.kind != Fault::deadlock) obstacle_ = fault.message;
+      (fault.kind == Fault::unnoticed ? fault_ : obstacle_) = fault.message;
     }
   }
 
@@ -98,6 +97,9 @@ class Sanitizer : public Observer {
       if (std::exchange(has_arrived_, true) && barrier == arrived_at_) return;
       lanes = executing_, arrived_at_ = barrier;
     }
+    for (int lane : each(site.is_shuffle ? lanes : 0))
+      if (!has_lane(lanes, warp.exchange.source[lane]) && is_news(site))
+        note_unwritten(warp, site, lane, text("lane %u, which takes no part in the shuffle", warp.exchange.source[lane]));
     ordering_.synchronize(warp, in, site, lanes, sync, barrier);
   }
 
@@ -218,7 +220,7 @@ class Sanitizer : public Observer {
     warp.fail(in, lane,
               text("an illegal memory access: a %s of %lu bytes %s", writes(access) ? "write" : "read", bytes,
                    describe_overrun(warp.launch.program, offset).c_str()),
-              Fault::stray_access);
+              Fault::unnoticed);
   }
 
   bool is_news(const Site& site) const {

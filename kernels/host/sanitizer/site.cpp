@@ -27,6 +27,7 @@ Site::Site(const Program& program, const Origin& origin) : program(&program), so
   frees_sources = has("read");
   is_of_matrix = is("ldmatrix", "stmatrix", "wmma.load", "wmma.store");
   is_mbarrier_init = is("mbarrier.init");
+  is_shuffle = is("shfl");
   is_wgmma = is("wgmma.mma_async");
   is_parameter = has("param", "param::func", "param::entry");
   cost = is("mma") ? 100 : is("wmma.mma") ? 250 : 1;

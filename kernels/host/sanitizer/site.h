@@ -29,7 +29,7 @@ struct Site {
   bool is_relaxed;     // an arrival that is none
   bool frees_sources;  // a wait that leaves the writes in flight
   bool is_of_matrix;   // an access that the warp makes as one
-  bool is_mbarrier_init, is_wgmma, is_parameter;
+  bool is_mbarrier_init, is_shuffle, is_wgmma, is_parameter;
   u32 cost;  // in instructions
 };
 
