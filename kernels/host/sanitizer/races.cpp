@@ -64,7 +64,7 @@ void Races::remember(Cell& cell, int lane) {
   auto& [first, second] = cell.reads;
   const bool takes_first =
       is_spent(first) || (!is_spent(second) && stamps[first.stamp].agent == agent && stamps[second.stamp].agent != agent);
-  (takes_first ? first : second) = {now_, lane_bit(lane)};
+  (takes_first ? first : second) = Mark{now_, lane_bit(lane)};
 }
 
 // Any strong read acquires. PTX asks for a fence after it too, which NVIDIA's own samples leave out.
