@@ -7,6 +7,7 @@ defaults:
   - kernel: gemm  # gemm, gemm_simt, gemm_sliced_k, gemm_multistage, gemm_hopper, gemm_sparse, cublas
   - verify: auto  # auto, device, host, cublas, all, none
   - timing: cold  # cold, warm, sustained, once, none
+  - profile: none  # none, counters, energy, all
 
 seed: 2019  # with a tensor's name and an index, it decides every random value
 

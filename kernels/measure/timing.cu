@@ -21,3 +21,6 @@ __global__ void evict(uint4* zeros, unsigned long long count) {
 }
 
 __global__ void empty() {}
+
+// In a trace, one of these stands on each side of a run.
+extern "C" __global__ void kernelbed_mark() {}

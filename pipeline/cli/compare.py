@@ -91,8 +91,8 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
             TextColumn(title, cells, folds=True)
             for title, cells in zip(wording.titles(new, list(settings)), settings.values(), strict=True)
         ),
-        TextColumn("old", [_result(old, change.old_row) for change in changes], is_figure=True),
-        TextColumn("new", [_result(new, change.new_row) for change in changes], is_figure=True),
+        TextColumn("old", [_result(old, change.old_row, change) for change in changes], is_figure=True),
+        TextColumn("new", [_result(new, change.new_row, change) for change in changes], is_figure=True),
         TextColumn(
             "change", ["" if c.time_change is None else f"{c.time_change:+.1%}" for c in changes], is_figure=True
         ),
@@ -102,7 +102,7 @@ def _print_changes(console: Console, old: Summary, new: Summary, changes: list[C
     ]
     for name in dict.fromkeys(name for side in (new, old) for name in wording.table_figures(side, current_rows(side))):
         if name not in SPEED | ERRORS:  # the verdict speaks for those
-            column = (old.columns | new.columns)[name]
+            column = (old.columns | new.columns).get(name, Column(name, name, ""))
             cells = _figures(column, old, new, changes)
             columns.append(TextColumn(column.title, cells, is_figure=True, folds=True))
     if any(change.code_changed for change in changes):
@@ -121,12 +121,14 @@ def _figures(column: Column, old: Summary, new: Summary, changes: list[Change]) 
     return [" -> ".join(dict.fromkeys(pair)).strip() for pair in pairs]
 
 
-def _result(summary: Summary, row: int | None) -> str:
+def _result(summary: Summary, row: int | None, change: Change) -> str:
     if row is None:
         return ""
     status, time = summary["status"][row], summary["time_ms"][row]
     if time is None or status not in (Status.PASSED, Status.NOT_VERIFIED):
         return as_text(status)
+    if change.is_by_kernel_time:
+        return f"{wording.duration(summary['kernel_time_ms'][row])} kernel"
     return wording.timed(time, summary["device"][row])
 
 

@@ -42,6 +42,8 @@ def main(argv: Sequence[str]) -> int:
         ]
         print_rows(console, results.table, shown_rows(results, rows, options), extra)
         if options.best:
+            if not results.table.objective.is_time:
+                print_text(console, f"The best has {results.table.objective.words}.")
             print_problems_without_best(console, results.table, rows)
             print_best_without_checks(console, results.table, best_rows(results.table, rows))
         hidden = f" ({len(results) - len(rows):,} more do not match)" if len(rows) < len(results) else ""
@@ -67,7 +69,9 @@ def _print_code(console: Console, results: Results, options: Namespace) -> None:
 
 def add_selection(parser: ArgumentParser) -> None:
     parser.add_argument("results", type=Path, metavar="RESULTS.h5")
-    parser.add_argument("--best", action="store_true", help="only the fastest passed case of each problem")
+    parser.add_argument(
+        "--best", action="store_true", help="only each problem's best passed case, by the sweep's objective"
+    )
     parser.add_argument(
         "--where",
         "--filter",

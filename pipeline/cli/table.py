@@ -17,9 +17,8 @@ from pipeline.results.wording import counted, duration, figure
 
 def print_problems_without_best(console: Console, summary: Summary, rows: list[int]) -> None:
     if count := sum(not ranked_rows(summary, group) for group in contests(summary, rows)):
-        print_text(
-            console, f"No best for {counted(count, 'problem')}: only a passed, timed case can be best.", "yellow"
-        )
+        needed = "passed, timed case" if summary.objective.is_time else f"passed case with {summary.objective.column}"
+        print_text(console, f"No best for {counted(count, 'problem')}: only a {needed} can be best.", "yellow")
 
 
 def print_best_without_checks(console: Console, summary: Summary, best: list[int]) -> None:
@@ -120,7 +119,8 @@ def _column_fields(outcome: Outcome) -> Iterator[tuple[str, str]]:
     columns = all_columns(outcome.columns)
     for name, value in without_old_names(outcome.metrics).items():
         column = columns.get(name)
-        yield name, wording.value_text(column, value) + (f"  ({column.description})" if column else "")
+        if not (column and column.line and "\n" in str(value)):  # a paragraph stands above already
+            yield name, wording.value_text(column, value) + (f"  ({column.description})" if column else "")
 
 
 def _time_text(record: CaseRecord, metrics: Mapping[str, Value]) -> str:
@@ -133,6 +133,8 @@ def _time_text(record: CaseRecord, metrics: Mapping[str, Value]) -> str:
         text += f"\nmedian of {counted(len(samples), 'sample')}"
         if "time_ms_low" in metrics and "time_ms_high" in metrics:
             text += f", 95% interval {duration(metrics['time_ms_low'])} to {duration(metrics['time_ms_high'])}"
+    if "kernel_time_ms" in metrics:
+        text += f"\nthe kernels themselves take {duration(metrics['kernel_time_ms'])}"
     if metrics.get("time_overhead_ms"):
         text += f"\nan empty kernel reads {duration(metrics['time_overhead_ms'])}, which is not taken off"
     return text

@@ -33,6 +33,7 @@ BOUNDS: dict[str, tuple[float, float]] = {
     "timing.precision": (0, 1),
     "timing.budget_s": (0, 1e6),
     "timing.sustain_s": (0, 1e6),
+    "profile.window_s": (0.5, 1e6),
 }
 
 

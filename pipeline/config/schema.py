@@ -162,9 +162,22 @@ class TimingConfig:
     precision: float = 0.005  # stop when the median's interval is this share of it, each way
     budget_s: float = 0.5
     sustain_s: float = 1  # sustained mode: the load before the first sample
+    kernel_time: bool = False  # on a GPU, trace a few more runs for kernel_time_ms
     baseline: bool = True  # race the operation's usual baselines too
     flops: Expr | None = None
     bytes: Expr | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileConfig:
+    counters: bool = False
+    metrics: list[str] = field(default_factory=list)  # more of a GPU's, by ncu's names; any turns counters on
+    energy: bool = False
+    window_s: float = 2  # the load that energy is read over
+
+    @property
+    def is_on(self) -> bool:
+        return self.counters or self.energy or bool(self.metrics)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,6 +201,7 @@ class Config:
     baselines: dict[str, KernelConfig | None] = field(default_factory=dict)  # None: left out
     verify: VerifyConfig = field(default_factory=VerifyConfig)
     timing: TimingConfig = field(default_factory=TimingConfig)
+    profile: ProfileConfig = field(default_factory=ProfileConfig)
     instruments: list[str] = field(default_factory=list)  # each "file.py:name"
     output: OutputConfig = field(default_factory=OutputConfig)
     sweep: SweepConfig = field(default_factory=SweepConfig)

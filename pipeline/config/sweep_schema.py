@@ -19,7 +19,8 @@ class SweepConfig:
     problems: str | None = None  # a CSV file, one problem a row
     paired: list[Any] = field(default_factory=list)  # swept keys that move in step: [a, b], or [[a, b], [c, d]]
     stop_on_failure: bool = False
-    leaders: int = 3  # how many of each problem's fastest are timed again; 0 names no winner
+    objective: str = "time_ms"  # the column that a winner has least of; with a leading -, most
+    leaders: int = 3  # how many of each problem's best are timed again; 0 names no winner
     search: SearchConfig = field(default_factory=SearchConfig)
     launcher: Literal["local", "submitit", "ray"] = "local"
     batch_size: int = 200  # cases in one submitit job or Ray task

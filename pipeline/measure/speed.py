@@ -2,12 +2,16 @@
 
 from pipeline.config.schema import TimingConfig
 from pipeline.device.protocol import DeviceFacts, launches_block
+from pipeline.errors import NotSupported
 from pipeline.measure.instrument import Trial
 from pipeline.measure.peaks import Workload, peak_flops
 from pipeline.measure.statistics import estimate, is_steady
 from pipeline.measure.timing import Sampling
 from pipeline.results.columns import SPEED
 from pipeline.results.record import Value
+
+# A long kernel has little need of the finer clock, so it gets few runs.
+_MOST_TRACED, _TRACED_MS = 60, 3
 
 
 class Speed:
@@ -29,6 +33,7 @@ class Speed:
             metrics[f"baselines.{name}.ratio"] = their_ms / found.median
         if trial.device.facts.is_gpu:
             metrics |= _conditions(trial) | throughput(trial.workload, trial.device.facts, found.median / 1e3)
+            metrics |= _kernel_time(trial, found.median) if timing.kernel_time else {}
         return metrics
 
 
@@ -54,6 +59,20 @@ def _sampling(timing: TimingConfig) -> Sampling:
     most = timing.samples or timing.max_samples
     least = timing.samples or min(timing.min_samples, most)
     return Sampling(timing.mode, timing.warmup, least, most, timing.precision, timing.budget_s, timing.sustain_s)
+
+
+def _kernel_time(trial: Trial, time_ms: float) -> dict[str, Value]:
+    from pipeline.measure.kernel_time import busy_ms, traced_runs
+
+    count = max(1, min(trial.config.timing.samples or _MOST_TRACED, _MOST_TRACED, int(_TRACED_MS / time_ms)))
+    try:
+        if not (runs := traced_runs(trial, count)):
+            raise NotSupported("CUPTI recorded nothing")
+    except NotSupported as cause:
+        trial.outcome.timing["kernel_time"] = f"not measured: {cause}"
+        return {}
+    samples = trial.outcome.samples["kernel_samples_ms"] = [busy_ms(run) for run in runs]
+    return {"kernel_time_ms": estimate(samples).median, "launches": len(runs[-1])}
 
 
 def _conditions(trial: Trial) -> dict[str, Value]:

@@ -25,6 +25,7 @@ Mode = Literal["cold", "warm", "sustained", "once"]
 
 EMPTY_BUILD = Build(KERNELS / "measure" / "timing.cu", "empty")
 EVICT_BUILD = Build(KERNELS / "measure" / "timing.cu", "evict")
+MARK_BUILD = Build(KERNELS / "measure" / "timing.cu", "kernelbed_mark")
 _EVICTION_OVER_L2 = 2.5  # the L2 does not replace strictly oldest first
 _BATCH_MS = 100  # keeps one wait far below any sensible timeout
 _LARGEST_BATCH = 100
@@ -57,6 +58,11 @@ class Contender:
     timed: Work | None = None  # the part of `work` that a sample covers, if not all
     obstacle: str = ""  # why it cannot be queued ahead of a GPU, so that its time includes the host's
 
+    @property
+    def run(self) -> Work:
+        """The part that is measured."""
+        return self.timed or self.work
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -71,7 +77,7 @@ class Sampling:
 
 class Timer:
     def __init__(self, device: Device, watch: Watch = UNWATCHED) -> None:
-        self._device, self._watch = device, watch
+        self._device, self.watch = device, watch
         self._overheads: dict[Mode, float] = {}
         self._choices: dict[Hashable, int] = {}
 
@@ -98,9 +104,9 @@ class Timer:
             for place in range(len(contenders)):
                 order.append((first + turn + place) % len(contenders))
                 contender = contenders[order[-1]]
-                prepare = self._preparation(contender, mode, len(contenders), turn == count - 1)
-                queue.append((prepare, contender.timed or contender.work))
-        with self._watch():
+                prepare = self.preparation(contender, mode, len(contenders), turn == count - 1)
+                queue.append((prepare, contender.run))
+        with self.watch():
             times = self._device.time(queue)
         return [[ms for ms, who in zip(times, order, strict=True) if who == index] for index in range(len(contenders))]
 
@@ -144,12 +150,13 @@ class Timer:
             left -= count
         return round_ms
 
-    def _preparation(self, contender: Contender, mode: Mode, peers: int, is_last: bool) -> Work:
+    def preparation(self, contender: Contender, mode: Mode, peers: int = 1, is_last: bool = False) -> Work:
+        """What comes before a sample."""
         steps = [contender.reset if is_last else contender.restore]
         if mode == "cold":
             steps.append(self._evict)
         elif mode == "warm" and peers > 1:  # a peer has just filled the L2 with its own data
-            steps = [contender.restore, contender.timed or contender.work, *steps]
+            steps = [contender.restore, contender.run, *steps]
         if contender.obstacle:
             steps = [self._device.synchronize, *steps, self._device.synchronize]
 

@@ -14,7 +14,7 @@ from pipeline.device.parameters import check_arguments
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, Status
 from pipeline.measure.peaks import Workload
-from pipeline.measure.timing import EMPTY_BUILD, EVICT_BUILD
+from pipeline.measure.timing import EMPTY_BUILD, EVICT_BUILD, MARK_BUILD
 from pipeline.operations.baselines import plan_baselines, plan_subject
 from pipeline.operations.passes import plan_passes
 from pipeline.operations.protocol import Baseline, Operation
@@ -68,7 +68,7 @@ class Plan:
         filled = {tensor.spec.dtype for tensor in self.tensors.values() if tensor.fill}
         own = [GUARDS_BUILD, CHECKSUM_BUILD, *map(fill_build, filled)]
         if self.operation.facts.is_gpu and self.config.timing.enabled:
-            own += [EMPTY_BUILD, EVICT_BUILD]
+            own += [EMPTY_BUILD, EVICT_BUILD, MARK_BUILD]
         return (*own, *self._of_references("helper_builds"))
 
     @property

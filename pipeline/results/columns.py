@@ -54,6 +54,8 @@ def stand_in_column(name: str, title: str) -> dict[str, Column]:
 # The bed's own columns need no describing: files older than descriptions have most of them.
 SPEED = by_name(
     Column("time_ms", "time", "The median of the samples", "duration", "lower", True),
+    Column("kernel_time_ms", "kernel time", "The kernels' own duration, without the events' cost", "duration", "lower"),
+    Column("launches", "launches", "The kernels, copies and memsets of one run", "count"),
     Column("tflops", "TFLOP/s", "The declared flops over the time", "number", "higher", True, "speed"),
     Column("gbps", "GB/s", "The declared bytes over the time", "number", "higher", True, "speed"),
     Column(

@@ -17,6 +17,8 @@ from pipeline.results.wording import on_host
 # A GPU's medians move between runs by more than the samples of one run show: by a share, and by a fixed amount.
 DEFAULT_NOISE = 0.015
 _NOISE_MS = 0.00025
+_KERNEL_NOISE_MS = 0.00005
+_LONGEST_BY_KERNEL_TIME_MS = 0.15  # a longer run is traced too few times, and events are fine enough for it
 _THROTTLING_MARGIN = 1.5
 _WORKING = (Status.PASSED, Status.NOT_VERIFIED)
 
@@ -42,6 +44,7 @@ class Change(NamedTuple):
     outputs: tuple[str, ...] = ()  # tensors whose values differ
     differences: tuple[str, ...] = ()  # in sources, settings and environment
     lost_time: bool = False  # it had a time, and has none now to hold against that
+    is_by_kernel_time: bool = False
     code_changed: bool | None = None  # None: a side's machine code is not known
 
     def is_regression(self, threshold: float) -> bool:
@@ -58,6 +61,7 @@ class _Side(NamedTuple):
     device: Cell
     throttled: Cell
     machine_code: Cell
+    launches: Cell
     settings: tuple[Cell, ...]
     origin: str
     checksums: dict[str, str]
@@ -100,10 +104,12 @@ def match_rows(old: Summary, new: Summary) -> dict[int, int]:
     return matches
 
 
-def judge(old: Timing, new: Timing, floor: float = DEFAULT_NOISE) -> tuple[Verdict, float, float]:
+def judge(
+    old: Timing, new: Timing, floor: float = DEFAULT_NOISE, floor_ms: float = _NOISE_MS
+) -> tuple[Verdict, float, float]:
     """The verdict on two timings, the change of their median, and the noise that it had to exceed."""
     change = new.median / old.median - 1
-    noise = max(floor, _NOISE_MS / old.median, math.hypot(old.uncertainty, new.uncertainty) / old.median)
+    noise = max(floor, floor_ms / old.median, math.hypot(old.uncertainty, new.uncertainty) / old.median)
     if abs(change) <= noise:
         return Verdict.SAME, change, noise
     return Verdict.SLOWER if change > 0 else Verdict.FASTER, change, noise
@@ -116,13 +122,13 @@ def _groups(summary: Summary, names: list[str]) -> dict[tuple[str, ...], list[in
 
 def _sides(results: Results, names: list[str]) -> Callable[[int], _Side]:
     statuses = results.table["status"]
-    columns = [results.table[name] for name in ("slot", "device", "throttled", "machine_code")]
+    columns = [results.table[name] for name in ("slot", "device", "throttled", "machine_code", "launches")]
     settings = list(zip(*(results.table[name] for name in names), strict=True))
 
     def side(row: int) -> _Side:
         digest = results.digest(row)
-        slot, device, throttled, code = (column[row] for column in columns)
-        cells = Status(str(statuses[row])), slot, device, throttled, code, settings[row]
+        slot, device, throttled, code, launches = (column[row] for column in columns)
+        cells = Status(str(statuses[row])), slot, device, throttled, code, launches, settings[row]
         return _Side(row, *cells, digest.origin, *digest.unpack())
 
     return side
@@ -131,14 +137,16 @@ def _sides(results: Results, names: list[str]) -> Callable[[int], _Side]:
 def _change(old: _Side, new: _Side, names: list[str], floor: float) -> Change:
     outputs = tuple(name for name, value in new.checksums.items() if old.checksums.get(name, value) != value)
     worked, works = old.status in _WORKING, new.status in _WORKING
-    before, after = old.timings.get("samples_ms"), new.timings.get("samples_ms")
+    is_fine = _have_kernel_times(old, new)
+    series, floor_ms = ("kernel_samples_ms", _KERNEL_NOISE_MS) if is_fine else ("samples_ms", _NOISE_MS)
+    before, after = old.timings.get(series), new.timings.get(series)
     change = noise = None
     if (worked and not works) or (new.status.failed and not old.status.failed):
         verdict = Verdict.BROKEN
     elif works and not worked:
         verdict = Verdict.FIXED
     elif works and before and after and on_host(old.device) == on_host(new.device):
-        verdict, change, noise = judge(before, after, max(floor, _throttling_noise(old, new)))
+        verdict, change, noise = judge(before, after, max(floor, _throttling_noise(old, new)), floor_ms)
     else:
         verdict = Verdict.UNTIMED
     if new.status == Status.NOT_VERIFIED and old.status in (Status.PASSED, Status.INCORRECT):
@@ -146,7 +154,13 @@ def _change(old: _Side, new: _Side, names: list[str], floor: float) -> Change:
     lost_time = worked and before is not None and verdict == Verdict.UNTIMED
     code_changed = old.machine_code != new.machine_code if old.machine_code and new.machine_code else None
     differences = tuple(_differences(old, new, names))
-    return Change(verdict, old.row, new.row, change, noise, outputs, differences, lost_time, code_changed)
+    return Change(verdict, old.row, new.row, change, noise, outputs, differences, lost_time, is_fine, code_changed)
+
+
+def _have_kernel_times(old: _Side, new: _Side) -> bool:
+    """They leave out the gaps between launches, so they are no measure of a change in how many there are."""
+    traced = [side.timings.get("kernel_samples_ms") for side in (old, new)]
+    return old.launches == new.launches and all(each and each.median <= _LONGEST_BY_KERNEL_TIME_MS for each in traced)
 
 
 def _throttling_noise(old: _Side, new: _Side) -> float:

@@ -146,7 +146,7 @@ class Draft:
         for name in ("summary", "digests"):
             self._file.pop(name, None)
         create_dataset(self._file.id, "digests", np.frombuffer(digests.encode(self._digests), np.uint8))
-        group = create_group(self._file.id, "summary")
+        group = create_group(self._file.id, "summary", {"objective": summary.objective.text})
         for name in summary.names:
             column = create_dataset(group, link_name(name), summary.array(name))
             description = vars(summary.described[name]) if name in summary.described else {}

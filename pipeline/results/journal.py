@@ -21,6 +21,7 @@ from pipeline.errors import ConfigError, Status
 from pipeline.results import blobs
 from pipeline.results.columns import Column, with_both_names
 from pipeline.results.format import source_hash
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
 from pipeline.results.summary import BOOKKEEPING, Row, swept_names
 
@@ -91,6 +92,7 @@ class Entry:
             outcome,
             body["data_files"],
             swept_names(known["swept"]),
+            Objective(self.row.objective),
         )
 
 
@@ -139,7 +141,9 @@ def entries(journal: BinaryIO, start: int = 0) -> Iterator[Entry]:
         if crc == b"%08x" % zlib.crc32(fields):  # a damaged line costs its own case only, which a resume runs again
             row, _, body = fields.partition(b"\t")
             known, measured, *rest = json.loads(row)
-            yield Entry(offset, Row(known, measured, [Column(**fields) for fields in chain(*rest)]), body)
+            yield Entry(
+                offset, Row(known, measured, [Column(**fields) for fields in chain(*rest[:1])], *rest[1:]), body
+            )
         offset += len(line)
     journal.seek(offset)
 

@@ -185,6 +185,19 @@ function rooflineFigure(rows) {
   return [traces, { xaxis: logarithmic("FLOP per byte", [left, right]), yaxis: logarithmic("TFLOP/s", heights) }];
 }
 
+function scatterFigure(across, up, problem) {
+  const kept = new Set(problem.rows);
+  const rows = data.drawn.filter((row) => kept.has(row) && cell(across.name, row) !== null && cell(up.name, row) !== null);
+  const [x, y] = [across, up].map(({ name }) => (row) => cell(name, row));
+  const traces = series(rows).map(([name, own], index) =>
+    points(name, own, x, y, { mode: "markers", marker: { size: 9, color: colour(index), opacity: 0.8 } }));
+  const labelled = ({ name, title, isShare }, of) => ({
+    ...axis(data.onHost && name === "time_ms" ? `host ${title}` : title, isShare ? [] : rows.map(of)),
+    ...(isShare ? { tickformat: ".0%" } : {}),
+  });
+  return [traces, { xaxis: labelled(across, x), yaxis: labelled(up, y) }];
+}
+
 function samplesFigure(problem) {
   const rows = data.drawn.filter((row) => data.samples[row] && problem.includes(row)).slice(0, SAMPLE_ROWS);
   const scale = cell("time_ms", rows[0]) < 1 ? 1e3 : 1;

@@ -22,6 +22,7 @@ from pipeline.results.digests import Digest
 from pipeline.results.format import FORMAT, FORMAT_VERSION, link_name, slabs
 from pipeline.results.heap_check import HeapCheckedFile
 from pipeline.results.nodes import TEXT, copy_group, hdf5_types, link_names, select, tensor_types, utf8
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord, Outcome, StoredTensor, Verification
 from pipeline.results.summary import BOOKKEEPING, Summary, cells_from, swept_names
 
@@ -61,7 +62,8 @@ class PublishedFile:
                 raise ValueError("its summary does not have one row a case")
             for status in set(cells["status"]):
                 Status(str(status))
-            return Summary(cells, measured, described)
+            objective = Objective(str(_attrs(self._summary).get("objective", Objective().text)))
+            return Summary(cells, measured, described, objective)
 
     def record(self, summary: Summary, case_id: str, brief: bool) -> CaseRecord:
         row, measured = summary.row(summary.row_of[case_id]), summary.measured
@@ -93,6 +95,7 @@ class PublishedFile:
                 outcome,
                 _attrs(_group(case, "data_files")) if case.links.exists(b"data_files") else {},
                 swept_names(row["swept"]),
+                summary.objective,
             )
 
     def digests(self) -> dict[str, Digest]:

@@ -104,7 +104,7 @@ class Results:
         return pd.DataFrame(self.columns)
 
     def best(self) -> list["Case"]:
-        """The fastest passed case of each problem, among those that differ only in the kernel."""
+        """Each problem's best passed case, by the sweep's objective, among those that differ only in the kernel."""
         return [Case(self, str(self.table["case"][row])) for row in best_rows(self.table, range(len(self)))]
 
     def case(self, case: str) -> "Case":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.errors import Status
 from pipeline.results.columns import Column
+from pipeline.results.objective import Objective
 
 Value = bool | int | float | str
 
@@ -77,3 +78,4 @@ class CaseRecord:
     outcome: Outcome
     data_files: dict[str, str] = field(default_factory=dict)  # path as configured -> SHA-256 of an outside input
     swept: tuple[str, ...] = ()  # the columns that the sweep set; any others that vary follow from them
+    objective: Objective = field(default_factory=Objective)  # a file follows that of its latest case

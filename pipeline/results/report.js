@@ -53,6 +53,7 @@ function showHeader() {
   document.getElementById("cautions").textContent = [
     data.onHost && "Host times say nothing of a GPU.",
     data.drawn.length && cell("status", data.drawn[0]) !== "passed" && "The plotted cases were not verified.",
+    data.objective.column !== "time_ms" && `The best case is the one with ${data.objective.words}.`,
     data.unpublished && "The run had not finished when this page was made.",
   ].filter(Boolean).join(" ");
   const versions = Object.entries(data.provenance);
@@ -74,7 +75,7 @@ function showRatios(section) {
   const baselines = data.baselines.filter((baseline) => raced(data.drawn, baseline).length);
   section.hidden = !baselines.length;
   if (section.hidden) return;
-  note(section, "Each problem's fastest case, worst first. Left of 1, the baseline is faster.");
+  note(section, "Each problem's best case, worst first. Left of 1, the baseline is faster.");
   const problemOf = new Map(data.problems.flatMap((rows, index) => rows.map((row) => [row, index])));
   plotWithMenus(section, [["baseline", baselines]], (baseline) => {
     const problems = grouped(raced(data.drawn, baseline), (row) => problemOf.get(row));
@@ -96,7 +97,7 @@ function showThroughput(section) {
   const choices = sizes.length === 1 ? [...sizes, ...amounts] : [...amounts, ...sizes];
   if (hasNames) choices.push({ ...column("name", "name"), isLabel: true });
   if (!choices.length) return note(section, "This needs a swept size, or declared flops or bytes on a GPU.");
-  note(section, "Each kernel's fastest case for each problem.");
+  note(section, "Each kernel's best case for each problem.");
   plotWithMenus(section, [["size", choices], ["figure", METRICS]], throughputFigure);
 }
 
@@ -108,7 +109,7 @@ function showHeatmap(section) {
   if (settings.length < 2 || !data.drawn.length) return note(section, "This needs a timed sweep of two settings.");
   if (hasNames && !settings.includes("name")) settings.push("name");
   const choices = settings.map((name) => ({ name, title: names.get(name) }));
-  note(section, "Each cell is the fastest case with those two settings.");
+  note(section, "Each cell is the best case with those two settings.");
   const menus = [["across", choices, 0], ["down", choices, 1], ["figure", METRICS], problemChoices(data.problems)];
   plotWithMenus(section, menus, (across, down, metric, problem) => {
     // An axis frees its own part of the problem, and any part that was swept in step with it.
@@ -128,10 +129,27 @@ function showRoofline(section) {
   plotWithMenus(section, [], () => rooflineFigure(rows));
 }
 
+function showScatter(section) {
+  const { numbers } = data;
+  if (data.drawn.length < 2 || numbers.length < 2) return note(section, "This needs two cases that passed.");
+  const varies = ({ name }) => data.drawn.some((row) => cell(name, row) !== cell(name, data.drawn[0]));
+  const first = (...tests) => tests.map((test) => numbers.findIndex(test)).find((index) => index >= 0) ?? 0;
+  const up = first(({ name }) => name === data.objective.column);
+  const explains = (each) => each !== numbers[up] && varies(each);
+  const across = first(
+    (each) => explains(each) && each.name.startsWith("counters."),
+    (each) => explains(each) && data.settings.includes(each.name),
+    explains,
+  );
+  const problems = data.problems.length > 1 ? problemChoices(data.problems)[1] : [];
+  const menus = [["across", numbers, across], ["up", numbers, up], ["problem", [{ title: "all", rows: data.drawn }, ...problems]]];
+  plotWithMenus(section, menus, scatterFigure);
+}
+
 function showSamples(section) {
   const problems = data.problems.filter((rows) => rows.some((row) => data.samples[row]));
   if (!problems.length) return note(section, "No case both passed and was timed.");
-  note(section, `Every sample of a problem's fastest cases, ${SAMPLE_ROWS} at most.`);
+  note(section, `Every sample of a problem's best cases, ${SAMPLE_ROWS} at most.`);
   plotWithMenus(section, [problemChoices(problems)], ({ rows }) => samplesFigure(rows));
 }
 
@@ -158,5 +176,6 @@ showThroughput(document.getElementById("throughput"));
 showHeatmap(document.getElementById("heatmap"));
 showRoofline(document.getElementById("roofline"));
 showSamples(document.getElementById("samples"));
+showScatter(document.getElementById("scatter"));
 showFailures(document.getElementById("failures"));
 showTable(document.getElementById("cases"));

@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from pipeline.errors import Status
 from pipeline.results import wording
-from pipeline.results.columns import without_old_names
+from pipeline.results.columns import OLD_NAMES, SPEED, without_old_names
 from pipeline.results.export import json_value
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord, Outcome
@@ -73,6 +73,11 @@ def page_data(results: Results) -> dict[str, Any]:
             for name, title in zip(table, wording.titles(summary, table), strict=True)
         ],
         "figures": [vars(column) for column in summary.columns.values() if column.better and column.format != "flag"],
+        "numbers": [
+            _number(summary, name) for name in (*summary.metrics, *summary.settings) if _can_plot(summary, name, drawn)
+        ],
+        "objective": {"column": summary.objective.column, "words": summary.objective.words},
+        "lines": _lines(summary),
         "baselines": [
             {
                 "key": name.removesuffix(".time_ms"),
@@ -92,6 +97,29 @@ def page_data(results: Results) -> dict[str, Any]:
         "samples": {row: _samples(results, row) for row in _sampled_rows(summary, drawn)},
         "failures": _failures(results, current),
     }
+
+
+def _can_plot(summary: Summary, name: str, rows: list[int]) -> bool:
+    is_number = summary.kind(name) in ("int", "float") and name not in OLD_NAMES.values()
+    return is_number and any(summary[name][row] is not None for row in rows)
+
+
+def _number(summary: Summary, name: str) -> dict[str, object]:
+    column = summary.columns.get(name)
+    return {"name": name, "title": short_name(name), "isShare": bool(column and column.format == "share")}
+
+
+def _lines(summary: Summary) -> dict[str, list[str]]:
+    """What each case's detail says of the instruments' columns that the table leaves out."""
+    own = (each for name, each in summary.described.items() if name not in SPEED and not name.startswith("baselines."))
+    columns = [column for column in own if column.line and not column.in_table]
+    labels: dict[str, list[str]] = {column.line: [] for column in columns}
+    for row in range(len(summary)) if columns else ():
+        cells = summary.row(row)
+        for label, texts in labels.items():
+            said = (each for each in columns if each.line == label and wording.is_worth_saying(each, cells[each.name]))
+            texts.append(", ".join(wording.phrase(each, cells) for each in said))
+    return labels
 
 
 def _axes(summary: Summary, rows: list[int]) -> dict[str, list[str]]:
@@ -120,13 +148,13 @@ def _record(results: Results, row: int, brief: bool = False) -> CaseRecord:
 
 
 def _drawn_rows(summary: Summary, rows: list[int]) -> list[int]:
-    """Fastest first. Unverified cases are drawn only where no case passed, and the page says so."""
+    """Best first. Unverified cases are drawn only where no case passed, and the page says so."""
     unverified = (row for row in rows if summary["status"][row] == Status.NOT_VERIFIED and summary["time_ms"][row])
     return ranked_rows(summary, rows) or sort_rows(summary, unverified, ["time_ms"])
 
 
 def _sampled_rows(summary: Summary, drawn: list[int]) -> list[int]:
-    """Every problem's fastest, then every problem's second, and so on."""
+    """Every problem's best, then every problem's second, and so on."""
     places = [(place, row) for group in problems(summary, drawn) for place, row in enumerate(group)]
     return [row for _, row in sorted(places)[:CASES_WITH_SAMPLES]]
 

@@ -123,10 +123,14 @@ def warned_rows(summary: Summary, rows: Iterable[int]) -> dict[str, list[int]]:
 
 
 def ranked_rows(summary: Summary, rows: Iterable[int]) -> list[int]:
-    """The rows that may be best, fastest first: passed, timed and not superseded."""
-    status, superseded, time = summary["status"], summary["superseded"], summary["time_ms"]
-    rows = (row for row in rows if status[row] == Status.PASSED and not superseded[row] and time[row] is not None)
-    return sort_rows(summary, rows, ["time_ms"])
+    """The rows that may be best, best first: passed, measured and not superseded. The time breaks a tie."""
+    status, superseded, objective = summary["status"], summary["superseded"], summary.objective
+    values = summary[objective.column]
+    eligible = sort_rows(
+        summary, (row for row in rows if status[row] == Status.PASSED and not superseded[row]), ["time_ms"]
+    )
+    scores = {row: score for row in eligible if (score := objective.score(values[row])) is not None}
+    return sorted(scores, key=scores.__getitem__)
 
 
 def best_rows(summary: Summary, rows: Iterable[int]) -> list[int]:

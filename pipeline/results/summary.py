@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.results.columns import OLD_ALWAYS_MEASURED, OLD_NAMES, Column, all_columns, with_both_names
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord, Value
 
 Cell = Value | None  # None: not measured, or not one of this case's keys
@@ -24,6 +25,7 @@ class Row(NamedTuple):
     known: Mapping[str, Cell]  # the case's id, status and settings
     measured: Mapping[str, Cell]
     described: Sequence[Column] = ()
+    objective: str = Objective().text
 
     @classmethod
     def of(cls, record: CaseRecord, described: Sequence[Column]) -> "Row":
@@ -37,7 +39,7 @@ class Row(NamedTuple):
             "warnings": "\n".join(outcome.warnings),
             "swept": ",".join(record.swept),
         }
-        return cls(known, outcome.metrics, described)
+        return cls(known, outcome.metrics, described, record.objective.text)
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Summary:
     cells: dict[str, list[Cell]] = field(default_factory=dict)
     measured: set[str] = field(default_factory=set)
     described: dict[str, Column] = field(default_factory=dict)
+    objective: Objective = field(default_factory=Objective)
 
     def __post_init__(self) -> None:
         self.row_of = {str(case): row for row, case in enumerate(self.cells.get("case", ()))}
@@ -65,7 +68,7 @@ class Summary:
 
     def put(self, row: Row) -> None:
         """Add a case, or replace its row. Either way it supersedes the other cases in its slot."""
-        measured = with_both_names(row.measured)
+        measured, self.objective = with_both_names(row.measured), Objective(row.objective)
         self.described.update((column.name, column) for column in row.described)
         values: dict[str, Cell] = {**measured, **row.known, "superseded": False}
         for name in values:
@@ -89,7 +92,7 @@ class Summary:
         """For another summary to take."""
         cells = {name: value for name, value in self.row(self.row_of[case]).items() if value is not None}
         measured = {name: cells.pop(name) for name in self.cells if name in self.measured and name in cells}
-        return Row(cells, measured, tuple(self.described.values()))
+        return Row(cells, measured, tuple(self.described.values()), self.objective.text)
 
     def oldest_first(self) -> list[str]:
         """The cases, in an order in which another summary can take them and supersede the same ones."""

@@ -6,11 +6,14 @@ function addDetails(line, row) {
   const box = add(details, "td", { colSpan: data.table.length });
   const settings = data.settings.filter((name) => cell(name, row) !== null);
   const isKernels = (name) => name.split(".")[0] === "kernel";
+  const lines = Object.entries(data.lines).map(([label, texts]) => [label, texts[row]]);
   addFields(add(box, "dl"), [
     ["case", cell("case", row)],
     ["kernel", describe(row, settings.filter(isKernels))],
     ["on", describe(row, settings.filter((name) => !isKernels(name)))],
+    ...lines.filter(([, text]) => !text.includes("\n")),
   ]);
+  for (const [, text] of lines.filter(([, text]) => text.includes("\n"))) add(box, "pre", { textContent: text });
   if (cell("message", row)) add(box, "pre", { textContent: cell("message", row) });
   if (cell("warnings", row)) add(box, "pre", { className: "caution", textContent: cell("warnings", row) });
   add(add(box, "p", { textContent: "Run it again: " }), "code", { textContent: `${data.replay} ${cell("case", row)}` });
@@ -32,7 +35,7 @@ function addRow(body, row, className, alignment) {
 
 function showTable(section) {
   note(section, "Click a heading to sort, and a row for all its settings and its command. " +
-    "The fastest of rival kernels is in bold.");
+    "The best of rival kernels is in bold.");
   const controls = add(section, "div", { className: "controls" });
   const filter = add(add(controls, "label", { textContent: "filter" }), "input", {
     type: "search", placeholder: "status=passed m>=1024 BM=64,128, or any word",

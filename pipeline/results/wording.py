@@ -120,7 +120,10 @@ def brief_columns(summary: Summary, rows: list[int]) -> Brief:
 def table_figures(summary: Summary, rows: list[int]) -> list[str]:
     columns = [column for column in summary.columns.values() if column.in_table]
     cells = {column: map(summary[column.name].__getitem__, rows) for column in columns}
-    return [column.name for column in columns if any(is_worth_saying(column, value) for value in cells[column])]
+    names = [column.name for column in columns if any(is_worth_saying(column, value) for value in cells[column])]
+    objective = summary.objective
+    is_wanted = not objective.is_time and objective.column in summary.measured and objective.column not in names
+    return [*names, objective.column] if is_wanted else names
 
 
 def is_worth_saying(column: Column, value: Cell) -> bool:

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from pipeline.config.request import Request
 from pipeline.errors import ConfigError, KernelbedError
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord
 from pipeline.results.writer import Recorder
 from pipeline.sweep.ledger import Earlier, Ledger, StopSweep, read_earlier
@@ -58,7 +59,7 @@ class ClusterLauncher:
                 self._keeps_parts = True
                 raise ConfigError(f"output.path: {self._parts} holds an unfinished run. Add output.resume=true.")
             self._merge_leftovers(ledger.recorder)
-            ledger.earlier = read_earlier(ledger.recorder)
+            ledger.earlier = read_earlier(ledger.recorder, Objective(self._request.base.sweep.objective))
         uses_ray = base.sweep.launcher == "ray"
         self._scheduler = Ray(base, self._cleanup) if uses_ray else Submitit(base, self._parts / "logs")
         return f"{self._scheduler.name} (in batches of {base.sweep.batch_size})"
@@ -146,7 +147,8 @@ def _run_batch(request: Request, points: list[Point], part: Path, earlier: dict[
     report = _Report()
     # With resume, a job that Slurm starts again goes on where it stopped.
     with Runner() as runner, Recorder(part, resume=True, compression="none") as recorder:
-        ledger = Ledger(recorder, report, earlier | read_earlier(recorder), request.base.sweep.stop_on_failure)
+        earlier = earlier | read_earlier(recorder, Objective(request.base.sweep.objective))
+        ledger = Ledger(recorder, report, earlier, request.base.sweep.stop_on_failure)
         ledger.write_deferred()  # only the parent knows whether every case has a config error
         with suppress(StopSweep):
             LocalLauncher(request, runner).run(points, ledger)

@@ -27,6 +27,12 @@ _ONLY_LIMITS = ("kernel.compile_timeout_s", "verify.kernel.compile_timeout_s", "
 _ADDED_KEYS: dict[str, Any] = {
     "operation": None,
     "instruments": [],
+    "timing.kernel_time": False,
+    "profile.counters": False,
+    "profile.metrics": [],
+    "profile.energy": False,
+    "profile.window_s": 2,
+    "profile": {},
     "verify.check": None,
     "verify.arrays": "numpy",
     "verify.thorough": "auto",

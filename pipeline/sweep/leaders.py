@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pipeline.config.paths import is_searched_for, map_paths
 from pipeline.config.request import Request, dump
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord
 from pipeline.sweep.identity import HOW_IT_IS_RUN
 from pipeline.sweep.ledger import Ledger, entry_of
@@ -36,13 +37,14 @@ def name_winners(request: Request, retime: Retime, ledger: Ledger) -> None:
 def retime_leaders(
     request: Request, entries: Iterable[Entry], runner: Runner, blob_folder: Path
 ) -> Iterator[tuple[Entry, CaseRecord]]:
-    """Goes on until the least time of every problem is one from a second run."""
+    """Goes on until every problem's best figure is one from a second run."""
     standings = {entry.slot: entry for entry in entries}
     while due := _due_for_retiming(standings.values(), request.base.sweep.leaders):
         cases = (plan_point(request, replace(entry.point, is_sampled=True), []) for entry in due)
         for case, result in runner.run(filter(None, cases), blob_folder):
-            outcome = as_outcome(result)
-            outcome = replace(outcome, metrics=outcome.metrics | {"first_time_ms": standings[case.slot].time_ms or 0})
+            outcome, objective = as_outcome(result), case.objective
+            first = objective.score(standings[case.slot].score) or 0.0  # scoring twice gives the value back
+            outcome = replace(outcome, metrics=outcome.metrics | {objective.first_column: first})
             standings[case.slot] = entry_of(case, outcome)
             yield standings[case.slot], case.record(outcome)
 
@@ -51,9 +53,9 @@ def _due_for_retiming(entries: Iterable[Entry], count: int) -> list[Entry]:
     return [
         entry
         for ranking in _rankings(entries)
-        if ranking and ranking[0].first_time_ms is None and (len(ranking) > 1 or ranking[0].awaits_thorough)
+        if ranking and ranking[0].first_score is None and (len(ranking) > 1 or ranking[0].awaits_thorough)
         for entry in ranking[:count]
-        if entry.first_time_ms is None
+        if entry.first_score is None
     ]
 
 
@@ -68,18 +70,20 @@ def _write_winner(request: Request, winner: Entry, results: Path) -> Path:
         return text if is_searched_for(key, path := resolved.config.folder / text) else os.path.normpath(path)
 
     tree = map_paths(tree, absolute)
-    heading = f"# Case {winner.case}, the fastest that passed: {winner.time_ms:.4g} ms\n"
+    objective = Objective(request.base.sweep.objective)
+    figure = f"{objective.score(winner.score):.4g}{' ms' if objective.is_time else ''}"
+    heading = f"# Case {winner.case}, {objective.words} that passed: {figure}\n"
     path.write_text(heading + dump(tree), encoding="utf-8")
     return path
 
 
 def _rankings(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """For each problem that has several cases, those that passed and were timed, fastest first."""
+    """For each problem that has several cases, those that can win, best first. The time breaks a tie."""
     by_problem = defaultdict(list)
     for entry in entries:
         by_problem[entry.problem].append(entry)
     return [
-        sorted((entry for entry in rivals if entry.can_win), key=lambda entry: entry.time_ms or 0)
+        sorted((entry for entry in rivals if entry.can_win), key=lambda entry: (entry.score, entry.time_ms or 0))
         for rivals in by_problem.values()
         if len(rivals) > 1
     ]

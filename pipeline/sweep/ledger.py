@@ -8,6 +8,8 @@ from functools import cached_property
 from pipeline.config.files import file_digest
 from pipeline.errors import ConfigError, Status
 from pipeline.operations.plan import allows_thorough
+from pipeline.results.columns import with_both_names
+from pipeline.results.objective import Objective, refuse_unknown_objective
 from pipeline.results.reader import open_results
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.results.summary import is_shared_by_rivals
@@ -29,7 +31,8 @@ class Earlier:
     status: Status
     cause: str
     time_ms: float | None
-    first_time_ms: float | None
+    score: float | None
+    first_score: float | None
     slot: str
     files_read: tuple[str, ...]
     was_thorough: bool
@@ -49,6 +52,7 @@ class Ledger:
         self.entries: dict[str, Entry] = {}  # by slot
         self._stop_on_failure = stop_on_failure
         self._admitted: set[str] = set()
+        self._has_passed = False
         # Nothing is written while every case so far has a config error: if all do, the command is at fault.
         self._deferred_writes: list[Callable[[], object]] | None = []
 
@@ -92,6 +96,9 @@ class Ledger:
 
     def add(self, case: Planned, result: Outcome | ConfigError) -> None:
         self.enter([entry_of(case, result)], lambda: self.recorder.add(case.record(result)))
+        if not self._has_passed and isinstance(result, Outcome) and result.status == Status.PASSED:
+            self._has_passed = True
+            refuse_unknown_objective(case.objective, case.columns | with_both_names(result.metrics), result.warnings)
 
     def enter(self, entries: list[Entry], write: Callable[[], object]) -> None:
         if self._deferred_writes is not None and all(entry.config_error for entry in entries):
@@ -126,29 +133,32 @@ class Ledger:
             raise ConfigError(next(iter(self.entries.values())).config_error)
 
 
-def read_earlier(recorder: Recorder) -> dict[str, Earlier]:
+def read_earlier(recorder: Recorder, objective: Objective) -> dict[str, Earlier]:
     if not recorder.finished:
         return {}
     with open_results(recorder.path) as results:
-        names = ("case", "slot", "message", "time_ms", "first_time_ms", FILES_READ, "thorough")
+        names = ("case", "slot", "message", "time_ms", objective.column, objective.first_column, FILES_READ, "thorough")
+        is_alike = results.table.objective == objective  # if not, the leaders run again, and the file notes the change
         rows = zip(*(results.table[name] for name in names), strict=True)
     return {
         case: Earlier(
             recorder.finished[case],
             _cause(str(message or "")),
             _time(time_ms),
-            _time(first_time_ms),
+            objective.score(value),
+            objective.score(first) if is_alike else None,
             str(slot),
             tuple(str(files_read or "").splitlines()),
             bool(thorough),
         )
-        for case, slot, message, time_ms, first_time_ms, files_read, thorough in rows
+        for case, slot, message, time_ms, value, first, files_read, thorough in rows
         if isinstance(case, str) and case in recorder.finished
     }
 
 
 def entry_of(case: Planned, result: Outcome | ConfigError) -> Entry:
     outcome = as_outcome(result)
+    values = case.columns | with_both_names(outcome.metrics)
     return Entry(
         case.case,
         case.slot,
@@ -157,7 +167,8 @@ def entry_of(case: Planned, result: Outcome | ConfigError) -> Entry:
         outcome.status,
         _cause(outcome.message),
         _time(outcome.metrics.get("time_ms")),
-        _time(outcome.metrics.get("first_time_ms")),
+        case.objective.score(values.get(case.objective.column)),
+        case.objective.score(values.get(case.objective.first_column)),
         config_error=str(result) if isinstance(result, ConfigError) else "",
         awaits_thorough=not outcome.metrics.get("thorough") and allows_thorough(case.resolved.config),
     )
@@ -172,7 +183,8 @@ def _resumed_entry(case: Planned, earlier: Earlier) -> Entry:
         earlier.status,
         earlier.cause,
         earlier.time_ms,
-        earlier.first_time_ms,
+        earlier.score,
+        earlier.first_score,
         is_resumed=True,
         awaits_thorough=not earlier.was_thorough and allows_thorough(case.resolved.config),
     )

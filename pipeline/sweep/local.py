@@ -39,8 +39,7 @@ class LocalLauncher:
             marked = (replace(point, is_sampled=next(turns) in sampled) for point in points)
             cases = [case for point in marked if (case := plan_point(self._request, point, []))]
             entries = LocalRun(self._runner, ledger).entries(cases)
-            # The first time, so that a resumed search takes the same path.
-            return [entry.first_time_ms or entry.time_ms if entry.can_win else None for entry in entries]
+            return [entry.earliest_score for entry in entries]  # so that a resumed search takes the same path
 
         # A search bounded only by time has no length to spread them over.
         sampled, turns = spread_evenly(search.most_cases or MOST_THOROUGH), count()

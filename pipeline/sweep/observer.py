@@ -22,14 +22,21 @@ class Entry:
     status: Status
     cause: str = ""  # the message's first line
     time_ms: float | None = None
-    first_time_ms: float | None = None  # set once a leader has run again
+    score: float | None = None  # by sweep.objective; less is better
+    first_score: float | None = None  # set once a leader has run again
     is_resumed: bool = False  # an earlier run finished it
     config_error: str = ""
     awaits_thorough: bool = False  # it passed without the checks that a winner must have
 
     @property
     def can_win(self) -> bool:
-        return self.status == Status.PASSED and self.time_ms is not None
+        return self.status == Status.PASSED and self.score is not None
+
+    @property
+    def earliest_score(self) -> float | None:
+        if not self.can_win:
+            return None
+        return self.score if self.first_score is None else self.first_score
 
 
 class Observer:

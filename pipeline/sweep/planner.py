@@ -20,6 +20,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import CaseError, ConfigError, Status
 from pipeline.operations.plan import Plan, plan_case, problem_columns
 from pipeline.operations.registry import operation_of, scope
+from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord, Outcome, Value
 from pipeline.sweep.devices import devices_for
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id, with_files_read
@@ -38,6 +39,10 @@ class Planned:
     plan: Plan | Outcome | ConfigError  # or why there is none
     inputs: Inputs
     columns: dict[str, Value]
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.resolved.config.sweep.objective)
 
     def having_read(self, digests: Mapping[Path, str]) -> "Planned":
         inputs = with_files_read(self.inputs, digests, self.resolved.config.folder)
@@ -64,6 +69,7 @@ class Planned:
             data_files=self.inputs.data_files,
             outcome=as_outcome(result),
             swept=(*self.point.columns, *(["name"] if self.point.name else [])),
+            objective=self.objective,
         )
 
 

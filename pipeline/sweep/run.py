@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pipeline.config.request import Request, Resolved
 from pipeline.config.schema import Config, OutputConfig
 from pipeline.errors import ConfigError, KernelbedError
+from pipeline.results.objective import Objective
 from pipeline.sweep.devices import describe_devices, devices_for
 from pipeline.sweep.observer import Observer
 from pipeline.sweep.runner import Runner
@@ -26,7 +27,7 @@ def run_sweep(request: Request, observer: Observer | None = None) -> Path:
     observer, base = observer or Observer(), request.base
     dimensions = dimensions_of(request)
     search = Search(base.sweep.search, dimensions) if is_search(base.sweep) else None
-    if search and not (base.timing.enabled and base.verify.enabled):
+    if search and not (base.verify.enabled and (base.timing.enabled or not Objective(base.sweep.objective).is_time)):
         raise ConfigError("sweep.search: only a verified, timed case can win. Turn timing and verify on.")
     total = search.most_cases if search else count_points(dimensions)
     with ExitStack() as stack:
@@ -91,7 +92,9 @@ def _recording(base: Config, observer: Observer) -> Iterator["Ledger"]:
 
     output = base.output
     with _results_path(output) as path, Recorder(path, output.resume, output.compression) as recorder:
-        ledger = Ledger(recorder, observer, read_earlier(recorder), base.sweep.stop_on_failure)
+        ledger = Ledger(
+            recorder, observer, read_earlier(recorder, Objective(base.sweep.objective)), base.sweep.stop_on_failure
+        )
         observer.recording(path)
         try:
             with suppress(StopSweep):

@@ -197,4 +197,5 @@ def _order(compiling: _Compiling, blob_folder: Path) -> Order | Outcome | Config
     except ConfigError as error:
         return error.with_traceback(None)
     config = case.resolved.config
-    return Order(plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, config.timing.enabled)
+    is_measured = config.timing.enabled or config.profile.is_on
+    return Order(plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, is_measured)

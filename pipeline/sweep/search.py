@@ -1,4 +1,4 @@
-"""Looking for each problem's fastest variant with Optuna, in a space too large to list."""
+"""Looking for each problem's best variant with Optuna, in a space too large to list."""
 
 import math
 import random
@@ -20,7 +20,7 @@ POINTS_TRIED_LAST = 10_000
 
 Indices = tuple[int, ...]
 IsAllowed = Callable[[Point], bool]
-Measure = Callable[[list[Point]], list[float | None]]  # None for a case that did not pass
+Measure = Callable[[list[Point]], list[float | None]]  # scores; None for a case that did not pass
 
 
 class Search:
@@ -77,9 +77,9 @@ class Search:
         end = time.monotonic() + (self._budget.seconds or math.inf)
         upcoming = islice(proposals(), self._budget.cases)
         while batch := dict(islice(upcoming, ROUND)):
-            for indices, time_ms in zip(batch, measure(list(batch.values())), strict=True):
+            for indices, score in zip(batch, measure(list(batch.values())), strict=True):
                 params = dict(zip(distributions, indices, strict=True))
-                value = math.inf if time_ms is None else time_ms
+                value = math.inf if score is None else score
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=value))
             if time.monotonic() > end:
                 return

@@ -133,3 +133,37 @@ def test_changed_sources_environment_and_outputs_are_named(case, written, comman
 )
 def test_a_threshold_fails_a_ci_job(case, written, command, new, flags, status):
     assert command("compare", written(case()), written(case(**new), name="new.h5"), *flags)[0] == status
+
+
+@pytest.fixture
+def traced(case):
+    """A 5 us kernel, to which events add `overhead_us`."""
+
+    def make(us, overhead_us=3.9, launches=1):
+        kernel, events = (
+            [(total + jitter) / 1e3 for jitter in (-0.032, 0, 0.032)] * 20 for total in (us, us + overhead_us)
+        )
+        metrics = {"kernel_time_ms": us / 1e3, "launches": launches}
+        return case(ms=events[1], metrics=metrics, samples={"samples_ms": events, "kernel_samples_ms": kernel})
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        ({"us": 5.15}, "slower"),
+        ({"us": 5, "overhead_us": 4.7}, "same"),
+        ({"us": 5, "overhead_us": 6, "launches": 2}, "slower"),
+    ],
+    ids=["3% in the kernel", "9% in the events alone", "a gap between two launches"],
+)
+def test_a_short_kernel_is_judged_by_its_own_duration(traced, written, command, new, verdict):
+    text = command("compare", written(traced(5), name="old.h5"), written(traced(**new), name="new.h5"))[1]
+    assert f"1 case: 1 {verdict}" in text
+    assert ("5.000 us kernel" in text) == ("launches" not in new)
+
+
+def test_a_file_with_no_kernel_times_is_compared_by_events(case, traced, written, command):
+    text = command("compare", written(case(ms=0.0089), name="old.h5"), written(traced(5), name="new.h5"))[1]
+    assert "1 case: 1 same" in text and "us kernel" not in text

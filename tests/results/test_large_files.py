@@ -40,7 +40,7 @@ def test_copying_files_whole_merges_as_case_by_case_does(shards, tmp_path, monke
     merging.merge(paths, tmp_path / "by_case.h5")
     assert contents(tmp_path / "whole.h5") == contents(tmp_path / "by_case.h5")
     with h5py.File(tmp_path / "whole.h5") as file:
-        assert (set(file), len(file["cases"])) == ({"cases", "digests", "sources", "summary", "tensors"}, 10)
+        assert (set(file), len(file["cases"])) == ({"cases", "code", "digests", "sources", "summary", "tensors"}, 10)
 
 
 def test_a_large_first_file_is_built_on_and_left_as_it_was(shards, tmp_path, monkeypatch):

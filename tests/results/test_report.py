@@ -65,7 +65,8 @@ class Browser:
 
     def open(self, page):
         self.events.clear()
-        self.call("Page.navigate", url=page.as_uri())
+        self.address = page.as_uri()
+        self.call("Page.navigate", url=self.address)
         while not self.seen("Page.loadEventFired"):
             self.receive()
 
@@ -97,7 +98,9 @@ class Browser:
         self("new Promise(requestAnimationFrame)")
         addresses = [event["request"]["url"] for event in self.seen("Network.requestWillBeSent")]
         console = self.seen("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")
-        return console + [address for address in addresses[1:] if not address.startswith(("data:", "blob:"))]
+        return console + [
+            each for each in addresses if each != self.address and not each.startswith(("data:", "blob:"))
+        ]
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +146,7 @@ def test_the_plots_and_the_table_show_the_files_numbers(page, written, timed):
         timed(800, 128, 3, 0.5, "incorrect", message="7 differ", verification=errors),
     )
     browser = page(path)
-    assert browser("document.querySelectorAll('.js-plotly-plot').length") == 6
+    assert browser("document.querySelectorAll('.js-plotly-plot').length") == 7
     cublas, ours = browser.traces("throughput")
     assert (ours["x"], ours["y"], cublas["y"]) == ([100, 800], [100, 160], [25, 200])
     browser.choose("throughput", 1, "time (ms)")

@@ -32,7 +32,7 @@ def test_leaders_run_again_until_the_least_time_is_from_a_second_run(bed, tmp_pa
     request = bed.request("sweep.leaders=1")
     entries = [entry_of(plan_point(request, Point({DELAY: variant}), []), first[variant]) for variant in first]
     reruns = [entry for entry, _ in retime_leaders(request, entries, Scripted(), tmp_path)]
-    assert [(entry.point.values[DELAY], entry.first_time_ms, entry.can_win) for entry in reruns] == [
+    assert [(entry.point.values[DELAY], entry.first_score, entry.can_win) for entry in reruns] == [
         (lucky, 1, True),
         (flaky, 2, False),
         (steady, 3, True),

@@ -1,4 +1,4 @@
-"""Clocks, power and throttling, through NVML. It only reads."""
+"""Clocks, power, energy and throttling, through NVML. It only reads."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +9,7 @@ from cuda.bindings import driver as cu
 
 from pipeline.device.cuda.driver import check
 from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import NotSupported
 
 _SLOWDOWNS = {
     pynvml.nvmlClocksEventReasonSwPowerCap: "power cap",
@@ -46,6 +47,13 @@ class Telemetry:
             with suppress(pynvml.NVMLError):
                 readings[name] = gauge(self._handle)
         return readings
+
+    def energy_j(self) -> float:
+        """Since the driver was loaded. It moves in steps, of 100 ms on an H100."""
+        try:
+            return pynvml.nvmlDeviceGetTotalEnergyConsumption(self._handle) / 1000
+        except pynvml.NVMLError as error:
+            raise NotSupported(f"NVML has no energy counter here ({error}). Use a whole GPU, outside MIG") from None
 
     @cached_property
     def _handle(self) -> object:

@@ -1,0 +1,3 @@
+# Counters and energy.
+counters: true
+energy: true

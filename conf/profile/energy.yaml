@@ -1,0 +1,3 @@
+# The energy of one run, on a GPU.
+counters: false
+energy: true

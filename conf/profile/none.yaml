@@ -1,0 +1,3 @@
+# Nothing is measured but time.
+counters: false
+energy: false

@@ -1,0 +1,129 @@
+"""Counters on a GPU: the hardware's own, and samples of where its warps are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.device.cuda import pc_sampling
+from pipeline.device.cuda.range_profiler import Catalogue, schedule
+from pipeline.errors import ConfigError, NotSupported, suggestion
+from pipeline.measure.diagnosis import STALLS, Costs, Counts
+from pipeline.measure.instrument import Trial
+from pipeline.measure.kernel_time import busy_ms, traced_runs
+
+_OF_ACTIVE, _OF_ELAPSED = ".avg.pct_of_peak_sustained_active", ".avg.pct_of_peak_sustained_elapsed"
+SUMS = {"instructions": "smsp__inst_executed.sum", "dram_bytes": "dram__bytes.sum"}
+PERCENTAGES = {
+    "l2_hit_rate": "lts__t_sector_hit_rate.pct",
+    "tensor_active": f"sm__pipe_tensor_cycles_active{_OF_ACTIVE}",
+    "achieved_occupancy": f"sm__warps_active{_OF_ACTIVE}",
+    "busy.dram": f"dram__bytes{_OF_ELAPSED}",
+    "busy.l2": f"lts__t_sectors{_OF_ELAPSED}",
+    "busy.l1": f"l1tex__data_pipe_lsu_wavefronts{_OF_ELAPSED}",
+    "busy.tensor": f"sm__pipe_tensor_cycles_active{_OF_ELAPSED}",
+    "busy.fp64": f"sm__inst_executed_pipe_fp64{_OF_ELAPSED}",
+    "busy.alu": f"sm__inst_executed_pipe_alu{_OF_ELAPSED}",
+    "busy.special": f"sm__inst_executed_pipe_xu{_OF_ELAPSED}",
+    "busy.issue": f"smsp__inst_executed{_OF_ELAPSED}",
+}
+_LANES, _WARPS = "smsp__thread_inst_executed.sum", "smsp__warps_active.sum"
+_STALLED = {reason: f"smsp__warps_issue_stalled_{reason}.sum" for reason in STALLS}
+CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
+_TURNS = "smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared.sum"
+_USED, _SECTORS = (
+    "smsp__sass_data_bytes_mem_global_op_{}.sum",
+    "smsp__sass_l1tex_t_sectors_pipe_lsu_mem_global_op_{}.sum",
+)
+_ACCESSES = {"load": ("ld", "ldgsts"), "store": ("st",)}
+_DURATION = "gpu__time_duration.sum"
+METRICS = (
+    *(*SUMS.values(), *PERCENTAGES.values(), *_STALLED.values(), _LANES, _WARPS, CONFLICTS, _TURNS, _DURATION),
+    *(name.format(each) for name in (_USED, _SECTORS) for kinds in _ACCESSES.values() for each in kinds),
+)
+_LEADING_STALL = 0.05
+_SAMPLED_MS, _MOST_SAMPLED_RUNS, _SAMPLES_AN_SM = 0.2, 10, 200
+
+
+def count(trial: Trial, catalogue: Catalogue, cubins: Sequence[Path]) -> Counts:
+    """Each replay starts as a timed sample does, with its tensors restored."""
+    extra, work = trial.config.profile.metrics, trial.subject.run
+    for name in extra:
+        _check_name(catalogue, name)
+    if not (kernels := [span for run in traced_runs(trial, 1) for span in run if span.kernel]):
+        raise NotSupported("this launches no kernel")
+    lines: Costs = {}
+    with suppress(NotSupported):  # the counts stand without them
+        lines = _time_by_line(trial, busy_ms(kernels), cubins) if cubins else {}
+    names = tuple(dict.fromkeys([*(name for name in METRICS if name in catalogue), *extra]))
+    prepare = trial.timer.preparation(trial.subject, trial.config.timing.mode, is_last=True)
+    raw = combined(schedule(catalogue, names).collect(prepare, work, kernels))
+    counts = from_metrics(raw)
+    counts.values |= {name: raw[name] for name in extra}
+    counts.lines["time"] = lines
+    return counts
+
+
+def combined(kernels: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Over a run's kernels, counts add up. Rates and shares are averaged over time."""
+    durations = [kernel[_DURATION] for kernel in kernels]
+
+    def combine(name: str) -> float:
+        values = [kernel[name] for kernel in kernels]
+        if name.endswith((".sum", ".avg", ".min", ".max")):
+            return sum(values)
+        return sum(value * time for value, time in zip(values, durations, strict=True)) / sum(durations)
+
+    return {name: combine(name) for name in kernels[0]}
+
+
+def from_metrics(raw: Mapping[str, float]) -> Counts:
+    """A chip may lack some."""
+    values: dict[str, float] = {"bank_conflicts": round(raw[CONFLICTS])}
+    for kind, accesses in _ACCESSES.items():
+        used, sectors = (sum(raw.get(name.format(each), 0) for each in accesses) for name in (_USED, _SECTORS))
+        if sectors:
+            values[f"global_{kind}_efficiency"] = used / (32 * sectors)
+    values |= {column: round(raw[name]) for column, name in SUMS.items() if name in raw}
+    if values["instructions"]:
+        values["warp_efficiency"] = raw[_LANES] / (32 * values["instructions"])
+    # A ratio's parts may come from two replays, so it can pass 100%.
+    values |= {column: min(raw[name] / 100, 1) for column, name in PERCENTAGES.items() if name in raw}
+    stalls = {reason: min(raw.get(name, 0) / max(raw[_WARPS], 1), 1) for reason, name in _STALLED.items()}
+    values |= {f"stalls.{reason}": share for reason, share in stalls.items() if share >= _LEADING_STALL}
+    return Counts(values, raw[_TURNS])
+
+
+def _check_name(catalogue: Catalogue, name: str) -> None:
+    if name not in catalogue:
+        base = name.partition(".")[0]
+        if whole := catalogue.completions(base):
+            usual = [each for each in whole if each.count(".") == 1]
+            advice = suggestion(name, whole) if name != base else f"Add a suffix: {', '.join(usual or whole[:3])}."
+        elif not (advice := suggestion(base, catalogue.bases)).startswith("Did"):
+            advice = "`ncu --query-metrics` lists them."
+        raise ConfigError(f"profile.metrics: this GPU has no metric {name}. {advice}")
+
+
+def _time_by_line(trial: Trial, duration_ms: float, cubins: Sequence[Path]) -> Costs:
+    runs = max(1, min(_MOST_SAMPLED_RUNS, int(_SAMPLED_MS / duration_ms)))
+    period = int(runs * duration_ms * trial.device.facts.clock_hz / 1e3 / _SAMPLES_AN_SM).bit_length()
+    prepare = trial.timer.preparation(trial.subject, trial.config.timing.mode)
+
+    def repeat() -> None:
+        for _ in range(runs):
+            prepare()
+            trial.subject.run()
+
+    images = [path.read_bytes() for path in cubins]
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample, seen in pc_sampling.sample(repeat, period).items():
+        if place := pc_sampling.source_line(images, sample):
+            reasons[place][sample.reason] += seen
+    total = sum(each.total() for each in reasons.values())
+    return {place: (each.total(), _waiting(each, total)) for place, each in reasons.items() if each.total()}
+
+
+def _waiting(reasons: Counter[str], total: int) -> str:
+    reason = STALLS.get(reasons.most_common(1)[0][0])
+    return f"{reasons.total() / total:.0%}" + (f", chiefly for {reason}" if reason else "")
