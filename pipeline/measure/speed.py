@@ -12,6 +12,7 @@ from pipeline.results.record import Value
 
 # A long kernel has little need of the finer clock, so it gets few runs.
 _MOST_TRACED, _TRACED_MS = 60, 3
+_HOST_BUDGET_S = 0.02
 
 
 class Speed:
@@ -21,7 +22,8 @@ class Speed:
         timing, outcome = trial.config.timing, trial.outcome
         if not timing.enabled or timing.mode == "once":
             return {}
-        samples, *peers = trial.timer.race([trial.subject, *trial.baselines.values()], _sampling(timing))
+        sampling = _sampling(timing, trial.device.facts)
+        samples, *peers = trial.timer.race([trial.subject, *trial.baselines.values()], sampling)
         found = estimate(samples)
         outcome.samples["samples_ms"] = samples
         outcome.timing |= {"mode": timing.mode, "steady": is_steady(samples, timing.precision), "clock": "host"}
@@ -55,10 +57,12 @@ def throughput(workload: Workload, facts: DeviceFacts, seconds: float) -> dict[s
     return metrics
 
 
-def _sampling(timing: TimingConfig) -> Sampling:
+def _sampling(timing: TimingConfig, facts: DeviceFacts) -> Sampling:
     most = timing.samples or timing.max_samples
     least = timing.samples or min(timing.min_samples, most)
-    return Sampling(timing.mode, timing.warmup, least, most, timing.precision, timing.budget_s, timing.sustain_s)
+    # The host's times seldom settle, and say nothing of a GPU's: they are not worth the wait unless it is asked for.
+    budget_s = timing.budget_s if facts.is_gpu or timing.budget_s != TimingConfig.budget_s else _HOST_BUDGET_S
+    return Sampling(timing.mode, timing.warmup, least, most, timing.precision, budget_s, timing.sustain_s)
 
 
 def _kernel_time(trial: Trial, time_ms: float) -> dict[str, Value]:

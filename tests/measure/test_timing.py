@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from pipeline.compiler.program import Build
+from pipeline.config.schema import TimingConfig
 from pipeline.device.arguments import bind
 from pipeline.device.launch import Launch, Scalar
+from pipeline.measure.speed import _sampling
 from pipeline.measure.timing import Contender, Sampling, Timer
 
 
@@ -37,6 +39,11 @@ def test_a_noisy_kernel_is_sampled_until_its_median_is_known():
 def test_an_empty_budget_still_gives_the_least_number_of_samples():
     rising = count(1)
     assert race(lambda: float(next(rising)), budget_s=0) == [[float(value) for value in range(4, 14)]]
+
+
+def test_the_host_gets_a_short_budget_unless_one_is_asked_for(host, hopper):
+    assert _sampling(TimingConfig(), host.facts).budget_s < _sampling(TimingConfig(), hopper).budget_s == 0.5
+    assert _sampling(TimingConfig(budget_s=2), host.facts).budget_s == 2
 
 
 def test_peers_take_turns_and_each_goes_first_as_often():
