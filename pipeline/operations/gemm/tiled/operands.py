@@ -87,8 +87,8 @@ def apart(*operands: Typed) -> tuple[list[str], list[Argument]]:
 def spread(given: Spread | None) -> Typed:
     if not given:
         return ABSENT
-    fields = Pointer(given.spec.name), *(Scalar(step, "s64") for step in given.strides)
-    return template("Spread", given.spec.dtype.cuda, *given.block), Struct(fields)
+    strides = (Scalar(step, "s64") for step in given.strides)
+    return template("Spread", given.spec.dtype.cuda, *given.block), Struct((Pointer(given.spec.name), *strides))
 
 
 def grouping(problem: GemmProblem) -> Typed:
