@@ -17,8 +17,8 @@ kernel:
 verify:
   gemm: {a: A, b: B, d: C}
 
-# As Kernel Tuner times: seven launches straight after the checked one, with the L2 as that left it, and no cuBLAS.
-timing: {mode: warm, samples: 7, warmup: 0, baseline: false}
+# As Kernel Tuner times: seven launches straight after the checked one, with the L2 as that left it, one clock, no cuBLAS.
+timing: {mode: warm, samples: 7, warmup: 0, baseline: false, kernel_time: false}
 
 hydra:
   sweeper:
