@@ -71,7 +71,8 @@ def _would_zeros_pass(case: Case, expectation: Expectation) -> bool:
     spec = case.tensors[expectation.tensor].spec
     zero = case.data.allocate(TensorSpec.create("zero", spec.dtype, 1))
     case.device.memset(zero.pointer, 0, zero.spec.nbytes)
-    everywhere = TensorSpec.create("zeros", spec.dtype, spec.extent, "strided", (0, 0), spec.batch, batch_stride=0)
+    strides = [0] * len(spec.extent)
+    everywhere = TensorSpec.create("zeros", spec.dtype, spec.extent, "strided", strides, spec.batch, batch_stride=0)
     zeros = TensorRef(zero.pointer, everywhere)
     found = compare(case.device, zeros, expectation.expected, expectation.tolerance, expectation.region)
     return not found.mismatches and found.max_abs_error > 0
