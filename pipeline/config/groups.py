@@ -39,24 +39,26 @@ class Groups:
             raise ConfigError(f"{group}={option}: no such option. {suggestion(str(option), self.options[group])}")
         return file
 
-    def compose(self, choices: Mapping[str, str], with_root: bool = False) -> Tree:
-        """What the choices set; `with_root`, over conf/config.yaml and the default options of its groups."""
-        identity = (*sorted(choices.items()), with_root)
+    def compose(self, choices: Mapping[str, str], root: str | None = None) -> Tree:
+        """What the choices set. With `root`, that is over conf/config.yaml, whose sections give way to that file's,
+        and over the default options of its groups."""
+        identity = (*sorted(choices.items()), root)
         if identity not in self._composed:
-            self._composed[identity] = self._compose(dict(sorted(choices.items())), with_root)
+            self._composed[identity] = self._compose(dict(sorted(choices.items())), root)
         return self._composed[identity]
 
-    def _compose(self, choices: dict[str, str], with_root: bool) -> Tree:
+    def _compose(self, choices: dict[str, str], root: str | None) -> Tree:
         folders = [CONF, *self.config_dirs, *(self.file(*choice).parents[1] for choice in choices.items())]
-        root = read_source(CONF / "config.yaml")
-        usual = {group: option for entry in root.defaults if entry != "_self_" for group, option in entry.items()}
+        primary = read_source(CONF / "config.yaml")
+        values = primary.values | read_source(CONF / root).values if root else {}
+        usual = {group: option for entry in primary.defaults if entry != "_self_" for group, option in entry.items()}
         defaults: list[Any] = ["_self_"]
-        defaults += [{group: usual.get(group) if with_root else None} for group in usual | choices]
+        defaults += [{group: usual.get(group) if root else None} for group in usual | choices]
         defaults += [{f"override {group}": option} for group, option in choices.items()]
 
         def load(name: str) -> Source | None:
             if name == _PRIMARY:
-                return replace(root, values=root.values if with_root else {}, defaults=defaults)
+                return replace(primary, values=values, defaults=defaults)
             return read_source(file) if (file := find(name, folders)) else None
 
         origin = " ".join(f"{group}={option}" for group, option in choices.items())

@@ -10,6 +10,7 @@ from pipeline.config.yaml_text import read_file
 from pipeline.resources import CONF
 
 TypeName = Annotated[str | None, "an element type"]
+OneOrTwo = Annotated[int | str, "a number, or a list of two that is kept as text"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class OperationKeys:
     target: str  # the Operation, which is loaded only to plan a case
     noun: str
     builtins: tuple[str, ...]  # values of kernel.builtin
+    defaults: str = "config.yaml"  # the file in conf/ whose `problem` and `tensors` its built-ins start from
     problem: Mapping[str, Any]  # each name's type; an int is a size
     sizes_needed: tuple[str, ...]
     tensors: tuple[str, ...]

@@ -14,7 +14,7 @@ from pipeline.config.experiment import Experiment, read_experiment, with_short_f
 from pipeline.config.groups import Groups
 from pipeline.config.hydra_keys import HydraSettings
 from pipeline.config.interpolation import Interpolator
-from pipeline.config.operations import known_operations
+from pipeline.config.operations import known_operations, operations_by_builtin
 from pipeline.config.overrides import Axis, Override, parse_override
 from pipeline.config.paths import from_command_line
 from pipeline.config.rules import build_config, normalised
@@ -28,6 +28,7 @@ __all__ = ["Axis", "Request", "Resolved", "dump", "load_request", "request_from_
 
 Words = Sequence[str | Override]
 
+_ROOT = "config.yaml"
 _BUILTIN_SECTIONS = ("problem", "tensors", "kernel")
 _USERS_NAMES = ("problem", "kernel.params", "tensors")
 
@@ -54,7 +55,7 @@ class Request:
         self._groups = groups
         self._current = Path.cwd()
         self._interpolator = Interpolator()
-        self._compositions: dict[tuple[tuple[str, str], ...], _Composition] = {}
+        self._compositions: dict[tuple[object, ...], _Composition] = {}
         self._experiment = read_experiment(source, groups) if isinstance(source, Path) else source
 
         hydra = HydraSettings()
@@ -100,7 +101,7 @@ class Request:
         """`point` may set any key or group. Axes that it leaves out take their first value."""
         first = {axis.key: axis.probes[0] for axis in self.axes if axis.key not in point}
         choices, values = self._split(first | dict(point))
-        composition = self._compose(self._choices | choices)
+        composition = self._compose(self._choices | choices, values.get("kernel.builtin"))
         tree = composition.tree
         for key, value in values.items():
             tree = self._assign(tree, key, value, composition.experiment)
@@ -143,19 +144,27 @@ class Request:
         by_group = self._groups.compose({group: self._typed_groups[group]}) if group in self._typed_groups else {}
         return key in leaves(by_group) or any(key in leaves(value, name) for name, value in self._values.items())
 
-    def _compose(self, chosen: dict[str, str]) -> _Composition:
-        identity = tuple(sorted(chosen.items()))
+    def _compose(self, chosen: dict[str, str], builtin: object) -> _Composition:
+        """`builtin` is the point's own, if it has one. Which operation that computes decides the defaults."""
+        identity = (*sorted(chosen.items()), str(builtin))
         if identity not in self._compositions:
             experiment = self._experiment_of(chosen)
-            tree = self._layers(experiment, {group: name for group, name in chosen.items() if group != "experiment"})
-            for key, value in self._values.items():
-                tree = self._assign(tree, key, value, experiment)
+            tree = self._with_values(experiment, chosen, _ROOT)
+            keys = operations_by_builtin().get(str(builtin or select(tree, "kernel.builtin")).lower())
+            if keys and keys.defaults != _ROOT:
+                tree = self._with_values(experiment, chosen, keys.defaults)
             self._compositions[identity] = _Composition(tree, experiment, experiment.choices | chosen)
         return self._compositions[identity]
 
-    def _layers(self, experiment: Experiment, chosen: dict[str, str]) -> Tree:
+    def _with_values(self, experiment: Experiment, chosen: dict[str, str], root: str) -> Tree:
+        tree = self._layers(experiment, {group: name for group, name in chosen.items() if group != "experiment"}, root)
+        for key, value in self._values.items():
+            tree = self._assign(tree, key, value, experiment)
+        return tree
+
+    def _layers(self, experiment: Experiment, chosen: dict[str, str], root: str) -> Tree:
         choices = experiment.choices | chosen
-        tree = {} if experiment.is_complete else self._groups.compose(choices, with_root=True)
+        tree = {} if experiment.is_complete else self._groups.compose(choices, root)
         if experiment.has_own_kernel:
             for group in {*choices} & {*_BUILTIN_SECTIONS}:
                 if self._groups.file(group, choices[group]).is_relative_to(CONF):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.expressions import evaluate, names_in
-from pipeline.config.operations import OperationKeys, TypeName, operations_by_builtin
+from pipeline.config.operations import OneOrTwo, OperationKeys, TypeName, known_operations, operations_by_builtin
 from pipeline.config.schema import Config
-from pipeline.config.tree import Tree, assign, select
+from pipeline.config.tree import ABSENT, Tree, assign, select
 from pipeline.config.typed import build, checked
 from pipeline.config.yaml_text import has_leading_zero, number
 from pipeline.errors import ConfigError, suggestion
@@ -44,6 +44,10 @@ def normalised(tree: Tree) -> Tree:
         if isinstance(values := select(tree, key), dict):
             spell = _as_written if not keys else partial(_problem_value, keys) if key == "problem" else _tunable
             tree = assign(tree, key, {name: spell(value, f"{key}.{name}") for name, value in values.items()})
+    for claimed in (each for name, each in known_operations().items() if select(tree, f"verify.{name}") is not ABSENT):
+        for key in (f"problem.{name}" for name, kind in claimed.problem.items() if kind is OneOrTwo):
+            if isinstance(value := select(tree, key), list):
+                tree = assign(tree, key, _one_or_two(value, key))
     if keys and isinstance(params := select(tree, "kernel.params"), dict) and None in params.values():
         given = {name: value for name, value in params.items() if value is not None}  # null means "choose by rule"
         tree = tree | {"kernel": tree["kernel"] | {"params": given}}
@@ -86,6 +90,8 @@ def _problem_value(keys: OperationKeys, value: Any, key: str) -> Any:
     if (kind := keys.problem.get(name)) is None:
         advice = suggestion(name, keys.problem)
         raise ConfigError(f"{key}: a built-in {keys.noun} has no such value. {advice} {_OWN_KERNEL}")
+    if kind is OneOrTwo:
+        return _one_or_two(value, key)
     if kind in (int, float) and isinstance(value := _as_written(value, key), str):
         value = value if names_in(value, key) else evaluate(value, {}, key)
     value = checked(str | None if kind is TypeName else kind, value, key)
@@ -94,6 +100,15 @@ def _problem_value(keys: OperationKeys, value: Any, key: str) -> Any:
     if kind is int and not 0 <= value < 2**63:
         raise ConfigError(f"{key}: {value} is not a size. Use a whole number from 0 to 2^63 - 1.")
     return value
+
+
+def _one_or_two(value: Any, key: str) -> Any:
+    """`problem` holds no lists, since each of its values is a column of the results."""
+    items = [_as_written(item, key) for item in (value if isinstance(value, list) else [value])]
+    items = [checked(int | str, item, key) for item in items]
+    if len(items) not in (1, 2):
+        raise ConfigError(f"{key}: give one number or two, not {len(items)}.")
+    return items[0] if items[0] == items[-1] else f"[{items[0]}, {items[1]}]"
 
 
 def _check_builtin(keys: OperationKeys, tree: Tree, config: Config) -> None:
@@ -106,6 +121,8 @@ def _check_builtin(keys: OperationKeys, tree: Tree, config: Config) -> None:
                 f"kernel.{name}: this does not apply to the built-in {config.kernel.builtin}, whose tunables are under "
                 f"kernel.params. {_OWN_KERNEL}"
             )
+    if (asked := config.verify.references) and not set(asked) & set(keys.references):
+        raise ConfigError(f"verify.references: a {keys.noun} has no {asked[0]}. Use {' or '.join(keys.references)}.")
     for name in config.tensors:
         if name not in keys.tensors:
             advice = suggestion(name, keys.tensors)

@@ -18,6 +18,7 @@ _TITLE_ROWS = 20
 _TENSOR_FIELDS = ("layout", "dtype", "stride")
 _DOTTED_KEY = re.compile(r"(problem|tensors|kernel|init|verify|timing)(\.\w+)+", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_PAIR = re.compile(r"\[\s*[+-]?\d+\s*,\s*[+-]?\d+\s*\]", re.ASCII)
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 Row = tuple[int, list[str]]  # line number, cells
@@ -125,7 +126,7 @@ def _value(cell: str, default: Value, where: str) -> Value:
     if not cell:
         raise ConfigError(f"{where}: the cell is empty. Fill it in, or delete the row.")
     if not _NUMBER.fullmatch(cell) or not math.isfinite(float(cell)):
-        if default is not None:
+        if default is not None and not _PAIR.fullmatch(cell):
             raise ConfigError(f"{where}: {cell!r} is not a plain number. Write it like 4096 or 0.5, with no grouping.")
         return {"true": True, "false": False, "null": None}.get(cell.lower(), cell)
     if cell.lstrip("+-").isdigit():
