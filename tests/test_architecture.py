@@ -51,7 +51,8 @@ def test_no_modules_import_one_another_in_a_circle():
 
 def test_general_code_names_no_operation_and_no_library():
     """Prose may: a text with a space in it is a message or a docstring."""
-    own = ("operations.gemm.", "cli.profiler.", "results.columns")  # the last has the table of old column names
+    own = ("operations.gemm.", "operations.conv.", "cli.profiler.")
+    own += ("results.columns",)  # it has the table of old column names
     own += ("compiler.stand_ins", "compiler.toolkit")  # they list the headers that a source may include, and the wheels
     named = [
         (module, text)
@@ -59,6 +60,6 @@ def test_general_code_names_no_operation_and_no_library():
         if not module.startswith(own)
         for node in ast.walk(tree)
         for _, text in ast.iter_fields(node)
-        if isinstance(text, str) and " " not in text and re.search("gemm|cublas", text, re.I)
+        if isinstance(text, str) and " " not in text and re.search("gemm|cublas|conv2d|cudnn", text, re.I)
     ]
     assert not named

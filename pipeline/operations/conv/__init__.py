@@ -1,0 +1,1 @@
+"""Two-dimensional convolution, as a GEMM over implicit matrices."""
