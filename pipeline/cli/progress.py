@@ -147,7 +147,7 @@ class _Reporter(Observer):
 
 
 def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
-    from pipeline.cli.table import print_outcome, print_rows
+    from pipeline.cli.table import print_outcome, print_problems_without_best, print_rows
     from pipeline.results.reader import open_results
     from pipeline.results.selection import best_rows
     from pipeline.results.wording import status_counts, thorough_counts
@@ -168,6 +168,8 @@ def _print_closing(console: Console, reporter: _Reporter, path: Path) -> None:
         if reporter.total != 1:
             print_text(console, f"\n{status_counts(results.table, rows)}")
             print_text(console, thorough_counts(results.table, rows))
+            if not results.table.objective.is_time:
+                print_problems_without_best(console, results.table, rows)
     notes = [f"{reporter.resumed:,} finished earlier"] if reporter.resumed else []
     notes += [f"{count:,} {reason}" for reason, count in reporter.skips.items()]
     has_failed = any(entry.status.failed for entry in entries)

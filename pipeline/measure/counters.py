@@ -81,12 +81,7 @@ COLUMNS = (
     ),
     *(
         Column(
-            f"counters.stalls.{reason}",
-            reason,
-            f"The share of warps' time spent waiting for {words}",
-            "share",
-            "lower",
-            line="stalls",
+            f"counters.stalls.{reason}", reason, f"The share of warps' time spent waiting for {words}", "share", "lower"
         )
         for reason, words in STALLS.items()
     ),

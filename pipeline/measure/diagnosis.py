@@ -79,7 +79,7 @@ def _findings(counts: Counts) -> Iterator[tuple[str, str]]:
         else:
             occupancy = f"Achieved occupancy is {values['achieved_occupancy']:.0%}"
             yield f"Limited by latency: the busiest unit, {UNITS[unit]}, is at {share:.0%} of peak. {occupancy}.", ""
-    if stalls := list(counts.under("stalls").items())[:2]:
+    if stalls := [each for each in counts.under("stalls").items() if each[1] >= _LEAST_SHARE_NAMED][:2]:
         waits = ", and ".join(f"{share:.0%} for {STALLS.get(reason, reason)}" for reason, share in stalls)
         yield f"Of their time, warps wait {waits}.", ""
     conflicts = values.get("bank_conflicts", 0)

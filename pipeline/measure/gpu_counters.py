@@ -41,7 +41,6 @@ METRICS = (
     *(*SUMS.values(), *PERCENTAGES.values(), *_STALLED.values(), _LANES, _WARPS, CONFLICTS, _TURNS, _DURATION),
     *(name.format(each) for name in (_USED, _SECTORS) for kinds in _ACCESSES.values() for each in kinds),
 )
-_LEADING_STALL = 0.05
 _SAMPLED_MS, _MOST_SAMPLED_RUNS, _SAMPLES_AN_SM = 0.2, 10, 200
 
 
@@ -89,8 +88,8 @@ def from_metrics(raw: Mapping[str, float]) -> Counts:
         values["warp_efficiency"] = raw[_LANES] / (32 * values["instructions"])
     # A ratio's parts may come from two replays, so it can pass 100%.
     values |= {column: min(raw[name] / 100, 1) for column, name in PERCENTAGES.items() if name in raw}
-    stalls = {reason: min(raw.get(name, 0) / max(raw[_WARPS], 1), 1) for reason, name in _STALLED.items()}
-    values |= {f"stalls.{reason}": share for reason, share in stalls.items() if share >= _LEADING_STALL}
+    stalled = {reason: raw[name] for reason, name in _STALLED.items() if name in raw}
+    values |= {f"stalls.{reason}": min(cycles / max(raw[_WARPS], 1), 1) for reason, cycles in stalled.items()}
     return Counts(values, raw[_TURNS])
 
 

@@ -18,6 +18,7 @@ from pipeline.results.wording import on_host
 DEFAULT_NOISE = 0.015
 _NOISE_MS = 0.00025
 _KERNEL_NOISE_MS = 0.00005
+_GAP_NOISE_MS = 0.002
 _LONGEST_BY_KERNEL_TIME_MS = 0.15  # a longer run is traced too few times, and events are fine enough for it
 _THROTTLING_MARGIN = 1.5
 _WORKING = (Status.PASSED, Status.NOT_VERIFIED)
@@ -158,9 +159,14 @@ def _change(old: _Side, new: _Side, names: list[str], floor: float) -> Change:
 
 
 def _have_kernel_times(old: _Side, new: _Side) -> bool:
-    """They leave out the gaps between launches, so they are no measure of a change in how many there are."""
-    traced = [side.timings.get("kernel_samples_ms") for side in (old, new)]
-    return old.launches == new.launches and all(each and each.median <= _LONGEST_BY_KERNEL_TIME_MS for each in traced)
+    """They leave out the gaps between launches, so they are no measure of a change in those."""
+    gaps = []
+    for side in (old, new):
+        traced, timed = side.timings.get("kernel_samples_ms"), side.timings.get("samples_ms")
+        if not (traced and timed) or traced.median > _LONGEST_BY_KERNEL_TIME_MS:
+            return False
+        gaps.append(timed.median - traced.median)
+    return old.launches == new.launches and abs(gaps[1] - gaps[0]) <= _GAP_NOISE_MS
 
 
 def _throttling_noise(old: _Side, new: _Side) -> float:

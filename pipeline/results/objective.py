@@ -7,7 +7,7 @@ from pipeline.errors import ConfigError, suggestion
 from pipeline.results.columns import OLD_NAMES, RESOURCES
 
 # One case may lack these while the next has them.
-_OCCASIONAL = ("baselines.", "counters.stalls.", "counters.global_", *OLD_NAMES.values(), *RESOURCES)
+_OCCASIONAL = ("baselines.", "counters.global_", *OLD_NAMES.values(), *RESOURCES)
 _REMEDIES = {
     ("counters.",): "Add profile=counters.",
     ("energy_j", "power_w"): "Add profile=energy.",

@@ -149,7 +149,7 @@ def test_the_diagnosis_names_the_limit_the_stall_and_the_line(gpu, hopper):
     binary = compile_kernel(Build(KERNELS / "measure" / "spin.cu", "spin"), hopper)
     found = Counters([binary.path]).measure(gpu.trial(lambda: gpu.run(binary.lowered_name, 5000)))
     assert (found["counters.limit"], found["counters.stalls.long_scoreboard"]) == ("dram", 0.7)
-    assert "counters.stalls.barrier" not in found
+    assert found["counters.stalls.barrier"] == 0.01  # or the case with least of it could not win
     assert found["counters.diagnosis"].splitlines() == [
         "Limited by DRAM, at 85% of peak.",
         "Of their time, warps wait 70% for global or local memory.",

@@ -154,9 +154,10 @@ def traced(case):
     [
         ({"us": 5.15}, "slower"),
         ({"us": 5, "overhead_us": 4.7}, "same"),
-        ({"us": 5, "overhead_us": 6, "launches": 2}, "slower"),
+        ({"us": 5, "overhead_us": 5, "launches": 2}, "slower"),
+        ({"us": 5, "overhead_us": 30, "launches": 1}, "slower"),
     ],
-    ids=["3% in the kernel", "9% in the events alone", "a gap between two launches"],
+    ids=["3% in the kernel", "9% in the events alone", "a gap between two launches", "a wait for the host"],
 )
 def test_a_short_kernel_is_judged_by_its_own_duration(traced, written, command, new, verdict):
     text = command("compare", written(traced(5), name="old.h5"), written(traced(**new), name="new.h5"))[1]

@@ -37,3 +37,8 @@ def test_an_objective_that_no_case_has_ends_the_run_at_its_first_case(bed, capsy
     assert bed.sweep(BLOCKS, f"sweep.objective={objective}") == 2
     assert f"no number in a column {objective}. {advice}" in capsys.readouterr().err
     assert bed.column("status") == ["passed"]
+
+
+def test_a_sweep_says_when_no_case_had_the_objective(bed, capsys):
+    assert bed.sweep(BLOCKS, "sweep.objective=-baselines.absent.ratio") == 0
+    assert "No best for 1 problem: only a passed case with baselines.absent.ratio" in capsys.readouterr().out
