@@ -64,6 +64,10 @@ Observer* ptx_observe(const char* kind, const void* settings) { return ObserverK
 
 const char* ptx_report(const Observer* observer) { return (last_message = observer->report()).c_str(); }
 
+void ptx_announce(Observer* observer, u64 address, u64 bytes, bool writes) {
+  observer->accessed_by_host(address, bytes, writes);
+}
+
 void ptx_dismiss(Observer* observer) { delete observer; }
 
 void ptx_add_allocation(u64 start, u64 bytes) { add_region({start, bytes, Space::global}); }

@@ -19,7 +19,7 @@ def check_with_sanitizer(case: Case) -> None:
     if case.has_failed:  # it may have overwritten its inputs
         initialize(case, case.current)
     reset(case)
-    findings = _on_host(case) if case.config.verify.sanitizer == "host" else _by_nvidia(case)
+    findings = sanitize_on_host(case) if case.config.verify.sanitizer == "host" else _by_nvidia(case)
     if case.has_failed:
         case.outcome.message += "".join(f"\nThe sanitizer found {fault}" for fault in [findings.fault] if fault)
     elif findings.fault:
@@ -28,6 +28,8 @@ def check_with_sanitizer(case: Case) -> None:
         case.fail(findings.warnings[0])
     elif findings.obstacle:
         case.note(f"the sanitizer could not check it: {findings.obstacle}")
+    elif not findings.share:
+        case.note("the sanitizer followed no block to its end; raise verify.sanitizer_budget")
     for warning in findings.warnings:
         case.warn(warning)
     if not case.has_failed:
@@ -40,7 +42,7 @@ def _by_nvidia(case: Case) -> Findings:
         return compute_sanitize(program, case.device, case.plan.subject, case.binaries, case.tensors)
 
 
-def _on_host(case: Case) -> Findings:
+def sanitize_on_host(case: Case) -> Findings:
     subject = case.plan.subject
     if not isinstance(subject, Launches):
         return Findings(obstacle=f"{subject.name} is not CUDA source", share=0)

@@ -28,7 +28,7 @@ from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.verify.sanitizer import Findings
 
-_TOOLS = {"memcheck": ("--padding", "4096", "--report-api-errors", "no"), "racecheck": ()}
+TOOLS = {"memcheck": ("--padding", "4096", "--report-api-errors", "no"), "racecheck": ()}
 _PREFIX = "========="
 _PIECE_BYTES = 64 << 20
 _MOST_LINES = 6
@@ -56,24 +56,29 @@ def compute_sanitize(
 ) -> Findings:
     """The tensors must be as the subject would find them."""
     with TemporaryDirectory(prefix="kernelbed-") as name, ThreadPoolExecutor() as pool:
-        folder = Path(name)
-        job = _Job(device.facts, subject, dict(binaries), {name: ref.spec for name, ref in tensors.items()})
-        (folder / "job").write_bytes(pickle.dumps(job))
-        for number, ref in enumerate(tensors.values()):
-            with (folder / str(number)).open("wb") as file:
-                for offset, nbytes in _pieces(ref.spec):
-                    file.write(device.download(ref.pointer + offset, nbytes).data)
-        found = list(pool.map(partial(_run_tool, program, folder), _TOOLS))
+        save_job(folder := Path(name), device, subject, binaries, tensors)
+        found = list(pool.map(partial(_run_tool, program, folder), TOOLS))
     obstacle = next((each.obstacle for each in found if each.obstacle), "")
     fault = next((each.fault for each in found if each.fault), "")
     return Findings(fault, [warning for each in found for warning in each.warnings], obstacle, float(not obstacle))
+
+
+def save_job(
+    folder: Path, device: Device, subject: Subject, binaries: Mapping[Build, Binary], tensors: Mapping[str, TensorRef]
+) -> None:
+    job = _Job(device.facts, subject, dict(binaries), {name: ref.spec for name, ref in tensors.items()})
+    (folder / "job").write_bytes(pickle.dumps(job))
+    for number, ref in enumerate(tensors.values()):
+        with (folder / str(number)).open("wb") as file:
+            for offset, nbytes in _pieces(ref.spec):
+                file.write(device.download(ref.pointer + offset, nbytes).data)
 
 
 def _run_tool(program: str, folder: Path, tool: str) -> Findings:
     log = folder / f"{tool}.log"
     result = subprocess.run(
         [
-            *(program, "--tool", tool, *_TOOLS[tool], "--show-backtrace", "device", "--log-file", log),
+            *(program, "--tool", tool, *TOOLS[tool], "--show-backtrace", "device", "--log-file", log),
             *(sys.executable, "-P", "-c", f"from {__name__} import main; main()", folder),
         ],
         stdin=subprocess.DEVNULL,
@@ -113,12 +118,17 @@ def _pieces(spec: TensorSpec) -> Iterator[tuple[int, int]]:
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
+    run_job(Path(sys.argv[1]))
+    print(_DONE, flush=True)
+
+
+def run_job(folder: Path, device: Device | None = None) -> None:
     job: _Job = pickle.loads((folder / "job").read_bytes())
-    device = open_device(job.facts)
+    device = device or open_device(job.facts)
 
     def allocate(spec: TensorSpec) -> TensorRef:
-        return TensorRef(device.allocate(spec.nbytes), spec)
+        rest_of_word = -spec.nbytes % 4 if spec.dtype.bits < 8 else 0  # such elements are written by atomics
+        return TensorRef(device.allocate(spec.nbytes + rest_of_word), spec)
 
     tensors = {name: allocate(spec) for name, spec in job.tensors.items()}
 
@@ -132,4 +142,3 @@ def main() -> None:
     load()  # binding may have run it
     work()
     device.synchronize()
-    print(_DONE, flush=True)

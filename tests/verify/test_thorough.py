@@ -37,10 +37,24 @@ def test_a_kernel_that_is_wrong_on_ordinary_data_is_incorrect(run, name, words, 
 
 
 @pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("one_block_race", r"a race on.*one_block_race.cu:[23] .*one_block_race.cu:[23] "),
+        ("plain_histogram", "a race on"),
+        ("unwritten_shared", "never written"),
+        ("read_past_end", "byte 128 of x"),
+    ],
+)
+def test_the_sanitizer_names_the_cause_whether_or_not_the_result_was_wrong(run, name, finding):
+    outcome = run(name)
+    assert (outcome.status, bool(re.search(finding, outcome.message, re.S))) == ("incorrect", True), outcome.message
+
+
+@pytest.mark.parametrize(
     ("name", "words"), [("read_past_end", []), ("extreme", ["problem.how=2"]), ("extreme", ["problem.how=3"])]
 )
 def test_poison_that_fmaxf_or_fminf_drops_is_still_seen(run, name, words):
-    assert run(name, *words).status == "incorrect"
+    assert run(name, *words, "verify.sanitizer=none").status == "incorrect"
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,8 @@ struct Observer {
   virtual void executing(const Warp&, const Instruction&, Mask /*active*/, Mask /*lanes*/) {}
   // Before the memory is touched. An instruction may make many accesses.
   virtual void accessed(const Warp&, const Instruction&, Mask /*lanes*/, const Pointers&, u64 /*bytes*/, Access) {}
+  // Before a launcher copies or sets memory, between launches.
+  virtual void accessed_by_host(u64 /*address*/, u64 /*bytes*/, bool /*writes*/) {}
   virtual void synchronized(const Warp&, const Instruction&, Mask /*lanes*/, Sync, const void* /*barrier*/) {}
   // Whether a wgmma is to take `Launch::unwritten` for 8 rows of A. It reads those in that lane, and B in lane 0.
   virtual bool spoils(const Warp&, const Instruction&, int /*lane*/) { return false; }

@@ -2,6 +2,8 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
+
 namespace ptx {
 namespace {
 
@@ -69,14 +71,29 @@ u32 Memories::prepare(Memory& memory, u64 offset, u64 bytes, u8 unwritten) {
   return fetched;
 }
 
+void Memories::prepare_for_host(u64 address, u64 bytes, bool writes, u8 unwritten) {
+  for (const Tensor& tensor : tensors_) {
+    const u64 offset = address - tensor.start;
+    if (offset >= tensor.bytes) continue;
+    Memory& memory = global_.at(tensor.start);
+    const std::pair range = {offset, lesser(bytes, tensor.bytes - offset)};
+    prepare(memory, offset, range.second, unwritten);
+    if (writes && std::find(memory.set_by_host.begin(), memory.set_by_host.end(), range) == memory.set_by_host.end())
+      memory.set_by_host.push_back(range);
+  }
+}
+
 u64 Memories::digest() const {
   u64 sum = 0;
   for (const Tensor& tensor : tensors_) {
     if (!tensor.is_result) continue;
     const u8* const bytes = reinterpret_cast<const u8*>(tensor.start);
-    global_.at(tensor.start).shadow.for_each_written([&](u64 offset, u32 count) {
+    const auto add = [&](u64 offset, u64 count) {
       for (u64 at = offset; at < offset + count; ++at) sum += mix(mix(&tensor - tensors_.data(), at), bytes[at]);
-    });
+    };
+    const Memory& memory = global_.at(tensor.start);
+    memory.shadow.for_each_written(add);
+    for (const auto& [offset, count] : memory.set_by_host) add(offset, count);
   }
   return sum;
 }

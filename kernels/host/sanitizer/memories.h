@@ -18,6 +18,11 @@ using Fetch = void (*)(u32 tensor, u64 offset, u64 bytes);
 struct Memory {
   Memory(std::string name, u64 start, u64 bytes) : name(std::move(name)), start(start), bytes(bytes), shadow(bytes) {}
   bool holds(const u8* pointer) const { return u64(pointer) - start < bytes; }
+  bool starts_unwritten(u64 offset) const {
+    for (const auto& [first, size] : set_by_host)
+      if (offset - first < size) return false;
+    return is_unwritten;
+  }
 
   std::string name;
   u64 start, bytes;
@@ -25,7 +30,10 @@ struct Memory {
   bool is_watched = true;  // and not read-only
   bool is_unwritten = false, is_shared = false;
   int tensor = -1;
-  std::vector<bool> has_chunk = {};  // of a tensor
+  // Of a tensor.
+  std::vector<bool> has_chunk = {};
+  std::vector<std::pair<u64, u64>> set_by_host = {};  // offsets and sizes
+  bool takes_atomics = false;
 };
 
 class Memories {
@@ -37,6 +45,7 @@ class Memories {
   Memory& find(const Warp& warp, const u8* pointer) { return last_ && last_->holds(pointer) ? *last_ : search(warp, pointer); }
   // Returns how many chunks it had to fetch.
   u32 prepare(Memory& memory, u64 offset, u64 bytes, u8 unwritten);
+  void prepare_for_host(u64 address, u64 bytes, bool writes, u8 unwritten);
   // Of all that was written to the results.
   u64 digest() const;
 

@@ -11,16 +11,30 @@ void Races::check(Mark mark, bool earlier_writes, int lane, bool writes) {
   if (theirs.strength && ours.strength) {
     if (has_atomic ? !(is_remote && (theirs.is_narrow || ours.is_narrow)) : !is_same_warp) return;
   } else if (has_atomic && !(theirs.strength ? writes : earlier_writes)) {
-    return;  // a plain read beside atomics, as in an atomicCAS loop
+    return check_sum(mark, earlier_writes, lane, writes);  // a plain read beside atomics, as in an atomicCAS loop
   } else if (theirs.strength && !earlier_writes && is_remote) {
     return;  // a flag is cleared, by a block that may know from a counter that the others have seen it
   }
-  const bool is_in_step = is_same_warp && !has_atomic && (theirs.strength || ours.strength);
+  // A matrix's load or store brings the lanes into step, though PTX promises no order of memory from it.
+  const bool is_in_step =
+      is_same_warp && !has_atomic && (theirs.strength || ours.strength || theirs.is_of_matrix || ours.is_of_matrix);
   const Conflict::Kind kind = is_in_step ? Conflict::in_step : Conflict::race;
   if (has_found_[kind] || is_before(mark, earlier_writes, lane)) return;
   for (int other : each(mark.lanes))
     if (const Mark alone = {mark.stamp, lane_bit(other)}; !is_before(alone, earlier_writes, lane))
       return report(kind, alone, earlier_writes, lane, writes);
+}
+
+void Races::check_sum(Mark mark, bool earlier_writes, int lane, bool writes) {
+  const Stamp& earlier = stamps[mark.stamp];
+  const Site *read = writes ? earlier.site : site_, *atomic = writes ? site_ : earlier.site;
+  if (!atomic->adds || conflict || looks_.contains(read) || early_reads_.contains(read)) return;
+  for (int other : each(mark.lanes)) {
+    if (const Mark alone = {mark.stamp, lane_bit(other)}; !is_before(alone, earlier_writes, lane)) {
+      conflict = {Conflict::unfinished_sum, alone, {now_, lane_bit(lane)}, earlier_writes, writes};
+      return void(early_reads_.insert(read));
+    }
+  }
 }
 
 void Races::report(Conflict::Kind kind, Mark earlier, bool earlier_writes, int lane, bool writes) {
@@ -61,10 +75,10 @@ void Races::remember(Cell& cell, int lane) {
     if (!mark.stamp || (earlier.agent == agent && mark.lanes == lane_bit(lane) && !earlier.site->is_store)) return true;
     return earlier.block == mine_->block && earlier.time <= mine_->block_barrier && !earlier.site->is_async();
   };
-  auto& [first, second] = cell.reads;
-  const bool takes_first =
-      is_spent(first) || (!is_spent(second) && stamps[first.stamp].agent == agent && stamps[second.stamp].agent != agent);
-  (takes_first ? first : second) = Mark{now_, lane_bit(lane)};
+  auto& [one, other] = cell.reads;
+  const bool takes_one =
+      is_spent(one) || (!is_spent(other) && stamps[one.stamp].agent == agent && stamps[other.stamp].agent != agent);
+  (takes_one ? one : other) = Mark{now_, lane_bit(lane)};
 }
 
 // Any strong read acquires. PTX asks for a fence after it too, which NVIDIA's own samples leave out.
@@ -84,6 +98,10 @@ void Races::read(Cell& cell, int lane, bool watches) {
   if (watches) acquire(cell, lane);
   check_plain_write(cell, lane, false);
   if (cell.strong.stamp) check(cell.strong, true, lane, false);
+  const bool is_first_value = cell.strong.stamp && cell.strong.stamp == cell.write.stamp;
+  if (is_first_value && site_->strength && stamps[cell.strong.stamp].cluster != mine_->cluster &&
+      !is_before(cell.strong, true, lane))
+    report(Conflict::unfenced, cell.strong, true, lane, false);
   remember(cell, lane);
 }
 
@@ -96,8 +114,8 @@ void Races::read_through_proxy(const Cell& cell, int lane) {
 
 void Races::write(Cell& cell, int lane, Value value) {
   if (value == same) {
-    if (cell.write.stamp == now_) return void(cell.write.lanes |= cell.write.lanes ? lane_bit(lane) : 0);
     if (site_->strength) return write_strong(cell, lane);
+    if (cell.write.stamp == now_) return void(cell.write.lanes |= cell.write.lanes ? lane_bit(lane) : 0);
     if (cell.write.lanes && !is_before(cell.write, true, lane)) cell.write.lanes = 0;
     return remember(cell, lane);
   }
@@ -109,12 +127,16 @@ void Races::write(Cell& cell, int lane, Value value) {
   else check_plain_write(cell, lane, true);
   check_others(cell, lane);
   if (!site_->strength) return void(cell = {{now_, lanes}});
+  if (value == first) cell.write = {now_, 0};
   cell.flag = {};
   write_strong(cell, lane);
 }
 
 void Races::update(Cell& cell, int lane) {
   if (!site_->is_async()) acquire(cell, lane);
+  for (const Mark& mark : cell.reads)
+    if (const Stamp& read = stamps[mark.stamp]; read.agent == mine_->agent && has_lane(mark.lanes, lane))
+      looks_.insert(read.site);
   check_plain_write(cell, lane, true);
   check_others(cell, lane);
   write_strong(cell, lane);

@@ -13,6 +13,8 @@ struct Conflict {
     race,
     in_step,         // of volatile accesses in one warp
     across_proxies,  // an asynchronous read, with no proxy fence after the write
+    unfinished_sum,  // a plain read of what atomics add to; it is no fault if the read is a look before an atomic
+    unfenced,        // volatile accesses of two blocks, to memory that has no first value and so is no flag
     in_rows_of_a,    // a wgmma always reads 64 rows, even for a shorter tile; it is a race if their sums are used
     kKinds
   };
@@ -24,7 +26,7 @@ struct Conflict {
 
 class Races {
  public:
-  enum Value { changed, same, unknown };
+  enum Value { first, changed, same, unknown };  // `first` is for memory that was never written
 
   explicit Races(Ordering& ordering) : ordering_(ordering) {}
 
@@ -43,8 +45,10 @@ class Races {
     return !doubtful_.empty() && doubtful_.contains(rows_key(site, warp, lane));
   }
 
+  bool looks_before_atomics(const Site& site) const { return looks_.contains(&site); }
+
   std::vector<Stamp> stamps{1};
-  std::optional<Conflict> conflict;  // for the caller to take. There is only ever one of each kind.
+  std::optional<Conflict> conflict;  // for the caller to take. There is one of each kind, or of each unfinished sum's read.
 
  private:
   static u64 rows_key(const Site& site, int warp, int lane) { return u64(&site) << 8 | warp << 2 | lane; }
@@ -57,6 +61,7 @@ class Races {
     if (cell.write.lanes && !is_before(cell.write, true, lane)) check(cell.write, true, lane, writes);
   }
   void report(Conflict::Kind kind, Mark earlier, bool earlier_writes, int lane, bool writes);
+  void check_sum(Mark earlier, bool earlier_writes, int lane, bool writes);
   void check_others(const Cell& cell, int lane);
   bool has_seen_strong(const Cell& cell, int lane);
   void remember(Cell& cell, int lane);
@@ -68,6 +73,7 @@ class Races {
   const Site* site_ = nullptr;
   u32 now_ = 0;  // in `stamps`
   std::unordered_set<u64> doubtful_;  // rows of A that were in a race
+  std::unordered_set<const Site*> looks_, early_reads_;  // plain reads: before an atomic; of an unfinished sum
   bool has_found_[Conflict::kKinds] = {};
 };
 

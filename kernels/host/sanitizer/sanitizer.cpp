@@ -65,7 +65,15 @@ class Sanitizer : public Observer {
     for (const auto& block : cluster.blocks) work_ += block->warps.size() * cost::kWarp + block->shared_end / 32;
   }
 
-  void finished(const Cluster& cluster) override { progress_.running.erase(&cluster), ++progress_.finished; }
+  void finished(const Cluster& cluster) override {
+    for (const auto& [memory, read] : progress_.reads_past_the_end)
+      if (read.first == &cluster && !memory->takes_atomics) throw read.second;
+    progress_.running.erase(&cluster), ++progress_.finished;
+  }
+
+  void accessed_by_host(u64 address, u64 bytes, bool writes) override {
+    memories_.prepare_for_host(address, bytes, writes, settings_.unwritten);
+  }
 
   void executing(const Warp& warp, const Instruction& in, Mask, Mask lanes) override {
     const Site& site = sites_[in.origin];
@@ -112,6 +120,11 @@ class Sanitizer : public Observer {
     for (const auto& [cluster, number] : progress_.running) unbroken = lesser(unbroken, number);
     std::string warnings, unwritten;
     for (const std::string& warning : warnings_) warnings += (warnings.empty() ? "" : ",") + json_string(warning);
+    for (const auto& [read, warning] : unfinished_sums_) {
+      if (races_.looks_before_atomics(*read)) continue;
+      warnings += (warnings.empty() ? "" : ",") + json_string(warning);
+      break;
+    }
     for (const auto& [site, read] : unwritten_)
       unwritten += (unwritten.empty() ? "" : ",") + json_string(site->where()) + ":" + json_string(read);
     return text(R"({"fault": %s, "doubt": %s, "obstacle": %s, "warnings": [%s], "unwritten": {%s}, "digest": %lu, )"
@@ -127,6 +140,7 @@ class Sanitizer : public Observer {
     u64 clusters = 0, started = 0, finished = 0;
     u64 started_at_news = 0;  // when a line first read memory that was never written
     std::unordered_map<const Cluster*, u64> running = {};
+    std::unordered_map<const Memory*, std::pair<const Cluster*, Fault>> reads_past_the_end = {};  // the first of each
   };
 
   u64 work() const {
@@ -158,7 +172,11 @@ class Sanitizer : public Observer {
   void visit(const Warp& warp, const Instruction& in, const Site& site, int lane, u8* pointer, u64 bytes, Access access) {
     Memory& memory = memories_.find(warp, pointer);
     const u64 start = u64(pointer) - memory.start;
-    if (memory.tensor >= 0) work_ += cost::kChunk * memories_.prepare(memory, start, bytes, settings_.unwritten);
+    if (memory.tensor >= 0) {
+      memory.takes_atomics |= access == Access::atomic;
+      if (start + bytes > memory.bytes) check_last_word(warp, in, lane, memory, start, bytes, access);
+      work_ += cost::kChunk * memories_.prepare(memory, start, bytes, settings_.unwritten);
+    }
     if (!memory.is_watched) return;
     if (memory.is_shared && start < warp.launch.program.dynamic_shared) check_variable(warp, in, lane, start, bytes, access);
 
@@ -179,9 +197,10 @@ class Sanitizer : public Observer {
       work_ += cost::kCell + cost::kNewCell * page.refine(sizes & -sizes);
       Cell& cell = page.cells[offset % Shadow::kPageBytes >> page.shift];
       const u64 at = offset - start, size = 1 << page.shift;
-      const bool is_unwritten = memory.is_unwritten && !cell.is_written();
+      const bool is_unwritten = !cell.is_written() && memory.starts_unwritten(offset);
       Races::Value value = Races::unknown;
-      if (site.is_store) value = is_unwritten || memcmp(stored + at, pointer + at, size) ? Races::changed : Races::same;
+      if (site.is_store && is_unwritten) value = Races::first;
+      else if (site.is_store) value = memcmp(stored + at, pointer + at, size) ? Races::changed : Races::same;
       if (touch(cell, site, lane, access, value, memory.is_shared) && is_unwritten && is_news(site))
         note_unwritten(warp, site, lane, describe_place(memory, offset, warp.launch.program));
       if (races_.conflict) judge(*std::exchange(races_.conflict, {}), describe_place(memory, offset, warp.launch.program));
@@ -223,6 +242,24 @@ class Sanitizer : public Observer {
               Fault::unnoticed);
   }
 
+  // No atomic is narrower than a word. So a tensor that takes atomics may have its last word updated, and read, whole.
+  void check_last_word(const Warp& warp, const Instruction& in, int lane, const Memory& memory, u64 offset, u64 bytes,
+                       Access access) {
+    const bool is_pair = warp.launch.program.origins[in.origin].opcode.ends_with("x2");
+    const bool is_word = bytes == 4 && offset < memory.bytes && !is_pair;
+    const bool is_noted = !writes(access) && progress_.reads_past_the_end.contains(&memory);
+    if (is_word && (access == Access::atomic || is_noted)) return;
+    try {
+      warp.fail(in, lane,
+                text("an illegal memory access: a %s of %lu bytes at byte %lu of %s, which has %lu",
+                     writes(access) ? "write" : "read", bytes, offset, memory.name.c_str(), memory.bytes),
+                Fault::unnoticed);
+    } catch (const Fault& fault) {
+      if (!is_word || writes(access) || !memory.is_watched) throw;
+      progress_.reads_past_the_end[&memory] = {&warp.cluster, fault};  // an atomic may yet excuse it
+    }
+  }
+
   bool is_news(const Site& site) const {
     for (const auto& [known, read] : unwritten_)
       if (known->program == site.program && known->source_line == site.source_line) return false;
@@ -256,6 +293,14 @@ class Sanitizer : public Observer {
     } else if (conflict.kind == Conflict::across_proxies) {
       warnings_.push_back("race: on " + place + ", " + later + " may not see " + earlier +
                           ". Put fence.proxy.async between them.");
+    } else if (conflict.kind == Conflict::unfenced) {
+      warnings_.push_back("race: on " + place + ", " + later + " may not see " + earlier +
+                          ". Put __threadfence() between that write and the flag that announces it.");
+    } else if (conflict.kind == Conflict::unfinished_sum) {
+      const Mark read = conflict.later_writes ? conflict.earlier : conflict.later;
+      unfinished_sums_.emplace_back(races_.stamps[read.stamp].site,
+                                    "race: on " + place + ", nothing orders " + earlier + " and " + later +
+                                        ", so the sum may be read unfinished. Put a barrier between them.");
     } else {
       (conflict.kind == Conflict::race ? fault_ : doubt_) =
           "a race on " + place + ". Nothing orders\n  " + earlier + ", and\n  " + later;
@@ -280,7 +325,7 @@ class Sanitizer : public Observer {
   u64 work_ = 0, first_work_ = 0, next_reckoning_ = 0;
   std::string fault_, doubt_, obstacle_;
   std::vector<std::string> warnings_;
-  std::vector<std::pair<const Site*, std::string>> unwritten_;
+  std::vector<std::pair<const Site*, std::string>> unwritten_, unfinished_sums_;
 };
 
 const ObserverKind kind{"sanitizer", [](const void* settings) -> Observer* {

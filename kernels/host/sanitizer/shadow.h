@@ -12,6 +12,7 @@ struct Mark {
 
 struct Cell {
   Mark write;     // the last plain one. It has no lanes if unordered threads agree on the value.
+                  // In memory that was never written, a first strong one is kept here too, with no lanes.
   Mark strong;    // the last volatile or atomic write since
   Mark reads[2];  // of different warps if there were any; and writes that changed nothing
   Clock flag;

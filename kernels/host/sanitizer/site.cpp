@@ -21,6 +21,7 @@ Site::Site(const Program& program, const Origin& origin) : program(&program), so
                                             : of_memory;
   meeting = is("shfl", "vote", "match", "redux", "elect", "wgmma", "ldmatrix", "stmatrix") ? orders_reads : orders_all;
   is_store = is("st") && !is("st.async", "st.bulk");
+  adds = strength == atomic && has("add", "inc", "dec");
   is_narrow = has("cta", "cluster");
   releases = has("release", "acq_rel");
   is_relaxed = has("relaxed");

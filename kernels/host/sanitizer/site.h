@@ -24,6 +24,7 @@ struct Site {
   Fence fence;
   Meeting meeting;
   bool is_store;       // st, whose values are in its operands
+  bool adds;           // an atomic that counts or sums
   bool is_narrow;      // its scope is the block or the cluster
   bool releases;       // an access that is a fence too
   bool is_relaxed;     // an arrival that is none

@@ -44,6 +44,7 @@ def library() -> ctypes.CDLL:
         ("launch", ctypes.c_bool, c_void_p, POINTER(_Geometry), POINTER(c_char_p), POINTER(c_uint64), c_void_p),
         ("observe", c_void_p, c_char_p, c_void_p),
         ("report", c_char_p, c_void_p),
+        ("announce", None, c_void_p, c_uint64, c_uint64, ctypes.c_bool),
         ("dismiss", None, c_void_p),
         ("add_allocation", None, c_uint64, c_uint64),
         ("remove_allocation", None, c_uint64),
@@ -64,6 +65,12 @@ def observing(kind: str, settings: ctypes.Structure | None = None) -> Iterator[C
     finally:
         _observer.reset(token)
         library().ptx_dismiss(handle)
+
+
+def announce(address: int, nbytes: int, writes: bool) -> None:
+    """Tells this thread's observer of a copy or a memset."""
+    if handle := _observer.get():
+        library().ptx_announce(handle, address or 0, nbytes, writes)
 
 
 class Program:

@@ -16,10 +16,10 @@ import numpy as np
 from pipeline.compiler.program import Binary
 from pipeline.device.arguments import bind
 from pipeline.device.host.device import HostDevice, HostKernel
-from pipeline.device.host.interpreter import Program, observing
+from pipeline.device.host.interpreter import Program, announce, observing
 from pipeline.device.launch import Dim3, Launch
 from pipeline.device.protocol import Device, Geometry, Work
-from pipeline.errors import DeviceError, NotSupported
+from pipeline.errors import DeviceError
 from pipeline.tensor.ref import TensorRef
 
 ALL_CLUSTERS = 2**64 - 1
@@ -138,7 +138,7 @@ class _Mirror(HostDevice):
     def __init__(self, device: Device, originals: Sequence[TensorRef]) -> None:
         super().__init__(replace(device.facts, kind="host", memory_bytes=2**63))
         self._device, self._originals = device, originals
-        self.copies = [replace(ref, pointer=self._allocate_exactly(ref.spec.nbytes)) for ref in originals]
+        self.copies = [replace(ref, pointer=self._allocate_words(ref.spec.nbytes)) for ref in originals]
         self.error: DeviceError | None = None  # of a fetch, which cannot raise through the interpreter
         self.after_launch: Work = lambda: None
         self.spent = 0
@@ -153,11 +153,12 @@ class _Mirror(HostDevice):
         """Left to `close`, so that no address has two histories."""
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
-        self._refuse_tensors(destination, source)
+        announce(source, nbytes, writes=False)
+        announce(destination, nbytes, writes=True)
         super().copy(destination, source, nbytes)
 
     def memset(self, pointer: int, byte: int, nbytes: int) -> None:
-        self._refuse_tensors(pointer)
+        announce(pointer, nbytes, writes=True)
         super().memset(pointer, byte, nbytes)
 
     def fetch(self, index: int, offset: int, nbytes: int) -> None:
@@ -190,14 +191,11 @@ class _Mirror(HostDevice):
             place = f"at byte {address - ref.pointer} of {ref.spec.name}, which has {ref.spec.nbytes}"
         return replace(report, fault=report.fault.replace(stray[0], f"{nbytes} bytes {place}"))
 
-    def _refuse_tensors(self, *pointers: int) -> None:
-        if any(0 <= (pointer or 0) - ref.pointer < ref.spec.nbytes for pointer in pointers for ref in self.copies):
-            raise NotSupported("it copies or sets a tensor without a kernel")
-
-    def _allocate_exactly(self, nbytes: int) -> int:
+    def _allocate_words(self, nbytes: int) -> int:
+        """The sanitizer itself judges an access to the rest of the last word."""
         pointer = self.allocate(nbytes)
         self._library.ptx_remove_allocation(pointer)
-        self._library.ptx_add_allocation(pointer, nbytes)
+        self._library.ptx_add_allocation(pointer, nbytes + -nbytes % 4)
         return pointer
 
 

@@ -171,3 +171,19 @@ KERNEL(right_volatile_flag_between_warps) {
     y[I] = x[I], y[I + 64] = s[T];
   }
 }
+
+KERNEL(warned_count_is_read_with_no_barrier) {
+  __shared__ unsigned count;
+  if (T == 0) count = 0;
+  __syncthreads();
+  atomicAdd(&count, 1);    // !
+  w[I] = count, y[I] = x[I];  // !
+}
+
+KERNEL(right_count_is_read_before_adding_to_it) {
+  __shared__ unsigned count;
+  if (T == 0) count = 0;
+  __syncthreads();
+  if (count < 40) w[I] = atomicAdd(&count, 1);
+  y[I] = x[I];
+}

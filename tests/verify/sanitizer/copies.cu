@@ -163,3 +163,10 @@ KERNEL(__cluster_dims__(2) race_relaxed_cluster_barrier) {
   y[I] = in_neighbour(s)[T];  // !
   ASM("barrier.cluster.arrive; barrier.cluster.wait;" ::);
 }
+
+KERNEL(warned_no_syncwarp_after_stmatrix) {
+  __shared__ alignas(16) float s[128];
+  const unsigned row = at(s + T / 32 * 32 + T % 8 * 4), pair = __float_as_uint(x[I]);
+  ASM("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" ::"r"(row), "r"(pair));  // !
+  y[I] = s[T];  // !
+}

@@ -107,3 +107,24 @@ KERNEL(race_look_back_with_a_relaxed_flag) {
   if (T == 0) asm volatile("st.relaxed.gpu.u32 [%0], 1;" ::"l"(flags + blockIdx.x) : "memory");
   look_back(x, y, w, flags);
 }
+
+KERNEL(warned_volatile_parts_with_no_fence) {
+  __shared__ bool is_last;
+  volatile float* parts = w;
+  parts[I] = x[I];  // !
+  __syncthreads();
+  if (T == 0) is_last = atomicInc(flags, gridDim.x - 1) == gridDim.x - 1;
+  __syncthreads();
+  for (int at = T; at < 512 && is_last; at += 128) y[at] = parts[at];  // !
+}
+
+KERNEL(right_volatile_parts_after_a_fence) {
+  __shared__ bool is_last;
+  volatile float* parts = w;
+  parts[I] = x[I];
+  __threadfence();
+  __syncthreads();
+  if (T == 0) is_last = atomicInc(flags, gridDim.x - 1) == gridDim.x - 1;
+  __syncthreads();
+  for (int at = T; at < 512 && is_last; at += 128) y[at] = parts[at];
+}
