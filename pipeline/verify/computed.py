@@ -20,6 +20,7 @@ from pipeline.verify.output import Census, CheckedOutput
 from pipeline.verify.pieces import LARGE, Box, CannotSplit
 from pipeline.verify.probes import Probes
 from pipeline.verify.reference import Expectation, Inputs
+from pipeline.verify.rounding import Stored
 from pipeline.verify.windows import CloserLook, Cuts
 
 _LARGEST_SECOND_LOOK = 2**25  # elements of a whole result on the host; it takes about a microsecond for each
@@ -39,6 +40,7 @@ class ComputedReference:
     exact_range: tuple[int, int] | None = None  # of the data for an exact pass, where one is worth running
     python_files: tuple[Path, ...] = ()
     thins_extra_data: bool = True  # on extra data, only the last rows of a very large output are checked
+    siblings: tuple["ComputedReference", ...] = ()  # the expressions of other outputs
     is_second_look: bool = False
     takes_any_data: ClassVar[bool] = True
 
@@ -147,8 +149,22 @@ class ComputedReference:
             if not dtype.is_integer:
                 allowance += self.arithmetic.allowance(dtype, values[output], probes.sensitivity(values)[output], depth)
             if rounds:
-                allowance += probes.rounding(values, inputs.depths is not None)[output]
+                allowance += probes.rounding(values, inputs.depths is not None, self._stored(probes))[output]
         return allowance.slack
+
+    def _stored(self, probes: Probes) -> Stored:
+        """The 16-bit outputs from which a kernel may compute another, as a norm does from the sum that it stored."""
+        evaluation, rows = probes.evaluation, probes.rows or {}
+        others = (type(evaluation)(each.formula, each.outputs, evaluation.inputs) for each in self.siblings)
+        stored = []
+        for source in (evaluation,) if len(self.outputs) > 1 else others:
+            narrow = [output for output in source.outputs if output.spec.dtype.name in ("f16", "bf16") and output.size]
+            with suppress(CannotSplit, ConfigError):
+                for output, values in source.results().items() if narrow else ():
+                    alike = (at for each, at in rows.items() if output.shape[: len(at[0])] == each.shape[: len(at[0])])
+                    if output in narrow and ((boxes := next(alike, None)) or not rows):
+                        stored.append((source.recognisable(output, values, boxes), output.spec.dtype))
+        return tuple(stored)
 
     def _depths(self, probes: Probes, results: Results, inputs: Inputs) -> Depths:
         """Of the outputs that are floats."""
@@ -167,7 +183,7 @@ class ComputedReference:
         if is_extra_data and not self.is_second_look and not probes.rows:
             least = self.arithmetic.least_allowance
             return {output: least(output.spec.dtype, results[output], depth) for output, depth in depths.items()}
-        allowances = probes.rounding(results, is_extra_data) if self.is_second_look else {}
+        allowances = probes.rounding(results, is_extra_data, self._stored(probes)) if self.is_second_look else {}
         for output, sensitivity in probes.sensitivity({output: results[output] for output in depths}).items():
             dtype, depth, values = output.spec.dtype, depths[output], results[output]
             allowance = self.arithmetic.allowance(dtype, values, sensitivity, depth)

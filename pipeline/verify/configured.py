@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -34,7 +35,10 @@ def plan_references(config: Config, names: Names, tensors: Mapping[str, TensorPl
     if not verify.enabled:
         return ()
     planner = _Planner(config, names, tensors)
-    references: list[Reference] = [planner.expression(name) for name in verify.expect]
+    expressions = [planner.expression(name) for name in verify.expect]
+    references: list[Reference] = [
+        replace(each, siblings=tuple(other for other in expressions if other is not each)) for each in expressions
+    ]
     references += [planner.stored(name) for name in verify.stored]
     if verify.function:
         references.append(planner.function(verify.function))

@@ -73,6 +73,10 @@ class OnHost:
         """As NumPy arrays: those rows, one after another, or all."""
         return results
 
+    def recognisable(self, output: CheckedOutput, values: Any, boxes: Sequence[Box] | None) -> Any:
+        """A result, as `Rounding.stored` holds it."""
+        return np.sort(self.on_host({output: values}, {output: boxes} if boxes else None)[output], axis=None)
+
     def place(self, output: CheckedOutput, values: Any, box: Box) -> tuple[TensorRef, Census]:
         """That box of a large result, in a tensor to compare with. The rest of it is zeros."""
         raise NotImplementedError
@@ -189,6 +193,9 @@ class OnDevice(OnHost):
             each: taken(values, rows[each]) if rows else self.arrays.to_numpy(values)
             for each, values in results.items()
         }
+
+    def recognisable(self, output: CheckedOutput, values: Any, boxes: Sequence[Box] | None) -> Any:
+        return values
 
     def place(self, output: CheckedOutput, values: Any, box: Box) -> tuple[TensorRef, Census]:
         spec, dtype = output.expected_spec, output.spec.dtype

@@ -13,7 +13,7 @@ from pipeline.verify.evaluation import Change, Changes, OnHost, Results, Rows
 from pipeline.verify.memory import is_out_of_memory
 from pipeline.verify.output import CheckedOutput, is_whole
 from pipeline.verify.pieces import LARGE, CannotSplit
-from pipeline.verify.rounding import Rounding
+from pipeline.verify.rounding import Rounding, Stored
 
 POKED_AT = 0.382  # of the way through a tensor: away from any edge or centre
 LEAST_NUDGE = 2.0**-12
@@ -66,8 +66,8 @@ class Probes:
         doubled = dict.fromkeys(self._floats, partial(_poke, 1))
         return [output for output, move in self._moves(doubled, whole).items() if is_whole(move)]
 
-    def rounding(self, results: Results, is_extra_data: bool) -> dict[CheckedOutput, Allowance]:
-        """How far each element moves as the formula's own steps round."""
+    def rounding(self, results: Results, is_extra_data: bool, outputs: Stored) -> dict[CheckedOutput, Allowance]:
+        """How far each element moves as the formula's own steps round, and as it goes on from rounded `outputs`."""
         types = [output.spec.dtype for output in results]
         error = max(map(self.arithmetic.step_error, types))
         stored = [self.arithmetic.stored_error(each) / 2 for each in types if is_extra_data and not each.is_integer]
@@ -80,6 +80,7 @@ class Probes:
             for output, move in self._moves(untied, results, rounding).items():
                 combine = np.maximum if output.spec.dtype.is_integer else np.add
                 combine(squares[output], move**2, out=squares[output])
+        reread = self._moves({}, results, Rounding(0, 0, stored=outputs)) if outputs else {}
 
         def allowance(output: CheckedOutput, total: np.ndarray) -> Allowance:
             if output.spec.dtype.is_integer:
@@ -88,7 +89,7 @@ class Probes:
             pooled = np.maximum(total, np.median(total, axis=-1, keepdims=True))
             return Allowance(slack=_SPREADS_ALLOWED * np.sqrt(pooled / ROUNDING_TRIALS))
 
-        return {output: allowance(output, total) for output, total in squares.items()}
+        return {each: allowance(each, total) + Allowance(slack=reread.get(each)) for each, total in squares.items()}
 
     @property
     def _floats(self) -> dict[str, int]:

@@ -21,6 +21,10 @@ _PRODUCTS = frozenset({"matmul", "dot", "einsum", "tensordot"})
 PERIODIC = frozenset({"sin", "cos", "tan"})  # fast ones lose the last bits of any angle
 SATURATING = frozenset({"tanh", "erf", "erfc", "exp"})
 _INDEX_MAKERS = ("arange", "linspace", "indices")
+_WITNESSES = 251  # elements by which an operand is known as an output
+
+# The exact values of outputs, and their types. NumPy's are flat and sorted.
+Stored = tuple[tuple[Any, DType], ...]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Rounding:
     error: float  # of any step, as a share of its value
     tensor_core_type: DType | None = None  # what the operands of a product are rounded to
     function_error: float = 0  # of tanh and the like, where they may be computed in a narrow type
+    stored: Stored = ()  # an operand that is one of these is rounded to its type
 
     def of(self, value: Any, step: str) -> Any:
         """A step's operand. One that the arithmetic holds exactly is left as it is."""
@@ -41,6 +46,10 @@ class Rounding:
             return self.of(array.real, step) + 1j * self.of(array.imag, step)
         if array.dtype != np.float64:
             return array if isinstance(value, np.ndarray) else value
+        for known, dtype in self.stored if array.ndim else ():
+            some = array.flat[:: array.size // _WITNESSES + 1]
+            if np.array_equal(known.take(known.searchsorted(some), mode="clip"), some):
+                return array.astype(dtype.numpy).astype(float)
         holder, error = np.dtype(np.float32), self.error
         if step in _PRODUCTS and self.tensor_core_type:
             holder, error = self.tensor_core_type.numpy, 2.0**-self.tensor_core_type.precision

@@ -27,6 +27,9 @@ def rounding_in_torch(rounding: Rounding) -> Iterator[None]:
     def operand(value: Any, step: str) -> Any:
         if not isinstance(value, torch.Tensor) or value.dtype not in (torch.float64, torch.float32):
             return rounding.of(value, step) if isinstance(value, float) else value
+        for known, dtype in rounding.stored:
+            if torch.equal(known.flatten(), value.flatten().to(known)):
+                return value.to(getattr(torch, dtype.numpy.name)).to(value.dtype)
         # PyTorch makes f32 of indices, so that is rounded already, unless it has bits to spare.
         holder, error = torch.float32 if value.dtype == torch.float64 else torch.float16, rounding.error
         if step in _PRODUCTS and (narrow := rounding.tensor_core_type):

@@ -54,6 +54,20 @@ def test_an_angle_computed_in_f32_is_no_false_alarm_and_excuses_no_bug(run, size
     assert run(*words, "problem.bad_row=1", "problem.error=0.1").status == "incorrect"
 
 
+@pytest.mark.parametrize("library", [None, "numpy", "torch"])
+def test_a_kernel_may_go_on_from_an_output_as_it_stored_it(run, size, library):
+    file = ROWS.with_name("add_norm.yaml")
+    words = ("~verify.expect", "verify.function=rows.py:add_norm", f"verify.arrays={library}") if library else ()
+    right, wrong = run(*words, file=file), run(*words, "problem.error=0.02", file=file)
+    assert right.status == "passed", right.message
+    assert wrong.message.partition("y[")[2].startswith("78, 8]"), wrong.message
+
+
+def test_a_kernel_may_not_round_what_is_no_output(run):
+    outcome = run("~verify.expect.total", file=ROWS.with_name("add_norm.yaml"))
+    assert (outcome.status, outcome.message[:3]) == ("incorrect", "y: ")
+
+
 @pytest.mark.parametrize(("row", "status"), [(3, "passed"), (4, "incorrect"), (189, "incorrect"), (190, "passed")])
 def test_a_region_of_a_large_output_is_checked_and_no_more(run, small_is_large, arrays, row, status):
     words = ("verify.region.y='4:-10, 2:'", f"problem.bad_row={row}", "problem.error=1e-4")

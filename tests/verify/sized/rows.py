@@ -30,6 +30,12 @@ def sorted_first(x, cols):
     return centred(x, cols)
 
 
+def add_norm(a, b):
+    total = a + b
+    centred = total - total.mean(1)[:, None]
+    return {"total": total, "y": centred / (centred**2).mean(1)[:, None] ** 0.5}
+
+
 def runs_out(x):
     raise MemoryError
 
