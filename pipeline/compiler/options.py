@@ -47,8 +47,14 @@ def sort_options(build: Build) -> Build:
         elif not _IGNORED[build.compiler].fullmatch(flag):
             value = str(build.source.absolute().parent / value) if flag == "-L" else value
             rest.append(f"{flag}={value}" if value else flag)
+    given = (name for name, _ in defines[len(build.defines) :] if build.compiler == "nvcc")
     return replace(
-        build, defines=tuple(defines), include_dirs=tuple(folders), force_include=tuple(forced), options=tuple(rest)
+        build,
+        defines=tuple(defines),
+        global_defines=(*build.global_defines, *given),
+        include_dirs=tuple(folders),
+        force_include=tuple(forced),
+        options=tuple(rest),
     )
 
 

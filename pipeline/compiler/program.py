@@ -29,6 +29,7 @@ class Build:
     symbols: tuple[str, ...] = ()  # __constant__ or __device__ variables that a launch sets
     compiler: Literal["nvrtc", "nvcc"] = "nvrtc"
     is_launcher: bool = False  # `entry` is a host function
+    global_defines: tuple[str, ...] = ()  # the names of those defines that libraries see too
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ STAND_INS = INCLUDE / "stand_ins"
 
 _INCLUDE_LINE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]')
 _TORCH = (
-    r"\b(torch|at|c10)::(Half|BFloat16|PackedTensorAccessor|Float8_e|acc_type|opmath_type)"
+    r"\b(torch|headeronly|at|c10)::(Half|BFloat16|PackedTensorAccessor|Float8_e|acc_type|opmath_type)"
     r"|\b(C10_|CUDA_KERNEL_(LOOP|ASSERT)\b|gpuAtomicAdd\b)"
 )
 _BRINGS_TORCH = r"torch/|ATen/|c10/|THC/"
@@ -31,7 +31,7 @@ _ON_DEMAND = (
     ("cuda_fp16.h", rf"\b(__)?half2?\b|2half|{_TORCH}", _BRINGS_HALF_TYPES),
     ("cuda_bf16.h", rf"bfloat16|{_TORCH}", _BRINGS_HALF_TYPES),
     ("stand_ins/torch.cuh", _TORCH, _BRINGS_TORCH),
-    ("stand_ins/torch_fp8.cuh", r"\b(torch|at|c10)::Float8_e", _BRINGS_TORCH),
+    ("stand_ins/torch_fp8.cuh", r"\b(torch|headeronly|at|c10)::Float8_e", _BRINGS_TORCH),
     ("stand_ins/algorithm.cuh", r"(?<!cuda::)\bstd::(min|max|clamp)\b", ""),
     ("stand_ins/limits.cuh", r"(?<!::)\b(std::)?numeric_limits\b", ""),
     (

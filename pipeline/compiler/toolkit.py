@@ -106,6 +106,8 @@ def how_to_get(header: str) -> str:
         return f"CuTe and CUTLASS are an extra. {how_to_install('cutlass')}"
     if library := re.match("cublas|cufft|curand|cusolver|cusparse", header):
         return f'Run: pip install "cuda-toolkit[{library[0]}]=={_RELEASE}.*"'
+    if header.startswith("nvtx3/"):
+        return f'Run: pip install "cuda-toolkit[nvtx]=={_RELEASE}.*"'
     if header.startswith(("torch/", "ATen/", "c10/")):
         return "Install PyTorch, whose headers are then found."
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):

@@ -29,7 +29,8 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
     names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
     undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
     settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
-    private = [(name, value) for name, value in settled.items() if not _FOR_LIBRARIES.match(name)]
+    public = {*build.global_defines, *filter(_FOR_LIBRARIES.match, settled)}
+    private = [(name, value) for name, value in settled.items() if name not in public]
     normal_folders = {INCLUDE, *(path.parent for path in files)}
     headers = {_NOTHING: "\n"}
     libraries, host_headers = set(), set()

@@ -57,6 +57,11 @@ def test_pytorchs_types_have_their_bits_and_loads(value_of):
     assert value_of(head, expression) == 3 + 1 + 18 + 448 - 65504
 
 
+def test_pytorchs_types_have_their_names_of_the_stable_abi(value_of):
+    head = "#include <torch/csrc/stable/tensor.h>\nusing torch::headeronly::Half, torch::headeronly::Float8_e4m3fn;"
+    assert value_of(head, "Half(2).x + float(Float8_e4m3fn(17.5f))") == 0x4000 + 18
+
+
 def test_a_kernels_result_may_be_an_enable_if(device, write, execute):
     source = write("""#include <type_traits>
         template <int W> __global__ std::enable_if_t<(W > 0)> k(int* y) { *y = 1; }

@@ -64,6 +64,13 @@ def test_the_text_that_was_read_is_compiled_whatever_the_file_holds_by_now(hoppe
     assert binary.parameters[0].type_name == "double"
 
 
+def test_a_macro_in_the_options_reaches_the_libraries_and_a_param_does_not(hopper, write):
+    source = write("#include <cuda_fp16.h>\n__global__ void k(char) {}")
+    with pytest.raises(CompileError, match=r"cuda_fp16\.h"):
+        compile_kernel(by_nvcc(source, "k", options=("-Dhalf2=0",)), hopper)
+    assert compile_kernel(by_nvcc(source, "k", (("half2", "0"),)), hopper).lowered_name == "_Z1kc"
+
+
 def test_a_fault_names_its_source_line(host, write, execute):
     build = by_nvcc(write("\n\n__global__ void k(int* x) { atomicAdd(x + (1 << 20), 1); }"), "k")
     with pytest.raises(DeviceError, match=r"^[^\n]*k\.cu:3"):

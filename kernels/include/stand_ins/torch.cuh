@@ -123,4 +123,5 @@ using PackedTensorAccessor64 = PackedAccessor<T, Rank, long>;
 
 namespace torch {
 using namespace at;
+namespace headeronly = c10;
 }

@@ -70,6 +70,8 @@ class ArgumentPlanner:
             return self._pointer(body, key)
         if form == "pointers":
             return PointerArray(tuple(self._pointer(*member) for member in _members(body, key)))
+        if form == "struct" and body in ([], {}):  # a tag, such as std::true_type or a static layout of CuTe
+            return Struct(())
         if form == "struct":
             return Struct(tuple(self._typed(*member) for member in _members(body, key)))
         if form == "ref":

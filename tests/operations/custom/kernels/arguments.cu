@@ -7,11 +7,13 @@ struct Term {
   double weights[2];
 };
 
+struct Tag {};
+
 __constant__ float table[8];
 __constant__ int offsets[2];
 __device__ float bias;
 
-__global__ void gather(const float* const* rows, Term term, const float* missing, const float* tail,
+__global__ void gather(const float* const* rows, Tag, Term term, const float* missing, const float* tail,
                        kb::TensorRef<float, 2> y) {
   int row = blockIdx.x, i = threadIdx.x;
   float weighted = term.sign * term.values[i] * term.weights[row] + term.shift;

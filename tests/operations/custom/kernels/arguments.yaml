@@ -9,6 +9,7 @@ kernel:
   block: 8
   args:
     - pointers: [b, a + 3, null]
+    - struct: []
     - struct: {sign: {s8: -1}, values: a, shift: {s16: 300}, weights: {f64: [0.5, 1 / 4]}}
     - null
     - a + 2 * 4
