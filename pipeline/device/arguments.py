@@ -168,4 +168,6 @@ def _describe(tensor_map: TensorMap, ref: TensorRef) -> TensorMapSpec:
         box=tensor_map.box,
         swizzle=tensor_map.swizzle,
         l2_promotion=tensor_map.l2_promotion,
+        steps=tensor_map.steps,
+        corners=tensor_map.corners,
     )

@@ -65,6 +65,8 @@ class TensorMap:
     l2_promotion: int = 128  # 0, 64, 128 or 256 bytes
     offset_bytes: int = 0
     dtype: str | None = None  # None: the tensor's own
+    steps: tuple[int, ...] = ()  # this and `corners` are as in TensorMapSpec
+    corners: tuple[tuple[int, ...], tuple[int, ...]] | None = None
 
 
 @dataclass(frozen=True)

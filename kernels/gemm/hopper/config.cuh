@@ -67,6 +67,15 @@ struct Tile {
   __device__ int width() const { return kWidthStep < kTileN ? round_up(end - column, kWidthStep) : kTileN; }
 };
 
+// Where the rows of C and D lie. A convolution may scatter them, and leave some out.
+struct RowsInOrder {
+  static constexpr bool kScattered = false;
+};
+template <class Order = ROWS> __device__ __forceinline__ bool has_row(int batch, int row) {
+  if constexpr (Order::kScattered) return Order::exists(batch, row);
+  else return true;
+}
+
 // From a row or column of the sums to the one that it is in the user's tensors.
 template <bool Gated, int Size> __device__ inline int unweave(unsigned line) {
   return Gated ? line / 16 * 8 + line % 8 + line / 8 % 2 * (Size / 2) : line;

@@ -83,6 +83,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kPairs = BoxColumns / 8 * kPairsInFragment;
   static_assert(kTileM % kBandRows == 0 && (kSplit == 1 || kColumns % BoxColumns == 0));
   static_assert(kPairs % 2 == 0 && (kTransposed || !kGatedRows) && (RunBytes > 0 || kGroups == 0));
+  static_assert(!ROWS::kScattered || (RunBytes > 0 && !kTransposed));
   static_assert(!kTransposed || kElementBytes == 2, "stmatrix transposes only 16-bit values");
 
   using Word = Encoding<Pair<ElementD>>;  // keeps a pair packed
@@ -165,6 +166,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
 #pragma unroll 4
     for (int first = 0; first < kLines; first += kLinesAtOnce) {
       const int line = first + thread / kRunsInLine, outer = corner.outer + line;
+      if constexpr (ROWS::kScattered)
+        if (!has_row(corner.batch, outer)) continue;
       ElementD* to = kTransposed ? output_.d.at(corner.batch, inner, outer) : output_.d.at(corner.batch, outer, inner);
       if ((kLines % kLinesAtOnce == 0 || line < kLines) && outer < (kTransposed ? end_column : end_row))
         *reinterpret_cast<Run*>(to) = *reinterpret_cast<const Run*>(place(line, byte));

@@ -17,8 +17,9 @@ template <class T, long long RowStride, long long ColumnStride, long long BatchS
   static constexpr bool kAlignedPairs = ColumnStride == 1 && (RowStride | BatchStride | kN) % 2 == 0 && !kRaggedColumns;
   T* data;
 
-  __device__ T* at(int batch, int row, int column) const {
-    return data + (batch * BatchStride + row * RowStride + column * ColumnStride);
+  template <class Order = ROWS> __device__ T* at(int batch, int row, int column) const {
+    if constexpr (Order::kScattered) return data + (Order::place(batch, row) * RowStride + column * ColumnStride);
+    else return data + (batch * BatchStride + row * RowStride + column * ColumnStride);
   }
 };
 
@@ -32,6 +33,8 @@ __device__ __forceinline__ int column_of(int pair) { return pair / 2 * 8 + fragm
 __device__ __forceinline__ bool holds(Tile tile, int row, int column) {
   constexpr bool kWholeRows = kM % (kTileM * kClusterM) == 0 && !kRaggedRows;
   constexpr bool kWholeColumns = kN % (kTileN * kClusterN) == 0 && !kRaggedColumns;
+  if constexpr (ROWS::kScattered)
+    if (!has_row(tile.batch, tile.row + row)) return false;
   return (kTileM % kBandRows == 0 || row < kTileM) && (kWholeRows || tile.row + row < tile.end_row()) &&
          (kWholeColumns || tile.column + column < tile.end_column());
 }

@@ -5,12 +5,13 @@ from types import ModuleType
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, suggestion
 from pipeline.operations.conv import direct, tiled
+from pipeline.operations.conv.hopper import plan as hopper
 from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.conv.repack import Copies
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.subjects.protocol import Params
 
-_KERNELS = {"conv2d_tiled": tiled, "conv2d_direct": direct}
+_KERNELS = {"conv2d_hopper": hopper, "conv2d_tiled": tiled, "conv2d_direct": direct}
 
 
 def plan_builtin(name: str, problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel:

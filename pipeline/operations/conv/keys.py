@@ -26,7 +26,7 @@ class Operands:
 KEYS = OperationKeys(
     target="pipeline.operations.conv.operation:Conv",
     noun="convolution",
-    builtins=("conv2d", "conv2d_tiled", "conv2d_direct"),
+    builtins=("conv2d", "conv2d_hopper", "conv2d_tiled", "conv2d_direct"),
     defaults="conv.yaml",
     problem={
         **dict.fromkeys((*SIZES, "groups"), int),

@@ -1,5 +1,6 @@
 """Copies between a tensor and a workspace that suits a kernel better. They are timed with it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,7 +30,7 @@ class Copies:
         """A workspace to use in place of the tensor. Each of its pixels holds a block of the padded tensor's."""
         copy = TensorSpec.create(f"workspace_{spec.name}", spec.dtype, extent)
         is_output = spec.name == self.output
-        run = 1 if is_output else _RUN_BITS // spec.dtype.bits
+        run = 1 if is_output else math.gcd(_RUN_BITS // spec.dtype.bits, extent[3])
         lists = {"PLAIN": spec.extent, "STRIDES": spec.layout.strides, "PACKED": extent, "BLOCK": block, "PAD": pad}
         macros = {name: ",".join(map(str, values)) for name, values in lists.items()}
         macros |= {"ELEMENT": spec.dtype.cuda, "RUN": str(run)}

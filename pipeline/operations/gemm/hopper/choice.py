@@ -43,9 +43,13 @@ Given = dict[str, Any]
 
 
 def choose_variant(view: View, facts: DeviceFacts, params: Params) -> Variant:
+    check_tunables(params)
+    return _cheapest(view, facts, tuple(params.items()))
+
+
+def check_tunables(params: Params) -> None:
     for name, value in params.items():
         _check_value(name, value)
-    return _cheapest(view, facts, tuple(params.items()))
 
 
 def tunables_of(variant: Variant) -> Params:

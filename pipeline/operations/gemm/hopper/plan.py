@@ -18,7 +18,7 @@ from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.spec import TensorSpec
 
-__all__ = ["TUNABLES", "plan"]
+__all__ = ["TUNABLES", "plan", "plan_variant"]
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
@@ -29,9 +29,12 @@ Macros = dict[str, int | str]
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
         raise NotSupported("gemm_hopper needs compute capability 9.0, for wgmma.")
-    variant = choose_variant(View.of(problem), facts, params)
-    view = variant.view
+    return plan_variant(problem, choose_variant(View.of(problem), facts, params))
 
+
+def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
+    """The last launch is the product, and its first two arguments are the maps of A and B."""
+    view = variant.view
     launches, workspace, maps = [], [], []
     for operand, rows, depth, sharers in (
         (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
@@ -170,6 +173,7 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "GROUPS": view.groups,
         **dict.fromkeys(("A_MAP", "B_MAP", "D_MAP"), "TensorMap"),
         "BATCH_STEPS": "",
+        "ROWS": "RowsInOrder",
     }
     for name, vector in _vectors(view).items():
         fields = (

@@ -152,6 +152,7 @@ class View:
     swapped: bool = False
     is_block_scaled: bool = False
     groups: int = 0
+    is_scattered: bool = False  # the rows of C and D are not evenly spaced
 
     @staticmethod
     def of(problem: GemmProblem) -> "View":

@@ -1,0 +1,1 @@
+"""Convolution on the Hopper GEMM's kernel."""

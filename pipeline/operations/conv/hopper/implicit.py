@@ -1,0 +1,164 @@
+"""A convolution as a launch of the Hopper GEMM's kernel, in the variant that its cost model expects to be fastest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pipeline.device.launch import TensorMap
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import NotSupported
+from pipeline.operations.conv.hopper.operands import Implicit, filters, patches, pixels
+from pipeline.operations.conv.hopper.walk import Walk
+from pipeline.operations.conv.problem import ConvProblem
+from pipeline.operations.conv.repack import Copies
+from pipeline.operations.gemm.hopper.choice import choose_variant
+from pipeline.operations.gemm.hopper.cost import estimate_us
+from pipeline.operations.gemm.hopper.plan import plan_variant
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, MAX_TILE, Variant, ceil_div, round_up
+from pipeline.operations.gemm.hopper.view import Operand, View
+from pipeline.operations.gemm.kernel import GemmKernel
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.resources import KERNELS
+from pipeline.subjects.protocol import Params
+from pipeline.tensor.spec import TensorSpec
+
+_SOURCE = KERNELS / "conv" / "hopper" / "conv.cu"
+
+
+def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
+    copies = Copies(problem.output.name)
+    gemm = (_OverPixels if problem.direction == "wgrad" else _OverTaps)(problem, Walk.of(problem), copies)
+    variant = gemm.choose(facts, params)
+    kernel = plan_variant(gemm.problem, variant)
+    *repacks, launch = kernel.launches
+    macros, args = dict(launch.build.defines) | gemm.macros(variant), list(launch.args)
+    for place, (name, operand) in enumerate((("A", variant.view.a), ("B", variant.view.b))):
+        if isinstance(operand.lines, Implicit) and isinstance(plain := args[place], TensorMap):
+            macros[f"{name}_MAP"], args[place] = operand.lines.cuda(operand.transposed), operand.lines.tensor_map(plain)
+    build = replace(launch.build, source=_SOURCE, defines=tuple(macros.items()))
+    return copies.around(replace(kernel, launches=(*repacks, replace(launch, build=build, args=tuple(args)))))
+
+
+@dataclass
+class _ImplicitGemm:
+    conv: ConvProblem
+    walk: Walk
+    copies: Copies
+    problem: GemmProblem = field(init=False)  # its sizes, types and epilogue; `view` has the operands
+    view: View = field(init=False)
+
+    @cached_property
+    def line(self) -> int:
+        return LINE_BYTES * 8 // self.conv.inputs[0].dtype.bits
+
+    @cached_property
+    def channels(self) -> int:
+        """The terms of one tap."""
+        return round_up(self.conv.channels[self.conv.direction == "dgrad"], self.line)
+
+    def choose(self, facts: DeviceFacts, params: Params) -> Variant:
+        raise NotImplementedError
+
+    def macros(self, variant: Variant) -> dict[str, str]:
+        return self.walk.macros | {"TAPS": str(self.conv.taps), "CHANNELS": str(self.channels)}
+
+
+class _OverTaps(_ImplicitGemm):
+    """fprop and dgrad: a row for each pixel of the output, and a term for each tap and channel."""
+
+    def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
+        super().__init__(conv, walk, copies)
+        (image, w), is_backward, phases = conv.inputs, conv.direction == "dgrad", len(walk.phases)
+        # A phase with no tap sums one step of zeros.
+        self.depths = [max(down.number * across.number * self.channels, self.line) for down, across in walk.phases]
+        terms, columns = sum(self.depths) // phases, conv.output.extent[3]
+
+        def result(spec: TensorSpec) -> TensorSpec:
+            return TensorSpec.create(spec.name, spec.dtype, (walk.pixels, columns), batch=phases)
+
+        b = TensorSpec.create(w.name, w.dtype, (terms, columns))
+        self.problem = replace(conv.gemm, b=b, c=conv.addend and result(conv.addend), d=result(conv.output))
+        plain = View.of(self.problem)
+        self.view = replace(
+            plain,
+            a=Operand(patches(image, walk, terms, copies), transposed=False),
+            b=replace(filters(w, walk, terms, is_backward, copies), bias=plain.b.bias),
+            is_scattered=is_backward and conv.stride != (1, 1),
+        )
+
+    def choose(self, facts: DeviceFacts, params: Params) -> Variant:
+        given = dict(params)
+        if self.view.is_scattered:
+            _settle(given, "a strided dgrad", swap=False)
+        if len(set(self.depths)) > 1:
+            _settle(given, "a dgrad whose phases have unequal taps", schedule="persistent", split_k=1)
+        variant = choose_variant(self.view, facts, given)
+        if self.view.b.transposed and self.conv.taps > 1 and self.channels % variant.tile_k:
+            if "tile_k" in given:
+                raise NotSupported(f"conv2d_hopper: tile_k must divide {self.channels}, the terms of each tap.")
+            return choose_variant(self.view, facts, given | {"tile_k": self.line})
+        return variant
+
+    def macros(self, variant: Variant) -> dict[str, str]:
+        macros = super().macros(variant) | {"SIZE_K": str(max(self.depths))}
+        if len(set(self.depths)) > 1:
+            macros["BATCH_STEPS"] = ",".join(str(ceil_div(depth, variant.tile_k)) for depth in self.depths)
+        if self.view.is_scattered:
+            sizes = (*self.conv.x.extent[1:3], *self.conv.stride)
+            macros["ROWS"] = f"kb::conv::PixelsOfPhase<{', '.join(map(str, sizes))}>"
+        return macros
+
+
+class _OverPixels(_ImplicitGemm):
+    """wgrad: a row for each filter, a column for each tap and channel, and a term for each pixel of Y."""
+
+    def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
+        super().__init__(conv, walk, copies)
+        if conv.taps > 1 and conv.channels[0] != self.channels:
+            extent = (*conv.w.extent[:3], self.channels)
+            addend = conv.addend and copies.packed(conv.addend, extent)
+            conv = replace(conv, w=copies.packed(conv.w, extent), addend=addend)
+        (k, _, _, c), y = conv.w.extent, pixels(conv.y, copies)
+
+        def result(spec: TensorSpec) -> TensorSpec:
+            return TensorSpec.create(spec.name, spec.dtype, (k, conv.taps * c))
+
+        b = TensorSpec.create(conv.x.name, conv.x.dtype, (walk.pixels, conv.taps * c))
+        self.problem = replace(self.conv.gemm, b=b, c=conv.addend and result(conv.addend), d=result(conv.w))
+        self.view = replace(
+            View.of(self.problem),
+            a=Operand(y, transposed=True) if y.dtype.bits == 16 else Operand(y.t, transposed=False),
+            b=Operand(patches(conv.x, walk, conv.taps * c, copies), transposed=True),
+        )
+
+    def choose(self, facts: DeviceFacts, params: Params) -> Variant:
+        """A line must lie within one tap, so tiles start at multiples of a line. As tile_m, they always do."""
+        given = dict(params)
+        if self.view.b.goes_by_registers:
+            _settle(given, "a wgrad in tf32", swap=True)
+        options: list[Params] = [{"swap": True}]
+        options += [{"swap": False, "tile_n": width} for width in range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS)]
+        allowed = [given | each for each in options if all(given.get(name, each[name]) == each[name] for name in each)]
+        if not allowed:
+            raise NotSupported(
+                f"conv2d_hopper: wgrad needs swap=true, or a tile_n that is a multiple of {BAND_ROWS} up to {MAX_TILE}."
+            )
+        return _cheapest(self.view, facts, allowed)
+
+
+def _settle(given: dict, subject: str, **needed: object) -> None:
+    for name, value in needed.items():
+        if given.setdefault(name, value) != value:
+            raise NotSupported(f"conv2d_hopper: {subject} needs {name}={str(value).lower()}.")
+
+
+def _cheapest(view: View, facts: DeviceFacts, options: Sequence[Params]) -> Variant:
+    variants, refusals = [], []
+    for option in options:
+        try:
+            variants.append(choose_variant(view, facts, option))
+        except NotSupported as refusal:
+            refusals.append(refusal)
+    if not variants:
+        raise refusals[0]
+    return min(variants, key=estimate_us)
