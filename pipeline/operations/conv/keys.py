@@ -26,7 +26,7 @@ class Operands:
 KEYS = OperationKeys(
     target="pipeline.operations.conv.operation:Conv",
     noun="convolution",
-    builtins=("conv2d", "conv2d_hopper", "conv2d_tiled", "conv2d_direct"),
+    builtins=("conv2d", "conv2d_hopper", "conv2d_tiled", "conv2d_direct", "cudnn"),
     defaults="conv.yaml",
     problem={
         **dict.fromkeys((*SIZES, "groups"), int),
@@ -39,7 +39,7 @@ KEYS = OperationKeys(
     },
     sizes_needed=SIZES,
     tensors=("X", "W", "Y", "bias", "A", "B", "C"),
-    references=("device", "host"),
+    references=("device", "host", "cudnn"),
     claim=Operands,
     claim_reads=(*WINDOW, "accumulator"),
 )

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pipeline.config.names import Names
 from pipeline.config.schema import Config
 from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError, NotSupported
 from pipeline.measure.peaks import Workload
 from pipeline.operations.conv.choose import plan_builtin
 from pipeline.operations.conv.configured import builtin_problem, users_problem
+from pipeline.operations.conv.cudnn import Cudnn, obstacle
 from pipeline.operations.conv.keys import Operands
-from pipeline.operations.conv.reference import OnDevice, OnHost
+from pipeline.operations.conv.reference import ByCudnn, OnDevice, OnHost
 from pipeline.operations.gemm.bound import default_arithmetic
 from pipeline.operations.gemm.data import exact_fills, realistic_fills
 from pipeline.operations.gemm.kernel import GemmKernel, Math
@@ -37,15 +39,22 @@ class Conv(Operation):
         self._references = asked if asked is not None else ["device"] if facts.is_gpu else ["host"]
 
     def builtin(self, name: str) -> Subject:
-        return plan_builtin(name, self.problem, self.facts, self.config.kernel.params)
+        params = self.config.kernel.params
+        if name != "cudnn":
+            return plan_builtin(name, self.problem, self.facts, params)
+        if params:
+            raise ConfigError(f"kernel.params.{next(iter(params))}: cudnn has no tunables. Leave this out.")
+        if reason := obstacle(self.problem, self.facts):
+            raise NotSupported(reason)
+        return Cudnn(problem=self.problem)
 
     def checks(self, subject: Subject) -> tuple[Check, ...]:
         problem, math, output = self.problem, self._math(subject), self.problem.output
         limits = given_tolerance(output.name, self.config), region(output.name, self.config, output, self.names)
-        by_name = {
-            kind.name: Check(kind(problem.gemm, math, conv=problem), *limits, may_be_vacuous=True)
-            for kind in (OnDevice, OnHost)
-        }
+        on_device, on_host = (kind(problem.gemm, math, conv=problem) for kind in (OnDevice, OnHost))
+        peer = ByCudnn(on_host if "host" in self._references and "device" not in self._references else on_device)
+        by_name = {each.name: Check(each, *limits, may_be_vacuous=True) for each in (on_device, on_host)}
+        by_name[peer.name] = Check(peer, *limits, is_peer=True, may_be_vacuous=True)
         return tuple(by_name[name] for name in dict.fromkeys(self._references) if name in by_name)
 
     def realistic_fills(self, automatic: Mapping[str, Fill]) -> Fills:

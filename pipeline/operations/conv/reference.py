@@ -1,17 +1,20 @@
-"""The GEMM's references, reading a convolution's tensors as its matrices."""
+"""The GEMM's references, reading a convolution's tensors as its matrices; and cuDNN."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
 from pipeline.device.launch import Argument, Ref, Scalar, Struct
 from pipeline.errors import NotSupported
+from pipeline.operations.conv.cudnn import Cudnn
 from pipeline.operations.conv.problem import ROLES, ConvProblem
 from pipeline.operations.gemm.bound import derive
-from pipeline.operations.gemm.reference import DeviceReference, HostReference, WideReference
+from pipeline.operations.gemm.reference import DeviceReference, HostReference, WideReference, between_peers
 from pipeline.resources import KERNELS
+from pipeline.subjects.protocol import Site
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 from pipeline.tensor_ops.tolerance import Tolerance
@@ -72,6 +75,26 @@ class OnHost(ConvReference, HostReference):
         else:
             a, b = first.reshape(-1, groups, k).transpose(1, 2, 0), _patches(conv, second)
         return a.reshape(gemm.a.shape), b.reshape(gemm.b.shape)
+
+
+@dataclass(frozen=True)
+class ByCudnn:
+    """Another computed result, so the two may differ by both their errors and a rounding each."""
+
+    wide: ConvReference
+    name: ClassVar[str] = "cudnn"
+
+    @property
+    def nbytes(self) -> int:
+        return self.wide.nbytes + self.wide.conv.output.nbytes
+
+    def expect(self, inputs: Inputs) -> list[Expectation]:
+        output = self.wide.conv.output
+        result = inputs.allocate(replace(output, name=f"{output.name} by cuDNN"))
+        subject = Cudnn(problem=self.wide.conv.into(result.spec), candidates=1)
+        subject.bind(Site(inputs.device, {**inputs.tensors, result.spec.name: result}, inputs.allocate))()
+        (exact,) = inputs.expectations_of(self.wide)
+        return [Expectation(output.name, result, between_peers(inputs, exact, output))]
 
 
 def _patches(conv: ConvProblem, image: np.ndarray) -> np.ndarray:

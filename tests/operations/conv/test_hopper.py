@@ -28,6 +28,8 @@ CASES = {
     "dgrad, shared filters": hopper((3, 11, 12, 64, 128, 3, 3), "dgrad", "pad=1", **tile(64, 64, cluster_m=2)),
     "dgrad, held boxes": hopper((3, 16, 15, 128, 64, 3, 3), "dgrad", "pad=1 stride=2", **tile(128, 128)),
     "dgrad, phases with no tap": hopper((2, 8, 7, 24, 72, 1, 1), "dgrad", "stride=2", epilogue="direct"),
+    "dgrad, phases of one pixel": hopper((1, 2, 2, 64, 8, 2, 2), "dgrad", f"stride=2 {SCALED}"),
+    "dgrad, one channel": hopper((2, 9, 9, 1, 8, 3, 3), "dgrad", "stride=2 dilation=[1,2]", tile_n=32),
     "wgrad, split": hopper((3, 12, 12, 64, 64, 1, 3), "wgrad", "pad=[0,1] tensors=f16", split_k=3, tile_k=64),
     "wgrad, a plain GEMM": hopper((2, 9, 9, 40, 24, 1, 1), "wgrad"),
 }

@@ -83,8 +83,10 @@ class _OverTaps(_ImplicitGemm):
             plain,
             a=Operand(patches(image, walk, terms, copies), transposed=False),
             b=replace(filters(w, walk, terms, is_backward, copies), bias=plain.b.bias),
-            is_scattered=is_backward and conv.stride != (1, 1),
         )
+        if is_backward and conv.stride != (1, 1):  # a phase of one pixel needs the stride between pixels too
+            c, d = plain.c and replace(plain.c, row_stride=columns), replace(plain.d, row_stride=columns)
+            self.view = replace(self.view, c=c, d=d, is_scattered=True)
 
     def choose(self, facts: DeviceFacts, params: Params) -> Variant:
         given = dict(params)

@@ -209,7 +209,8 @@ class View:
         """D with its contiguous runs as rows, if the kernel can pass it through shared memory in that direction."""
         if self.d.column_stride == 1 and self.d.element_bytes <= 4 and not (self.b.is_ragged or self.a.is_gated):
             return self.d
-        return self.d.t if self.d.row_stride == 1 and self.d.element_bytes == 2 and not self.a.is_ragged else None
+        has_runs_of_rows = self.d.row_stride == 1 and not (self.a.is_ragged or self.is_scattered)
+        return self.d.t if has_runs_of_rows and self.d.element_bytes == 2 else None
 
 
 def _require_fusions(problem: GemmProblem) -> None:

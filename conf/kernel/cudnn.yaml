@@ -1,0 +1,2 @@
+# cuDNN itself, as the kernel under test.
+builtin: cudnn

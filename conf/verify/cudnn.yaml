@@ -1,0 +1,3 @@
+# A convolution is checked against cuDNN.
+enabled: true
+references: [cudnn]
