@@ -1,22 +1,17 @@
 """A Python subject's time, less the fixed cost, against CUPTI's duration of its one kernel. Needs a GPU and PyTorch."""
 
-import re
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from statistics import median
-
-from torch.profiler import ProfilerActivity, profile
 
 from pipeline.compiler.compile import compile_kernel
 from pipeline.config.request import load_request
 from pipeline.device.discovery import find_devices, open_device
 from pipeline.operations.plan import plan_case
 from pipeline.resources import CONF, KERNELS
-from pipeline.results.record import Value
 from pipeline.stages.bench import Bench
 
 SAMPLES = 100
+COLUMNS = ("time_ms", "time_overhead_ms", "kernel_time_ms")
 EXAMPLES = KERNELS / "examples"
 FUNCTIONS = """
 import cupy, torch
@@ -43,56 +38,43 @@ verify: {gemm: {a: A, b: B, d: D}}
 """
 
 
-def subjects(folder: Path) -> list[tuple[str, str, Path, list[str]]]:
-    """A title, a pattern for the kernel's name, an experiment and its overrides."""
+def subjects(folder: Path) -> list[tuple[str, Path, list[str]]]:
+    """A title, an experiment and its overrides, of which the last is the size."""
     for name, text in (("functions.py", FUNCTIONS), ("norm.yaml", NORM), ("gemm.yaml", GEMM)):
         (folder / name).write_text(text)
     swiglu, norm = CONF / "experiment" / "swiglu_triton.yaml", folder / "norm.yaml"
-    cupy = [f"kernel.python={folder}/functions.py:with_cupy", "kernel.arrays=cupy"]
+    cupy = ["~baselines", f"kernel.python={folder}/functions.py:with_cupy", "kernel.arrays=cupy"]
     cupy += [f"tensors.{name}.dtype=f32" for name in ("gate", "up", "y")]
-    listed = [("CuPy SwiGLU", "cupy_swiglu", swiglu, [*cupy, f"problem.n={n}"]) for n in (2**12, 2**24)]
-    for rows in (32, 2048, 32768):
-        size = f"problem.rows={rows}"
-        listed.append(("CUDA RMSNorm, as a control", "rmsnorm", CONF / "experiment" / "rmsnorm.yaml", [size]))
-        for title, pattern, function in (
-            ("Triton RMSNorm", "_rmsnorm", "rmsnorm_triton.py:rmsnorm"),
-            ("torch.compile RMSNorm", "triton_", "rmsnorm.py:compiled"),
-            ("torch RMSNorm", "_norm", "rmsnorm.py:fused"),
-        ):
-            listed.append((title, pattern, norm, [f"kernel.python={EXAMPLES / function}", size]))
-    return listed + [("torch.matmul", "nvjet|xmma", folder / "gemm.yaml", [f"problem.n={n}"]) for n in (512, 2048)]
+    norms = [
+        ("CUDA RMSNorm, as a control", CONF / "experiment" / "rmsnorm.yaml", "~baselines"),
+        ("torch RMSNorm", norm, f"kernel.python={EXAMPLES}/rmsnorm.py:fused"),
+        ("Triton RMSNorm", norm, f"kernel.python={EXAMPLES}/rmsnorm_triton.py:rmsnorm"),
+        ("torch.compile RMSNorm", norm, f"kernel.python={EXAMPLES}/rmsnorm.py:compiled"),
+    ]
+    return [
+        *(("torch.matmul", folder / "gemm.yaml", [f"problem.n={n}"]) for n in (512, 2048)),
+        *(("CuPy SwiGLU", swiglu, [*cupy, f"problem.n={n}"]) for n in (2**12, 2**24)),
+        *((title, file, [word, f"problem.rows={rows}"]) for title, file, word in norms for rows in (32768, 2048, 32)),
+    ]
 
 
 def main(folder: Path) -> None:
     facts = find_devices("cuda").devices[0]
-    bench = Bench(device := open_device(facts))
-    rows = []
-    for title, pattern, file, words in subjects(folder):
-        common = [f"timing.samples={SAMPLES}", "timing.baseline=false", "verify.enabled=false", "output.tensors=none"]
-        config = load_request(
-            file, [*words, *common, *(["~baselines"] if "baselines" in file.read_text() else [])]
-        ).base
-        plan = plan_case(config, facts)
-        binaries = {build: compile_kernel(build, facts) for build in plan.builds}
-        rows.append((f"{title} {words[-1][8:]}", pattern, plan, binaries, bench.run(plan, binaries, folder).metrics))
-    print(f"{facts.name}, cold L2, medians of {SAMPLES}, in us. A time is time_ms less time_overhead_ms.")
-    print(f"{'':40}{'time':>9}{'fixed':>9}{'traced':>9}{'fixed':>9}{'CUPTI':>9}{'error':>9}{'traced':>9}")
-    # Only now, since a process that has loaded the profiler pays for it at every launch. A new bench finds that cost.
-    for title, pattern, plan, binaries, metrics in rows:
-        with profile(activities=[ProfilerActivity.CUDA]) as trace:
-            traced = Bench(device).run(plan, binaries, folder).metrics
-        durations = [event.device_time for event in trace.events() or () if re.search(pattern, event.name)]
-        cupti, plain, same = median(durations[-SAMPLES:]), net_and_fixed(metrics), net_and_fixed(traced)
-        figures = "".join(f"{each:9.2f}" for each in (*plain, *same, cupti))
-        errors = [time - cupti for time, _ in (plain, same)]
-        # Tracing slows some kernels, so only the traced time is of the launches that CUPTI saw.
-        verdict = "" if abs(errors[1]) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
-        print(f"{title:40}{figures}{errors[0]:+9.2f}{errors[1]:+9.2f}{verdict}", flush=True)
-
-
-def net_and_fixed(metrics: Mapping[str, Value]) -> tuple[float, float]:
-    time, fixed = (1e3 * float(metrics[name]) for name in ("time_ms", "time_overhead_ms"))
-    return time - fixed, fixed
+    bench = Bench(open_device(facts))
+    common = [f"timing.samples={SAMPLES}", "timing.baseline=false", "timing.kernel_time=true", "verify.enabled=false"]
+    print(f"{facts.name}, cold L2, medians in us. A time is time_ms less time_overhead_ms.")
+    print(f"{'':40}{'time':>9}{'fixed':>9}{'CUPTI':>9}{'error':>9}")
+    for title, file, words in subjects(folder):
+        plan = plan_case(load_request(file, [*words, *common, "output.tensors=none"]).base, facts)
+        outcome = bench.run(plan, {build: compile_kernel(build, facts) for build in plan.builds}, folder)
+        label = f"{title} {words[-1].removeprefix('problem.')}"
+        if outcome.metrics.get("launches") != 1:
+            print(f"{label:40}not one traced kernel: {outcome.message or outcome.timing.get('kernel_time', '')}")
+            continue
+        whole, fixed, cupti = (1e3 * float(outcome.metrics[name]) for name in COLUMNS)
+        error = whole - fixed - cupti
+        verdict = "" if abs(error) <= max(1, 0.03 * cupti) else "  beyond 3% and 1 us"
+        print(f"{label:40}{whole - fixed:9.2f}{fixed:9.2f}{cupti:9.2f}{error:+9.2f}{verdict}", flush=True)
 
 
 if __name__ == "__main__":
