@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from gemm_suites import Problem, write
-from torch.nn import functional
+from torch.nn import functional, grad
 
 import pipeline
 
@@ -58,9 +58,9 @@ def by_torch(problem: Problem, direction: str, tensors: Mapping[str, np.ndarray]
     if direction == "fprop":
         sums = functional.conv2d(x, w, None, *window)
     elif direction == "dgrad":
-        sums = functional.grad.conv2d_input(x.shape, w, y, *window)
+        sums = grad.conv2d_input(x.shape, w, y, *window)
     else:
-        sums = functional.grad.conv2d_weight(x, w.shape, y, *window)
+        sums = grad.conv2d_weight(x, w.shape, y, *window)
     addend, bias = (torch.tensor(tensors.get(name, 0), dtype=torch.float64) for name in ("C", "bias"))
     return problem["problem.alpha"] * sums.permute(0, 2, 3, 1) + problem["problem.beta"] * addend + bias
 

@@ -12,6 +12,8 @@ problem:
   dilation: 1
   groups: 1  # c for a depthwise convolution
   direction: fprop  # the output is Y; dgrad: X; wgrad: W
+  alpha: 1
+  beta: 0  # with another, the input C has the output's extent
   accumulator: null  # null: f32, or f64 or s32 as the inputs need
 
 tensors:  # tensors= gives the inputs the types of A and B, and the output that of C

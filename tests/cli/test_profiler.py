@@ -142,7 +142,7 @@ def test_a_flag_that_is_not_honoured_is_named(flag, capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--operation=Conv2d", "Conv2d is not supported"),
+        ("--operation=Conv3d", "Conv3d is not supported"),
         ("--batch_cuont=2", "Did you mean --batch_count?"),
         ("--m 64", "--name=value"),
         ("--m=1.5", "is not a whole number"),

@@ -1,4 +1,4 @@
-"""`kernelbed profiler`: cutlass_profiler's command line for Gemm and SparseGemm."""
+"""`kernelbed profiler`: cutlass_profiler's command line for Gemm, SparseGemm and Conv2d."""
 
 import sys
 from collections.abc import Iterable
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 HELP = """\
 usage: kernelbed profiler [--FLAG=VALUE ...] [KEY=VALUE ...]
 
-cutlass_profiler's flags for Gemm and SparseGemm, run on kernelbed's own GEMMs. A flag that cannot be honoured is named
-on stderr. KEY=VALUE words are kernelbed's own, such as device=host.
+cutlass_profiler's flags for Gemm, SparseGemm and Conv2d, run on kernelbed's own kernels. A flag that cannot be honoured
+is named on stderr. KEY=VALUE words are kernelbed's own, such as device=host.
 
 problem   --operation=Gemm|SparseGemm  --m --n --k (8,32:80:32 or rand:min:max:count)  --A --B --C --D (f16:column)
           --alpha --beta --batch_count --accum
+          --operation=Conv2d  --conv_kind=fprop|dgrad|wgrad  --n --h --w --c --k --r --s --g  --pad_h --pad_w
+          --stride_h --stride_w --dilation_h --dilation_w  --Activation --Filter --Output (f16:nhwc)
 kernel    --kernels --op_class --cta_m --cta_n --cta_k --cluster_m --cluster_n --inst_m --inst_n --inst_k
           --stages --split_k_slices --swizzle_size
 data      --dist=uniform,min:-4,max:4  --seed --initialization-enabled --initialization-provider
@@ -50,13 +52,12 @@ def main(argv: list[str]) -> int:
     from pipeline.config.request import dump, request_from_experiment
 
     job = translate(flags)
-    kind = "spgemm" if job.is_sparse else "gemm"
-    report = _Report(flags, kind)
+    report = _Report(flags, job.kind)
     is_dry, prints_config = flags.choice("mode", _IS_DRY, "profile"), flags.switch("print-config")
     must_verify = flags.switch("verification-required")
     for always_on in ("error-if-nothing-is-profiled", "error-on-no-match"):
         flags.switch(always_on)
-    flags.refuse_unread()
+    flags.refuse_unread("Conv2d" if job.kind == "conv2d" else "Gemm or SparseGemm")
     _print_notes(job.notes)
 
     request = request_from_experiment(job.settings, flags.overrides)
@@ -67,7 +68,7 @@ def main(argv: list[str]) -> int:
         return 0
     cases = _cases(request, job.points())
     measured = [{} for _ in cases] if is_dry else _run(cases, report.is_verbose)
-    report.write([make_row(kind, case.config, row) for case, row in zip(cases, measured, strict=True)])
+    report.write([make_row(job.kind, case.config, row) for case, row in zip(cases, measured, strict=True)])
     if is_dry:
         return 0
     statuses = [Status(row["status"]) for row in measured]
@@ -79,7 +80,7 @@ def main(argv: list[str]) -> int:
 
 def _cases(request: "Request", points: Iterable[dict[str, Any]]) -> list["Resolved"]:
     """A tunable that the kernel for a problem does not have is left out, and named."""
-    from pipeline.cli.profiler.config import TUNABLES
+    from pipeline.cli.profiler.translation import TUNABLES
 
     cases = []
     notes: dict[str, None] = {}
@@ -140,7 +141,7 @@ class _Report:
 
         pairs = [item.partition(":") for item in flags.items("tags")]
         self.tags = {spreadsheet_text(name): spreadsheet_text(value) for name, _, value in pairs}
-        if len(self.tags) < len(pairs) or self.tags.keys() & {"", "message", *COLUMNS[kind]}:
+        if len(self.tags) < len(pairs) or self.tags.keys() & {"", "message", "test case", *COLUMNS[kind]}:
             raise ConfigError("--tags: write column:value,... with column names that are new and different.")
         self.columns = [*self.tags, *COLUMNS[kind]]
         self.is_verbose = flags.switch("verbose", True)

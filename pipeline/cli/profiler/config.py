@@ -2,33 +2,27 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
 
+from pipeline.cli.profiler import conv
 from pipeline.cli.profiler.flags import Flags, check_count
-from pipeline.config.tree import Tree, assign
-from pipeline.config.yaml_text import read_file
+from pipeline.cli.profiler.translation import (
+    Operand,
+    Translation,
+    accumulators,
+    kernels,
+    operands,
+    usual_input,
+    usual_output,
+)
+from pipeline.config.tree import Tree
 from pipeline.errors import ConfigError
 from pipeline.operations.gemm.keys import KEYS
-from pipeline.resources import CONF
-from pipeline.tensor.dtypes import DTYPES
 
-TYPE_NAMES = {name: f"f{name}" if name in ("e4m3", "e5m2") else name for name in DTYPES}  # ours: theirs
 LAYOUT_NAMES = {"row_major": "row", "column_major": "column"} | {
     f"{layout}_interleaved_{group}": f"{letter}k{group}"
     for layout, letter in (("row_major", "t"), ("column_major", "n"))
     for group in (2, 4, 16, 32, 64)
-}
-TUNABLES = {  # flag and CSV column: the key under kernel.params
-    "split_k_slices": "split_k",
-    "swizzle_size": "group",
-    **{f"cta_{axis}": f"tile_{axis}" for axis in "mnk"},
-    **{f"inst_{axis}": f"instruction_{axis}" for axis in "mnk"},
-    "cluster_m": "cluster_m",
-    "cluster_n": "cluster_n",
-    "stages": "stages",
 }
 NOT_APPLIED = {
     "kernelbed checks exactly on integers, and other data against a derived bound": "epsilon nonzero-floor",
@@ -48,10 +42,9 @@ NOT_APPLIED = {
     "metadata is u16, row-major, in logical order": "E",
 }
 
-_TYPES = {theirs: ours for ours, theirs in TYPE_NAMES.items()} | {name: name for name in DTYPES}
+_KINDS = {"Gemm": "gemm", "SparseGemm": "spgemm", "spgemm": "spgemm", "Conv2d": "conv2d"}
 _LAYOUTS = {theirs: ours for ours, theirs in LAYOUT_NAMES.items()}
 _LAYOUTS |= {"t": "row_major", "n": "column_major", "col": "column_major"}
-_INPUT_FOR_ACCUMULATOR = {"s32": "s8", "f16": "f16", "f64": "f64", "cf32": "cf32", "cf64": "cf64"}
 _DISTRIBUTIONS: dict[str, Tree] = {
     "uniform": {"kind": "uniform", "min": -4, "max": 4, "scale": 0},
     "gaussian": {"kind": "normal", "mean": 0, "stddev": 4, "scale": 0},
@@ -60,50 +53,13 @@ _DISTRIBUTIONS: dict[str, Tree] = {
 }
 
 
-@dataclass
-class Translation:
-    is_sparse: bool
-    settings: Tree = field(default_factory=dict)
-    axes: list[list[Tree]] = field(default_factory=list)  # fastest first; each step sets the same dotted keys
-    notes: list[str] = field(default_factory=list)  # what could not be honoured
-
-    def set(self, key: str, value: Any) -> None:
-        if value is not None:
-            self.settings = assign(self.settings, key, value)
-
-    def sweep(self, steps: list[Tree]) -> None:
-        steps = list({repr(step): step for step in steps}.values())
-        for key in list(steps[0]) if steps else ():
-            if all(step[key] == steps[0][key] for step in steps):
-                self.set(key, steps[0][key])
-                steps = [{name: value for name, value in step.items() if name != key} for step in steps]
-        if len(steps) > 1:
-            self.axes.append(steps)
-        check_count("the flags together", math.prod(map(len, self.axes)))
-
-    def sweep_key(self, key: str, values: list[Any]) -> None:
-        self.sweep([{key: value} for value in values])
-
-    def points(self) -> Iterator[Tree]:
-        for steps in product(*reversed(self.axes)):
-            yield {key: value for step in steps for key, value in step.items()}
-
-    def experiment(self) -> Tree:
-        """A file that `kernelbed FILE.yaml` runs to the same effect."""
-        if not self.axes:
-            return self.settings
-        params = {key: [step[key] for step in axis] for axis in reversed(self.axes) for key in axis[0]}
-        paired = [list(axis[0]) for axis in self.axes if len(axis[0]) > 1]
-        hydra = {"mode": "MULTIRUN", "sweeper": {"params": params}}
-        return self.settings | ({"sweep": {"paired": paired}} if paired else {}) | {"hydra": hydra}
-
-
 def translate(flags: Flags) -> Translation:
-    is_sparse = flags.choice("operation", {"Gemm": False, "SparseGemm": True, "spgemm": True}, "Gemm")
-    job = Translation(is_sparse)
+    job = Translation(flags.choice("operation", _KINDS, "Gemm"))
     if "testlist-file" in flags:
         raise ConfigError("--testlist-file: not supported. For a list of problems, use -m sweep.problems=FILE.csv.")
-    for step in (_problem, _kernel, _initialization, _verification, _timing):
+    job.set("seed", flags.integer("seed"))
+    own_steps = (conv.read_problem, conv.read_kernel) if job.kind == "conv2d" else (_problem, _kernel)
+    for step in (*own_steps, _initialization, _verification, _timing):
         step(flags, job)
     job.set("device.ids", flags.integers("devices") if flags.integers("devices") not in ([], [0]) else None)
     job.set(
@@ -116,42 +72,21 @@ def translate(flags: Flags) -> Translation:
 
 
 def _problem(flags: Flags, job: Translation) -> None:
-    seed = flags.integer("seed")
-    job.set("seed", seed)
     for name in "mnk":
-        job.sweep_key(f"problem.{name}", flags.integers(name, seed or 0) or [1024])
-    accumulators = [flags.choose("accum", word, _TYPES) for word in flags.items("accum") if word != "*"]
-    operands = [[_operand(flags, name, item) for item in flags.items(name) or [""]] for name in "DCBA"]
-    check_count("--A, --B, --C and --D", math.prod(map(len, operands)))
-    job.sweep([_completed(a, b, c, d, accumulators) for d, c, b, a in product(*operands)])
+        job.sweep_key(f"problem.{name}", flags.integers(name, flags.integer("seed") or 0) or [1024])
+    sums, given = accumulators(flags), [operands(flags, name, name, _LAYOUTS) for name in "DCBA"]
+    check_count("--A, --B, --C and --D", math.prod(map(len, given)))
+    job.sweep([_completed(a, b, c, d, sums) for d, c, b, a in product(*given)])
     job.sweep_key("problem.alpha", flags.scalars("alpha"))
     job.sweep_key("problem.beta", flags.scalars("beta"))
     job.sweep_key("problem.batch", flags.integers("batch_count"))
-    job.sweep_key("problem.accumulator", accumulators)
+    job.sweep_key("problem.accumulator", sums)
 
 
-Operand = tuple[str | None, str | None]  # type and layout; None is "any"
-
-
-def _operand(flags: Flags, name: str, item: str) -> Operand:
-    element, layout, *strides = [*item.split(":"), "", ""]
-    if any(strides):
-        raise ConfigError(f"--{name}: write type:layout. For a leading dimension, add tensors.{name}.stride=N.")
-    is_any = element in ("", "*") or (name == "C" and element.lower() == "void")
-    return (
-        None if is_any else flags.choose(name, element, _TYPES),
-        None if layout in ("", "*") else flags.choose(name, layout, _LAYOUTS),
-    )
-
-
-def _completed(a: Operand, b: Operand, c: Operand, d: Operand, accumulators: list[str]) -> Tree:
+def _completed(a: Operand, b: Operand, c: Operand, d: Operand, sums: list[str]) -> Tree:
     """Where cutlass_profiler would try every kernel in its library, this takes the one usual choice."""
-    hints = [*accumulators, c[0], d[0]]
-    inputs = (
-        a[0] or b[0] or next((_INPUT_FOR_ACCUMULATOR[hint] for hint in hints if hint in _INPUT_FOR_ACCUMULATOR), "bf16")
-    )
-    preset = CONF / "tensors" / f"{inputs}.yaml"
-    output = c[0] or d[0] or (read_file(preset)["C"]["dtype"] if preset.exists() else inputs)
+    inputs = a[0] or b[0] or usual_input([*sums, c[0], d[0]])
+    output = c[0] or d[0] or usual_output(inputs)
     output_layout = c[1] or d[1] or "row_major"
     tensors = {
         "A": (inputs, a[1] or "row_major"),
@@ -167,23 +102,11 @@ def _completed(a: Operand, b: Operand, c: Operand, d: Operand, accumulators: lis
 
 
 def _kernel(flags: Flags, job: Translation) -> None:
-    usual = "gemm_sparse" if job.is_sparse else "gemm"
-    classes = dict.fromkeys(("tensorop", "wmmatensorop", "wmma", "sptensorop"), usual) | {"simt": "gemm_simt"}
-    by_class = [flags.choose("op_class", word, classes) for word in flags.items("op_class")]
-    by_name = [word for word in flags.items("kernels") if word in KEYS.builtins]
-    if foreign := [word for word in flags.items("kernels") if word not in by_name]:
-        message = f"{flags.typed('kernels')}={','.join(foreign)} names none of {', '.join(KEYS.builtins)}"
-        if flags.switch("error-on-no-match"):
-            raise ConfigError(f"{message}.")
-        job.notes.append(f"{message}, and is not applied. Choose types with --A, --B and --C.")
-    if usual in by_class or (by_name and by_class):
-        job.notes.append(f"{flags.typed('op_class')} is not enforced: the op_class column tells which kind ran.")
-    kernels = by_name or by_class or [usual]
-    if any((kernel == "gemm_sparse") != job.is_sparse for kernel in kernels):
+    is_sparse = job.kind == "spgemm"
+    chosen = kernels(flags, job, KEYS.builtins, "gemm_sparse" if is_sparse else "gemm", "gemm_simt")
+    if any((kernel == "gemm_sparse") != is_sparse for kernel in chosen):
         raise ConfigError("--operation: SparseGemm runs gemm_sparse, and Gemm the other kernels. Change one of them.")
-    for flag, tunable in TUNABLES.items():
-        job.sweep_key(f"kernel.params.{tunable}", flags.integers(flag))
-    job.sweep_key("kernel.builtin", kernels)
+    job.sweep_key("kernel.builtin", chosen)
 
 
 def _initialization(flags: Flags, job: Translation) -> None:
@@ -208,7 +131,14 @@ def _initialization(flags: Flags, job: Translation) -> None:
         del init["scale"]
     job.set("init", init)
     for name, density in densities.items():
-        job.set(f"tensors.{name}.init", init | {"density": density})
+        if job.kind == "conv2d":
+            job.notes.append(f"--dist: pnz{name} is not applied to a convolution.")
+        else:
+            job.set(f"tensors.{name}.init", init | {"density": density})
+
+
+def _library(job: Translation) -> str:
+    return "cudnn" if job.kind == "conv2d" else "cublas"
 
 
 def _providers(flags: Flags, job: Translation, name: str, known: tuple[str, ...]) -> list[str]:
@@ -220,7 +150,8 @@ def _providers(flags: Flags, job: Translation, name: str, known: tuple[str, ...]
 
 def _verification(flags: Flags, job: Translation) -> None:
     job.set("verify.enabled", None if flags.switch("verification-enabled", True) else False)
-    job.set("verify.references", _providers(flags, job, "verification-providers", ("device", "host", "cublas")) or None)
+    known = ("device", "host", _library(job))
+    job.set("verify.references", _providers(flags, job, "verification-providers", known) or None)
 
 
 def _timing(flags: Flags, job: Translation) -> None:
@@ -234,8 +165,8 @@ def _timing(flags: Flags, job: Translation) -> None:
         job.set("timing.mode", "warm")
     elif copies:
         job.notes.append("--workspace-count is not applied: the L2 cache is emptied before each sample.")
-    providers = _providers(flags, job, "providers", ("cutlass", "cublas"))
-    if "providers" in flags and "cublas" not in providers:
+    providers = _providers(flags, job, "providers", ("cutlass", _library(job)))
+    if "providers" in flags and _library(job) not in providers:
         job.set("timing.baseline", False)
     if flags.text("mode").lower() == "trace":
         for key, value in {"timing.enabled": False, "init.provider": "host", "verify.references": ["host"]}.items():

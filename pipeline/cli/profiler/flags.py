@@ -23,6 +23,11 @@ _ALIASES = {
     "maximum-compute-capability": "max_cc",
     "runtime-input-datatype::a": "runtime_input_datatype_a",
     "runtime-input-datatype::b": "runtime_input_datatype_b",
+    "groups": "g",
+    "iterator_algo": "iterator_algorithm",
+    **{f"input_{axis}": axis for axis in "nhwc"},
+    **{f"filter_{axis}": axis for axis in "krs"},
+    **{f"output_{axis}": axis for axis in "pq"},
     # The tool's help and manual give these three, though it does not read them.
     "device": "devices",
     "initialization": "initialization-enabled",
@@ -31,7 +36,7 @@ _ALIASES = {
         name.replace("_", "-"): name
         for name in (
             "split_k_slices", "split_k_mode", "batch_count", "raster_order", "swizzle_size", "use_pdl",
-            "enable_sm90_mixed_dtype_shuffle_test",
+            "enable_sm90_mixed_dtype_shuffle_test", "eq_gemm_provider",
         )
     },
     **{
@@ -73,13 +78,13 @@ class Flags:
     def typed(self, name: str) -> str:
         return f"--{self._as_typed.get(name, name)}"
 
-    def refuse_unread(self) -> None:
+    def refuse_unread(self, operation: str) -> None:
         for name in self._values:
             if name not in self._asked_for:
                 known = [f"--{other}" for other in sorted({*self._asked_for, *_ALIASES})]
                 advice = suggestion(f"--{name}", known)
                 advice = advice if advice.startswith("Did") else "See kernelbed profiler --help."
-                raise ConfigError(f"{self.typed(name)}: no such flag for Gemm or SparseGemm. {advice}")
+                raise ConfigError(f"{self.typed(name)}: no such flag for {operation}. {advice}")
 
     def text(self, name: str, default: str = "") -> str:
         if name in self and not self._values[name][-1]:

@@ -7,25 +7,28 @@ from pathlib import Path
 from typing import Any, TextIO
 from xml.etree import ElementTree
 
-from pipeline.cli.profiler.config import LAYOUT_NAMES, TUNABLES, TYPE_NAMES
+from pipeline.cli.profiler import conv
+from pipeline.cli.profiler.config import LAYOUT_NAMES
+from pipeline.cli.profiler.translation import TUNABLES, TYPE_NAMES
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, Status
 from pipeline.tensor.dtypes import DType, dtype
 
 Row = dict[str, Any]
 
-_START = "Problem,Provider,OperationKind,Operation,Disposition,Status,gemm_kind,m,n,k,A,B,C,"
+_START = "Problem,Provider,OperationKind,Operation,Disposition,Status,"
 _GEMM = (
-    "D,alpha,beta,split_k_mode,split_k_slices,batch_count,raster_order,runtime_input_datatype_a,"
+    "gemm_kind,m,n,k,A,B,C,D,alpha,beta,split_k_mode,split_k_slices,batch_count,raster_order,runtime_input_datatype_a,"
     "runtime_input_datatype_b,use_pdl,enable_sm90_mixed_dtype_shuffle_test,swizzle_size,"
 )
-_SPARSE = "E,alpha,beta,split_k_slices,batch_count,"
+_SPARSE = "gemm_kind,m,n,k,A,B,C,E,alpha,beta,split_k_slices,batch_count,"
 _END = (
     "op_class,accum,cta_m,cta_n,cta_k,cluster_m,cluster_n,cluster_k,cluster_m_fallback,cluster_n_fallback,"
     "cluster_k_fallback,stages,warps_m,warps_n,warps_k,inst_m,inst_n,inst_k,min_cc,max_cc,"
     "Bytes,Flops,Flops/Byte,Runtime,GB/s,GFLOPs"
 )
-COLUMNS = {"gemm": (_START + _GEMM + _END).split(","), "spgemm": (_START + _SPARSE + _END).split(",")}
+_OWN = {"gemm": _GEMM, "spgemm": _SPARSE, "conv2d": conv.COLUMNS}
+COLUMNS = {kind: (_START + own + _END).split(",") for kind, own in _OWN.items()}
 
 _METADATA_BITS = 16
 
@@ -33,40 +36,50 @@ _METADATA_BITS = 16
 def make_row(kind: str, config: Config, measured: Mapping[str, Any]) -> Row:
     """`measured` is the case's summary row; it is empty for a case that was not run."""
     problem: Mapping[str, Any] = config.problem
-    types = {name: dtype(str(config.tensors[name].dtype), f"tensors.{name}.dtype") for name in "ABCD"}
-    layouts = {name: str(config.tensors[name].layout) for name in types}
+    own = conv.cells(config) if kind == "conv2d" else _gemm_cells(kind, config)
     kernel = measured.get("kernel", config.kernel.builtin)
     is_host = measured.get("device") == "host"
-    moved, flops = _traffic(kind, problem, types)
+    moved, flops = own["Bytes"], own["Flops"]
     runtime = measured.get("time_ms", 0)
     has_throughput = runtime > 0 and not is_host
     accumulator = measured.get("problem.accumulator", problem.get("accumulator"))
     return {
-        "Provider": "cuBLAS" if kernel == "cublas" else "kernelbed",
+        "Provider": {"cublas": "cuBLAS", "cudnn": "cuDNN"}.get(kernel, "kernelbed"),
         "OperationKind": kind,
         "Operation": f"{kernel}_on_host" if is_host else kernel,
         **_verdict(Status(measured["status"]) if measured else None),
-        "gemm_kind": "universal" if kind == "gemm" else kind,
-        **{name: problem[name] for name in "mnk"},
-        **{name: f"{TYPE_NAMES[types[name].name]}:{LAYOUT_NAMES.get(layouts[name], layouts[name])}" for name in types},
-        "E": f"u{_METADATA_BITS}:row",
+        **own,
         **{name: repr(problem[name]).removesuffix(".0") for name in ("alpha", "beta")},
-        "batch_count": problem["batch"],
         **{column: _whole(measured.get(f"kernel.params.{tunable}", "")) for column, tunable in TUNABLES.items()},
         "split_k_slices": _whole(measured.get("kernel.params.split_k", config.kernel.params.get("split_k") or 1)),
-        "runtime_input_datatype_a": "invalid",
-        "runtime_input_datatype_b": "invalid",
-        "enable_sm90_mixed_dtype_shuffle_test": "false",
         "op_class": _op_class(kind, measured.get("math")),
         "accum": TYPE_NAMES.get(accumulator, accumulator),
-        "Bytes": moved,
-        "Flops": flops,
         "Flops/Byte": flops // moved if moved else 0,
         "Runtime": f"{runtime:.6g}",
         "GB/s": f"{moved / 2**30 / runtime * 1000:.6g}" if has_throughput else "",
         "GFLOPs": f"{flops / runtime / 1e6:.6g}" if has_throughput else "",
         "message": measured.get("message", ""),
     }
+
+
+def _gemm_cells(kind: str, config: Config) -> Row:
+    problem: Mapping[str, Any] = config.problem
+    types = {name: dtype(str(config.tensors[name].dtype), f"tensors.{name}.dtype") for name in "ABCD"}
+    layouts = {name: str(config.tensors[name].layout) for name in types}
+    moved, flops = _traffic(kind, problem, types)
+    cells = {
+        "gemm_kind": "universal" if kind == "gemm" else kind,
+        **{name: problem[name] for name in "mnk"},
+        **{name: f"{TYPE_NAMES[types[name].name]}:{LAYOUT_NAMES.get(layouts[name], layouts[name])}" for name in types},
+        "E": f"u{_METADATA_BITS}:row",
+        "batch_count": problem["batch"],
+        "runtime_input_datatype_a": "invalid",
+        "runtime_input_datatype_b": "invalid",
+        "enable_sm90_mixed_dtype_shuffle_test": "false",
+        "Bytes": moved,
+        "Flops": flops,
+    }
+    return cells | {"test case": "{m}x{n}x{k} {A} {B} {C}".format_map(cells)}
 
 
 def _traffic(kind: str, problem: Mapping[str, Any], types: Mapping[str, DType]) -> tuple[int, int]:
@@ -93,7 +106,7 @@ def _verdict(status: Status | None) -> Row:
 
 
 def _op_class(kind: str, math: str | None) -> str:
-    return {"simt": "simt", "tensor_op": "tensorop" if kind == "gemm" else "sptensorop"}.get(math or "", "")
+    return {"simt": "simt", "tensor_op": "sptensorop" if kind == "spgemm" else "tensorop"}.get(math or "", "")
 
 
 def _whole(value: Any) -> Any:
@@ -128,7 +141,7 @@ def write_junit(path: Path, rows: Sequence[Row]) -> None:
     counts = {"tests": len(rows), "failures": outcomes.count("failure"), "errors": outcomes.count("error")}
     suite = ElementTree.Element("testsuite", {name: str(count) for name, count in counts.items()}, name="kernelbed")
     for row, outcome in zip(rows, outcomes, strict=True):
-        name = f"{row['Problem']}: {row['m']}x{row['n']}x{row['k']} {row['A']} {row['B']} {row['C']}"
+        name = f"{row['Problem']}: {row['test case']}"
         case = ElementTree.SubElement(suite, "testcase", name=name, classname=row["Operation"])
         if outcome:
             ElementTree.SubElement(case, outcome, message=row["Disposition"]).text = row["message"]

@@ -8,8 +8,8 @@ from pipeline.config.expressions import whole_number, whole_numbers
 from pipeline.config.names import Names
 from pipeline.config.schema import Config, TensorConfig
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
-from pipeline.operations.conv.keys import SIZES, WINDOW, Direction, Operands
-from pipeline.operations.conv.problem import ROLES, Axis, ConvProblem, Pair
+from pipeline.operations.conv.keys import ROLES, SIZES, WINDOW, Direction, Operands
+from pipeline.operations.conv.problem import Axis, ConvProblem, Pair
 from pipeline.operations.gemm.configured import checked_problem
 from pipeline.operations.gemm.tiled.plan import LARGEST_EXTENT
 from pipeline.operations.tensors import plan_tensors

@@ -7,6 +7,7 @@ from pipeline.config.operations import OneOrTwo, OperationKeys, TypeName
 from pipeline.operations.gemm.keys import Activation
 
 Direction = Literal["fprop", "dgrad", "wgrad"]
+ROLES: dict[Direction, str] = {"fprop": "xwy", "dgrad": "ywx", "wgrad": "yxw"}  # the GEMM's A, B and D
 SIZES = ("n", "h", "w", "c", "k", "r", "s")
 WINDOW = {"pad": 0, "stride": 1, "dilation": 1}  # with their defaults
 

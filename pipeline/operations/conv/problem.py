@@ -12,15 +12,13 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from pipeline.operations.conv.keys import Direction
+from pipeline.operations.conv.keys import ROLES, Direction
 from pipeline.operations.gemm.keys import Activation
 from pipeline.operations.gemm.problem import GemmProblem, Spread
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
 
 Pair = tuple[int, int]  # down, and across
-
-ROLES: dict[Direction, str] = {"fprop": "xwy", "dgrad": "ywx", "wgrad": "yxw"}  # the GEMM's A, B and D
 
 
 class Axis(NamedTuple):
@@ -79,8 +77,8 @@ class ConvProblem:
 
     @property
     def inputs(self) -> tuple[TensorSpec, TensorSpec]:
-        a, b, _ = ROLES[self.direction]
-        return getattr(self, a), getattr(self, b)
+        roles = ROLES[self.direction]
+        return getattr(self, roles[0]), getattr(self, roles[1])
 
     @property
     def output(self) -> TensorSpec:

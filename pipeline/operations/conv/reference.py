@@ -10,7 +10,8 @@ import numpy as np
 from pipeline.device.launch import Argument, Ref, Scalar, Struct
 from pipeline.errors import NotSupported
 from pipeline.operations.conv.cudnn import Cudnn
-from pipeline.operations.conv.problem import ROLES, ConvProblem
+from pipeline.operations.conv.keys import ROLES
+from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.gemm.bound import derive
 from pipeline.operations.gemm.reference import DeviceReference, HostReference, WideReference, between_peers
 from pipeline.resources import KERNELS
@@ -68,6 +69,7 @@ class OnHost(ConvReference, HostReference):
             )
         first, second = (values(_whole(spec)) for spec in conv.inputs)
         (c, k), groups = conv.channels, conv.groups
+        b: np.ndarray
         if conv.direction == "fprop":
             a, b = _patches(conv, first), second.reshape(groups, k, -1).mT
         elif conv.direction == "dgrad":

@@ -138,7 +138,7 @@ class _OverPixels(_ImplicitGemm):
         given = dict(params)
         if self.view.b.goes_by_registers:
             _settle(given, "a wgrad in tf32", swap=True)
-        options: list[Params] = [{"swap": True}]
+        options: list[dict[str, int]] = [{"swap": True}]
         options += [{"swap": False, "tile_n": width} for width in range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS)]
         allowed = [given | each for each in options if all(given.get(name, each[name]) == each[name] for name in each)]
         if not allowed:
