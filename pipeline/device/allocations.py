@@ -1,6 +1,6 @@
 """Named device memory, with guard bands, reused from case to case."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.device.protocol import Device
@@ -44,11 +44,14 @@ class Allocations(Mapping[str, TensorRef]):
     def available_bytes(self) -> int:
         return self._device.free_bytes() + self._pooled_bytes()
 
-    def require(self, specs: Iterable[TensorSpec]) -> None:
-        """Raises NotSupported, having allocated nothing, unless all these tensors fit at once."""
+    def has_room(self, specs: Sequence[TensorSpec]) -> bool:
         needed = self.footprint(specs)
-        if needed > self._pooled_bytes() and needed > self.available_bytes():
-            raise self._too_large("its tensors need", needed)
+        return needed <= self._pooled_bytes() or needed <= self.available_bytes()  # to ask the driver is slow
+
+    def require(self, specs: Sequence[TensorSpec]) -> None:
+        """Raises NotSupported, having allocated nothing, unless all these tensors fit at once."""
+        if not self.has_room(specs):
+            raise self._too_large("its tensors need", self.footprint(specs))
 
     def add_tensor(self, spec: TensorSpec) -> TensorRef:
         """The contents are whatever the memory held before."""

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from pipeline.compiler.program import Build
+from pipeline.resources import KERNELS
 
 Dim3 = tuple[int, int, int]
 
 # The same on every architecture that CUDA 13 supports.
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
+GATE_BUILD = Build(KERNELS / "measure" / "timing.cu", "gate")  # holds a GPU's stream until the samples are queued
 
 
 @dataclass(frozen=True)

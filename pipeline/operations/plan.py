@@ -10,6 +10,7 @@ from pipeline.compiler.program import Binary, Build
 from pipeline.config.expressions import number
 from pipeline.config.files import locate_function, with_imports
 from pipeline.config.schema import Config
+from pipeline.device.launch import GATE_BUILD
 from pipeline.device.parameters import check_arguments
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, Status
@@ -68,7 +69,7 @@ class Plan:
         filled = {tensor.spec.dtype for tensor in self.tensors.values() if tensor.fill}
         own = [GUARDS_BUILD, CHECKSUM_BUILD, *map(fill_build, filled)]
         if self.operation.facts.is_gpu and self.config.timing.enabled:
-            own += [EMPTY_BUILD, EVICT_BUILD, MARK_BUILD]
+            own += [GATE_BUILD, EMPTY_BUILD, EVICT_BUILD, MARK_BUILD]
         return (*own, *self._of_references("helper_builds"))
 
     @property

@@ -16,7 +16,7 @@ from pipeline.operations.plan import Plan
 from pipeline.results.record import Outcome
 from pipeline.stages.cache import WorkerCache
 from pipeline.stages.case import Case
-from pipeline.stages.sanitize import check_with_sanitizer
+from pipeline.stages.sanitize import Defer, look_for_the_cause
 from pipeline.stages.thorough import check_thoroughly
 
 Stage = Callable[[Case], None]
@@ -32,7 +32,10 @@ class Bench:
     def is_broken(self) -> bool:
         return self._cache.is_broken
 
-    def run(self, plan: Plan, binaries: Mapping[Build, Binary], blob_folder: Path) -> Outcome:
+    def run(
+        self, plan: Plan, binaries: Mapping[Build, Binary], blob_folder: Path, defer: Defer | None = None
+    ) -> Outcome:
+        """Whoever gives `defer` runs what it is handed, and concludes the outcome with that."""
         case = Case(plan, binaries, self._cache, blob_folder)
         try:
             for index, entry in enumerate(plan.config.stages):
@@ -42,9 +45,9 @@ class Bench:
             is_thorough = plan.is_thorough and case.outcome.status == Status.PASSED
             case.report("thorough", is_thorough)
             if is_thorough:
-                check_thoroughly(case, self._should_it_die)
+                check_thoroughly(case, self._should_it_die, defer)
             elif plan.is_thorough and case.outcome.status == Status.INCORRECT:
-                check_with_sanitizer(case)
+                look_for_the_cause(case)
         except CaseError as error:
             self._cache.is_broken = isinstance(error, DeviceError)
             case.outcome.status, case.outcome.message = error.status, str(error)

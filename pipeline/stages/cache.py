@@ -8,6 +8,7 @@ from functools import cached_property
 
 from pipeline.device.allocations import Allocations
 from pipeline.device.protocol import Device
+from pipeline.device.snapshot import Snapshots
 from pipeline.measure.timing import Timer, Watch
 from pipeline.stages.reads import Reads
 from pipeline.subjects.protocol import Staged
@@ -42,6 +43,7 @@ class WorkerCache:
         self.device, self.watch = device, watch
         self.allocations = Allocations(device)  # the current case's tensors
         self.timer = Timer(device, watch)
+        self.snapshots = Snapshots(device)
         self.staged: dict[Hashable, Staged] = {}  # the current case's, by subject and tensors
         self.is_suspect = False  # a stray write may have reached what is kept
         self.is_broken = False  # a fault has left the device unusable
@@ -63,7 +65,7 @@ class WorkerCache:
 
     def make_room(self, specs: list[TensorSpec]) -> None:
         """Raises NotSupported if these tensors cannot fit at once."""
-        if Allocations.footprint(specs) > self.allocations.available_bytes():
+        if not self.allocations.has_room(specs):
             self._drop_passes(keeping=0)
             self._memory.trim()
             self.allocations.require(specs)

@@ -1,52 +1,118 @@
 """The first of the thorough checks: races, stray accesses, and results that depend on memory never written."""
 
 import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import cast
 
 from pipeline.device.host.interpreter import library
 from pipeline.device.host.sanitizer import Watched
-from pipeline.errors import DeviceError, KernelbedError
+from pipeline.device.protocol import Device
+from pipeline.device.snapshot import Snapshot
+from pipeline.errors import DeviceError, KernelbedError, Status
+from pipeline.results.record import Outcome
 from pipeline.stages.case import Case
 from pipeline.stages.initialize import initialize, is_poisoned, reset
 from pipeline.subjects.cuda.launches import Launches
+from pipeline.tensor_ops.compare import checksum
 from pipeline.verify.compute_sanitizer import compute_sanitize, find_compute_sanitizer
-from pipeline.verify.sanitizer import Findings, sanitize
+from pipeline.verify.sanitizer import Findings, Step, sanitize
 
 
-def check_with_sanitizer(case: Case) -> None:
-    """For a case that is `incorrect` already, it may find the cause."""
+@dataclass(frozen=True)
+class Deferred:
+    """The check of a case that has passed so far, for a process that has no device."""
+
+    snapshot: Snapshot
+    tensors: Mapping[str, Watched]
+    step: Step
+    budget: int
+    limit_s: float
+    is_strict: bool
+    measured: frozenset[str]
+
+    def run(self) -> Findings:
+        try:
+            return sanitize(cast(Device, self.snapshot), self.tensors, [self.step], self.budget)
+        except (KernelbedError, MemoryError) as error:
+            return _obstructed(error)
+
+    def conclude(self, outcome: Outcome, findings: Findings) -> None:
+        _judge(outcome, findings, self.is_strict)
+        for name in self.measured if outcome.status.failed else ():  # a wrong kernel has no speed
+            outcome.metrics.pop(name, None)
+
+
+Defer = Callable[[Deferred], None]
+
+
+def check_with_sanitizer(case: Case, defer: Defer | None = None) -> None:
+    """Leaves the check to `defer`, where it can."""
+    verify = case.config.verify
+    if verify.sanitizer == "none":
+        return
+    reset(case)
+    if defer and (deferred := _deferred(case)):
+        defer(deferred)
+    else:
+        _judge(case.outcome, _findings(case), verify.strict)
+
+
+def look_for_the_cause(case: Case) -> None:
+    """For a case that is `incorrect` already."""
     if case.config.verify.sanitizer == "none":
         return
-    if case.has_failed:  # it may have overwritten its inputs
-        initialize(case, case.current)
+    initialize(case, case.current)  # it may have overwritten its inputs
     reset(case)
-    findings = sanitize_on_host(case) if case.config.verify.sanitizer == "host" else _by_nvidia(case)
-    if case.has_failed:
-        case.outcome.message += "".join(f"\nThe sanitizer found {fault}" for fault in [findings.fault] if fault)
-    elif findings.fault:
-        case.fail(findings.fault)
-    elif findings.warnings and case.config.verify.strict:
-        case.fail(findings.warnings[0])
-    elif findings.obstacle:
-        case.note(f"the sanitizer could not check it: {findings.obstacle}")
-    elif not findings.share:
-        case.note("the sanitizer followed no block to its end; raise verify.sanitizer_budget")
+    findings = _findings(case)
+    if findings.fault:
+        case.outcome.message += f"\nThe sanitizer found {findings.fault}"
     for warning in findings.warnings:
         case.warn(warning)
-    if not case.has_failed:
-        case.report("sanitized", findings.share)
-
-
-def _by_nvidia(case: Case) -> Findings:
-    program = find_compute_sanitizer(case.device.facts)
-    with case.cache.watch("compute-sanitizer"):
-        return compute_sanitize(program, case.device, case.plan.subject, case.binaries, case.tensors)
 
 
 def sanitize_on_host(case: Case) -> Findings:
     subject = case.plan.subject
     if not isinstance(subject, Launches):
         return Findings(obstacle=f"{subject.name} is not CUDA source", share=0)
-    tensors = {
+    steps = [(launch, case.binaries[launch.build]) for launch in subject.launches]
+    try:
+        with case.cache.watch("the sanitizer's build, which is needed once on each machine"):
+            library()
+        with case.cache.watch("the sanitizer"):
+            return sanitize(case.device, _watched(case), steps, case.config.verify.sanitizer_budget)
+    except DeviceError:
+        raise
+    except (KernelbedError, MemoryError) as error:
+        return _obstructed(error)
+
+
+def _findings(case: Case) -> Findings:
+    if case.config.verify.sanitizer == "host":
+        return sanitize_on_host(case)
+    program = find_compute_sanitizer(case.device.facts)
+    with case.cache.watch("compute-sanitizer"):
+        return compute_sanitize(program, case.device, case.plan.subject, case.binaries, case.tensors)
+
+
+def _deferred(case: Case) -> Deferred | None:
+    """Between several launches, a launcher's too, the sanitizer needs the device."""
+    subject, verify, tensors = case.plan.subject, case.config.verify, _watched(case)
+    if verify.sanitizer != "host" or not isinstance(subject, Launches) or not case.blob_folder:
+        return None
+    launch, *others = subject.launches
+    if others or launch.build.is_launcher:
+        return None
+    binary = case.binaries[launch.build]
+    checksums = {each.ref: checksum(case.device, each.ref) for each in tensors.values() if not each.is_unwritten}
+    if not (snapshot := case.cache.snapshots.take(launch, binary, checksums, case.blob_folder)):
+        return None
+    limits = verify.sanitizer_budget, verify.timeout_s
+    return Deferred(snapshot, tensors, (launch, binary), *limits, verify.strict, frozenset(case.measured))
+
+
+def _watched(case: Case) -> dict[str, Watched]:
+    return {
         name: Watched(
             case.tensors[name],
             is_input=tensor.role == "input",
@@ -56,14 +122,22 @@ def sanitize_on_host(case: Case) -> Findings:
         )
         for name, tensor in case.plan.all_tensors.items()
     }
-    steps = [(launch, case.binaries[launch.build]) for launch in subject.launches]
-    try:
-        with case.cache.watch("the sanitizer's build, which is needed once on each machine"):
-            library()
-        with case.cache.watch("the sanitizer"):
-            return sanitize(case.device, tensors, steps, case.config.verify.sanitizer_budget)
-    except DeviceError:
-        raise
-    except (KernelbedError, MemoryError) as error:
-        cause = re.sub(r"^device=host:? | Run this kernel on a GPU.$", "", str(error).partition("\n")[0])
-        return Findings(obstacle=re.sub("^runs kernels on the CPU, and ", "", cause), share=0)
+
+
+def _obstructed(error: Exception) -> Findings:
+    cause = re.sub(r"^device=host:? | Run this kernel on a GPU.$", "", str(error).partition("\n")[0])
+    return Findings(obstacle=re.sub("^runs kernels on the CPU, and ", "", cause), share=0)
+
+
+def _judge(outcome: Outcome, findings: Findings, is_strict: bool) -> None:
+    """As the first of the thorough checks, it comes before whatever the others have put in the outcome."""
+    outcome.warnings[:] = dict.fromkeys([*findings.warnings, *outcome.warnings])
+    if cause := findings.fault or (findings.warnings[0] if findings.warnings and is_strict else ""):
+        outcome.status, outcome.message = Status.INCORRECT, cause
+        return
+    outcome.metrics["sanitized"] = findings.share
+    if outcome.status.failed or (findings.share and not findings.obstacle):
+        return
+    note = "followed no block to its end; raise verify.sanitizer_budget"
+    note = f"could not check it: {findings.obstacle}" if findings.obstacle else note
+    outcome.message = "; ".join(filter(None, [outcome.message, f"the sanitizer {note}"]))

@@ -14,7 +14,7 @@ from pipeline.stages.case import Case
 from pipeline.stages.expect import compute_expectations
 from pipeline.stages.initialize import initialize, reset
 from pipeline.stages.launch import bind_subject
-from pipeline.stages.sanitize import check_with_sanitizer
+from pipeline.stages.sanitize import Defer, check_with_sanitizer
 from pipeline.stages.verify import launch_and_verify
 from pipeline.tensor.poison import GREATEST, LEAST
 from pipeline.verify.extra_data import ExtraData, extra_data
@@ -28,9 +28,9 @@ _POISON_ADVICE = (
 )
 
 
-def check_thoroughly(case: Case, should_it_die: Callable[[Outcome], None]) -> None:
+def check_thoroughly(case: Case, should_it_die: Callable[[Outcome], None], defer: Defer | None) -> None:
     """`should_it_die` is told what the outcome is, should the kernel hang or end the process on the next data."""
-    check_with_sanitizer(case)
+    check_with_sanitizer(case, defer)
     if case.has_failed:
         return
     for variant, name in ((GREATEST, "greatest_poison"), (LEAST, "least_poison")):

@@ -17,6 +17,7 @@ from pipeline.results.record import Outcome
 from pipeline.sweep.compilers import CORES, Compilers
 from pipeline.sweep.lost_baselines import LostBaselines
 from pipeline.sweep.observer import Observer
+from pipeline.sweep.sanitizers import Sanitizers, Verdict
 from pipeline.sweep.worker import Order
 from pipeline.sweep.worker_process import WorkerProcess
 
@@ -29,6 +30,7 @@ Result = tuple["Planned", Outcome | ConfigError]
 
 LOOK_AHEAD = 16 + 8 * CORES  # cases planned and not yet sent; the bound keeps memory flat
 ORDERS_PER_WORKER = 4
+MOST_HELD = 1024  # results that wait for an earlier one's sanitizer
 WATCH_INTERVAL_S = 0.05
 NOTICE_INTERVAL_S = 0.5
 SWITCH_INTERVAL_S = 0.0005  # a compile's thread needs the GIL many times, and would wait 5 ms for each while we plan
@@ -45,7 +47,7 @@ class _Compiling:
 
 
 class Runner:
-    """One loop in the calling thread does all the parent's work but compiling."""
+    """One loop in the calling thread does all the parent's work but compiling and sanitizing."""
 
     def __init__(self, observer: Observer | None = None) -> None:
         self._observer = observer or Observer()
@@ -53,6 +55,8 @@ class Runner:
         self._spare_workers: list[WorkerProcess[Planned]] = [WorkerProcess()]
         self._workers: dict[DeviceFacts, WorkerProcess[Planned]] = {}
         self._compilers = Compilers(self._wake_loop)
+        self._sanitizers = Sanitizers(self._wake_loop)
+        self._held: deque[tuple[Result, Future[Verdict] | None]] = deque()
         self._lost = LostBaselines()
         self._sent = self._answered = 0
         # Cases that need no worker wait for those sent before them, so the order of rows does not depend on timing.
@@ -71,6 +75,7 @@ class Runner:
         sys.setswitchinterval(self._switch_interval_s)
         self.stop()
         self._compilers.join()
+        self._sanitizers.join()
         for worker in self._all_workers():
             worker.join()
         self._wakeup_writer.close()
@@ -79,6 +84,7 @@ class Runner:
     def stop(self) -> None:
         """Does not wait, so that contexts are torn down while the caller publishes."""
         self._compilers.stop()
+        self._sanitizers.stop()
         for worker in self._all_workers():
             worker.kill()
 
@@ -93,19 +99,20 @@ class Runner:
         upcoming = iter(cases)
         ahead: deque[_Compiling] = deque()
         has_more = True
-        while has_more or ahead or self._busy_workers():
+        while has_more or ahead or self._busy_workers() or self._held:
             if has_more and len(ahead) + len(self._unsent_results) < LOOK_AHEAD:
                 if case := next(upcoming, None):
                     ahead.append(self._start_compiling(case))
                 has_more = case is not None
             self._send_compiled(ahead, blob_folder)
             yield from self._release_unsent()
-            if (busy := self._busy_workers()) or ahead:
+            if (busy := self._busy_workers()) or ahead or self._held:
                 can_plan = has_more and len(ahead) + len(self._unsent_results) < LOOK_AHEAD
                 sources: list[Any] = [self._wakeup_reader.fileno(), *(worker.connection for worker in busy)]
                 if self._wakeup_reader.fileno() in wait(sources, 0 if can_plan else WATCH_INTERVAL_S):
                     self._wakeup_reader.read(4096)
-            yield from self._collect()
+            self._collect()
+            yield from self._release_held()
             self._tell_of_waits()
 
     def _all_workers(self) -> "list[WorkerProcess[Planned]]":
@@ -121,6 +128,8 @@ class Runner:
         if isinstance(case.plan, Outcome | ConfigError):
             return _Compiling(case, {}, [])
         facts, limit_s = case.devices[0], case.resolved.config.kernel.compile_timeout_s
+        if facts.is_gpu and _may_defer(case):
+            self._sanitizers.start_building()
         submit = self._compilers.submit
         binaries = {build: submit(build, facts, files, limit_s) for build, files in case.inputs.builds.items()}
         return _Compiling(case, binaries, [submit(build, facts) for build in case.plan.helper_builds])
@@ -129,6 +138,7 @@ class Runner:
         if (now := time.monotonic()) - self._last_notice >= NOTICE_INTERVAL_S:
             self._last_notice = now
             waits = [worker.deadline.current() for worker in self._busy_workers()] or [self._compilers.longest_wait()]
+            waits += [self._sanitizers.longest_wait()] if self._held else []
             for each in filter(None, waits):
                 self._observer.waiting(each)
 
@@ -137,7 +147,7 @@ class Runner:
             self._wakeup_writer.write(b"!")
 
     def _send_compiled(self, ahead: deque[_Compiling], blob_folder: Path) -> None:
-        while ahead and ahead[0].is_compiled():
+        while ahead and ahead[0].is_compiled() and len(self._held) < MOST_HELD:
             case = ahead[0].case
             facts = min(case.devices, key=self._queue_length)
             if self._queue_length(facts) >= ORDERS_PER_WORKER:
@@ -153,12 +163,20 @@ class Runner:
         while self._unsent_results and self._unsent_results[0][0] <= self._answered:
             yield self._unsent_results.popleft()[1]
 
-    def _collect(self) -> Iterator[Result]:
+    def _release_held(self) -> Iterator[Result]:
+        while self._held and ((verdict := self._held[0][1]) is None or verdict.done()):
+            case, result = self._held.popleft()[0]
+            if verdict and isinstance(result, Outcome):
+                verdict.result()(result)
+            yield case.with_result(result)
+            self._answered += 1
+            yield from self._release_unsent()
+
+    def _collect(self) -> None:
         for facts, worker in list(self._workers.items()):
             while not worker.has_ended and (result := self._next_result(worker)):
-                yield result[0].with_result(result[1])
-                self._answered += 1
-                yield from self._release_unsent()
+                deferred, worker.deferred = worker.deferred, None
+                self._held.append((result, self._sanitizers.submit(deferred) if deferred else None))
             if worker.has_ended:
                 worker.join()
                 del self._workers[facts]
@@ -198,4 +216,11 @@ def _order(compiling: _Compiling, blob_folder: Path) -> Order | Outcome | Config
         return error.with_traceback(None)
     config = case.resolved.config
     is_measured = config.timing.enabled or config.profile.is_on
-    return Order(plan, binaries, blob_folder, config.device.timeout_s, config.verify.timeout_s, is_measured)
+    limits = config.device.timeout_s, config.verify.timeout_s
+    return Order(plan, binaries, blob_folder, *limits, is_measured, _may_defer(case))
+
+
+def _may_defer(case: "Planned") -> bool:
+    """Only in a sweep has the device other work meanwhile."""
+    is_thorough = not isinstance(case.plan, Outcome | ConfigError) and case.plan.is_thorough
+    return is_thorough and bool(case.point.values) and case.resolved.config.verify.sanitizer == "host"

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pipeline.compiler.program import Binary, Build
     from pipeline.operations.plan import Plan
     from pipeline.stages.bench import Bench
+    from pipeline.stages.sanitize import Defer, Deferred
 
 _DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 _LIBC = ctypes.CDLL(None)
@@ -38,6 +39,7 @@ class Order:
     kernel_limit_s: float
     reference_limit_s: float
     is_timed: bool
+    may_defer: bool = False  # its sanitizer
     is_retry: bool = False
 
 
@@ -48,6 +50,7 @@ class Reply:
     result: Outcome | ConfigError | None = None
     is_last: bool = False
     is_provisional: bool = False  # the result, should the worker hang or die before it says more
+    deferred: "Deferred | None" = None  # in place of a result: for the parent to run, and to add to the result
 
 
 def main(socket: int, deadline: int) -> NoReturn:
@@ -94,7 +97,7 @@ def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline
     while not reply.is_last:
         order: Order = pickle.loads(inbox.get())
         with _turn_on_gpu(facts.uuid, deadline, alone=order.is_timed):
-            reply = _run(bench, order)
+            reply = _run(bench, order, lambda deferred: connection.send(Reply(deferred=deferred)))
         _flush_output()
         connection.send(reply)
 
@@ -108,9 +111,10 @@ def _turn_on_gpu(uuid: str, deadline: Deadline, alone: bool) -> Iterator[None]:
         yield
 
 
-def _run(bench: "Bench", order: Order) -> Reply:
+def _run(bench: "Bench", order: Order, defer: "Defer") -> Reply:
     try:
-        return Reply(bench.run(order.plan, order.binaries, order.blob_folder), is_last=bench.is_broken)
+        outcome = bench.run(order.plan, order.binaries, order.blob_folder, defer if order.may_defer else None)
+        return Reply(outcome, is_last=bench.is_broken)
     except ConfigError as error:
         return Reply(error, is_last=bench.is_broken)
     except Exception as error:

@@ -13,6 +13,7 @@ from pipeline.sweep.worker import Order
 
 if TYPE_CHECKING:
     from pipeline.device.protocol import DeviceFacts
+    from pipeline.stages.sanitize import Deferred
 
 Tag = TypeVar("Tag")
 
@@ -23,6 +24,7 @@ class WorkerProcess(Generic[Tag]):
     def __init__(self) -> None:
         self.orders: deque[tuple[Tag, Order]] = deque()  # sent and unanswered
         self.has_ended = False
+        self.deferred: Deferred | None = None  # by the order that is running, or was just answered
         self._is_open = False
         self._provisional: Outcome | None = None  # of the oldest order
         with TemporaryFile(buffering=0) as shared:
@@ -52,6 +54,9 @@ class WorkerProcess(Generic[Tag]):
             return self._report_death()
         if isinstance(reply, Exception):
             raise reply
+        if reply.deferred:
+            self.deferred = reply.deferred
+            return self.collect()
         if reply.result is None:
             self._is_open = True
             return None

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from pipeline.sweep import compilers
+from pipeline.sweep import pool
 
 SLOW_COMPILE = Path(__file__).with_name("slow_compile.yaml")
 ENDLESS = "kernel.params.DEPTH=30"
@@ -108,7 +108,7 @@ def test_a_program_that_a_worker_started_ends_with_the_run(bed, start):
 
 def test_a_kernel_in_the_cache_starts_no_compiler(bed, monkeypatch):
     assert bed.sweep("output.path=warm.h5") == 0
-    monkeypatch.setattr(compilers, "Child", None)
+    monkeypatch.setattr(pool, "Child", None)
     assert bed.sweep() == 0
 
 
@@ -118,14 +118,14 @@ def test_a_compiler_killed_from_outside_gets_one_retry(bed, monkeypatch, kills, 
     bed.copy_experiment()
     started = []
 
-    class Doomed(compilers.Child):
+    class Doomed(pool.Child):
         def __init__(self, module):
             super().__init__(module)
             started.append(self)
             if len(started) <= kills:
                 self.kill()
 
-    monkeypatch.setattr(compilers, "Child", Doomed)
+    monkeypatch.setattr(pool, "Child", Doomed)
     bed.sweep()
     assert (bed.column("status"), len(started)) == ([status], 2)
 

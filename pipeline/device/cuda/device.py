@@ -12,13 +12,12 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from pipeline.compiler.compile import compile_kernel
-from pipeline.compiler.program import Binary, Build
+from pipeline.compiler.program import Binary
 from pipeline.device.cuda.driver import attribute, check
 from pipeline.device.cuda.tma import encode_tensor_map
-from pipeline.device.launch import MAX_BLOCK, MAX_GRID, Dim3
+from pipeline.device.launch import GATE_BUILD, MAX_BLOCK, MAX_GRID, Dim3
 from pipeline.device.protocol import DeviceFacts, Geometry, TensorMapSpec, Work, launches_block
 from pipeline.errors import NotSupported
-from pipeline.resources import KERNELS
 
 STREAM = cu.CUstream(0)
 _KERNELS_KEPT = 256
@@ -215,7 +214,7 @@ class CudaDevice:
 
     @cached_property
     def _gate(self) -> CudaKernel:
-        return self.load(compile_kernel(Build(KERNELS / "measure" / "timing.cu", "gate"), self.facts))
+        return self.load(compile_kernel(GATE_BUILD, self.facts))
 
     def _open_gate(self) -> None:
         if self._waiting:
