@@ -76,12 +76,12 @@ def _with_way_out(error: CaseError, build: Build, arch: str, files: Mapping[Path
 def _read(build: Build, files: Mapping[Path, str], adapt: bool) -> Reading:
     unit = assemble(build, files)
     if adapt:
-        from pipeline.compiler.host_code import device_code, has_host_functions
+        from pipeline.compiler.host_code import device_code, has_host_functions, with_plain_lambdas
 
         # In a file with no sign of host code, whatever NVRTC refuses is a mistake, and must not be blanked.
         if unit.host_headers or has_host_functions(build, files):
             files = device_code(build, files)
-        files = without_unused_libraries(files, unit.libraries)
+        files = without_unused_libraries(with_plain_lambdas(build, files), unit.libraries)
         unit = assemble(build, files)
     elif not unit.host_headers:
         return Reading(files, ())

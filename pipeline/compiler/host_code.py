@@ -59,6 +59,18 @@ def device_code(build: Build, files: Mapping[Path, str]) -> dict[Path, str]:
     return {path: kept.get(text, text) for path, text in files.items()}
 
 
+def with_plain_lambdas(build: Build, files: Mapping[Path, str]) -> dict[Path, str]:
+    """NVRTC refuses `[] __device__ () {}`, and needs no such mark."""
+    words = "|".join(_with_macros(_DEVICE_WORDS | {"__host__"}, _all_macros(files.values())))
+    marks = re.compile(rf"\]((?:\s*\b(?:{words})\b)+)\s*(?:[({{<]|mutable\b)")
+
+    def plain(text: str) -> str:
+        spans = [found.span(1) for found in marks.finditer(only_code(text))]
+        return _blanked(text, spans) if spans else text
+
+    return {path: text if is_library(path, build) else plain(text) for path, text in files.items()}
+
+
 def kernel_declarations(files: Mapping[Path, str]) -> dict[str, list[str]]:
     """How each kernel is declared, by its name with its namespaces."""
     definitions, declarations = _all_macros(files.values()), defaultdict(list)

@@ -59,7 +59,8 @@ def without_directives(code: str) -> str:
         elif line[1].startswith(("el", "endif")) and branches:
             start, is_dropped = branches.pop()
             branch = code[start : line.start()]
-            if is_dropped or (line[1] != "endif" and sum(map(branch.count, "({")) != sum(map(branch.count, ")}"))):
+            is_balanced = all(branch.count(opening) == branch.count(closing) for opening, closing in ("()", "{}"))
+            if is_dropped or not (is_balanced or line[1] == "endif"):
                 code = _blanked(code, start, line.start())
             if line[1] != "endif":
                 branches.append((line.end(), False))

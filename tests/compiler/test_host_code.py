@@ -57,6 +57,21 @@ def test_pytorchs_types_have_their_bits_and_loads(value_of):
     assert value_of(head, expression) == 3 + 1 + 18 + 448 - 65504
 
 
+def test_branches_that_each_close_a_condition_and_open_a_block_are_read_as_one(value_of):
+    head = "void h(float* y) {\n if (y &&\n#ifdef OLD\n *y) {\n#else\n y[1]) {\n#endif\n cudaFree(y); }\n}"
+    assert value_of(f"{head}\nconstexpr int three = 3;", "three") == 3
+
+
+@pytest.mark.parametrize("mark", ["__device__", "__host__ __device__", "ANYWHERE"])
+def test_a_lambda_may_be_marked_for_the_device(value_of, mark):
+    assert value_of("#define ANYWHERE __host__ __device__", f"[=] {mark} (int n) {{ return n + twelve; }}(2)") == 14
+
+
+def test_pytorchs_mark_for_both_sides_may_stand_on_a_variable(value_of):
+    head = "#include <torch/all.h>\ntemplate <class T> C10_HOST_DEVICE static constexpr T seven = 7;"
+    assert value_of(head, "seven<int>") == 7
+
+
 def test_pytorchs_types_have_their_names_of_the_stable_abi(value_of):
     head = "#include <torch/csrc/stable/tensor.h>\nusing torch::headeronly::Half, torch::headeronly::Float8_e4m3fn;"
     assert value_of(head, "Half(2).x + float(Float8_e4m3fn(17.5f))") == 0x4000 + 18

@@ -123,6 +123,12 @@ def test_what_is_raised_decides_the_status(run, usual_arrays, function, status):
     assert run(function, usual_arrays).status == status
 
 
+def test_a_function_for_torch_that_gets_numpy_is_pointed_to_the_key(run_on, host, write):
+    function = f"{write('def f(x): return x.mul(2)', 'for_torch.py')}:f"
+    outcome = run_on(host, f"kernel.python='{function}'", "kernel.arrays=numpy", file=HERE / "twice.yaml")
+    assert (outcome.status, outcome.message.endswith("say so in kernel.arrays.")) == (Status.RUNTIME_ERROR, True)
+
+
 def test_a_file_that_does_not_parse_is_a_compile_error(run, usual_arrays, write):
     outcome = run(f"{write('def f(:', 'broken.py')}:f", usual_arrays)
     assert (outcome.status, "broken.py, line 1" in outcome.message) == (Status.COMPILE_ERROR, True)

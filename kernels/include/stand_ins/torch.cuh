@@ -4,7 +4,7 @@
 #include <cuda/std/limits>
 
 #define C10_DEVICE __device__
-#define C10_HOST_DEVICE __host__ __device__
+#define C10_HOST_DEVICE __device__  // nvcc lets __host__ stand on a variable, and NVRTC does not
 #define C10_WARP_SIZE 32
 #define C10_RESTRICT __restrict__
 #define C10_ALWAYS_INLINE __forceinline__

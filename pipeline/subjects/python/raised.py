@@ -39,7 +39,10 @@ def subjects_code(path: Path, key: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         meaning = next((_MEANINGS[kind.__name__] for kind in type(error).__mro__ if kind.__name__ in _MEANINGS), None)
-        raise (meaning or PythonError)(f"{key}: {_told(error, path)}") from None
+        message = f"{key}: {_told(error, path)}"
+        if isinstance(error, AttributeError | TypeError) and "numpy.ndarray" in str(error):
+            message += f"\nIf it is written for PyTorch or CuPy, say so in {key.removesuffix('.python')}.arrays."
+        raise (meaning or PythonError)(message) from None
 
 
 def _told(error: BaseException, path: Path) -> str:
