@@ -128,7 +128,9 @@ void decode_cvt(Decoder& d) {
   if (d.count() > 2) operands.push_back(d.read(2, from));
 
   if (const Handler handler = native(to, from, whole >= 0); handler && !limits) {
-    emit_rounded(d, rounding, handler, operands);
+    // A compiler may convert an unsigned number by subtracting, which rounds 0 down to -0.
+    const bool is_toward_zero = rounding == Rounding::down && !from.is_float() && !from.is_signed();
+    emit_rounded(d, is_toward_zero ? Rounding::zero : rounding, handler, operands);
   } else if (to == from.name && !limits && whole < 0 && to.bits >= 32) {
     d.emit_copy(operands[0], operands[1]);
   } else if (rounding == Rounding::away) {
