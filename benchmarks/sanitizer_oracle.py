@@ -90,14 +90,18 @@ def theirs(program: str, tool: str, folders: Sequence[Path]) -> list[Findings]:
     found: list[Findings] = []
     while rest := folders[len(found) :]:
         log = rest[0] / f"{tool}.log"
-        options = (*TOOLS[tool], *GOES_ON[tool], "--print-limit", "0", "--show-backtrace", "no", "--log-file", log)
+        options = (*TOOLS[tool], *GOES_ON[tool], "--print-limit", "0", "--show-backtrace", "no", "--log-file", str(log))
         command = ["timeout", str(BATCH_LIMIT_S), program, "--tool", tool, *options, sys.executable, __file__]
-        result = subprocess.run([*command, "--batch", *rest], capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            [*command, "--batch", *map(str, rest)], capture_output=True, text=True, errors="replace"
+        )
         *ended, last = split_log(log.read_text(errors="replace") if log.exists() else "")
         found += [read_log(part, tool) for part in ended]
         if len(ended) < len(rest):
-            found.append(read_log(last, tool))
-            found[-1].obstacle = found[-1].obstacle or f"{tool} stopped: {(result.stdout + result.stderr)[-300:]}"
+            found.append(ending := read_log(last, tool))
+            ending.obstacle = f"{tool} stopped: {(last[-600:] + result.stdout + result.stderr[-400:]).strip()}"
+            if not ended and not ending.fault:  # the tool itself does not work
+                raise RuntimeError(ending.obstacle)
     return found
 
 

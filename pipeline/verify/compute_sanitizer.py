@@ -78,8 +78,8 @@ def _run_tool(program: str, folder: Path, tool: str) -> Findings:
     log = folder / f"{tool}.log"
     result = subprocess.run(
         [
-            *(program, "--tool", tool, *TOOLS[tool], "--show-backtrace", "device", "--log-file", log),
-            *(sys.executable, "-P", "-c", f"from {__name__} import main; main()", folder),
+            *(program, "--tool", tool, *TOOLS[tool], "--show-backtrace", "device", "--log-file", str(log)),
+            *(sys.executable, "-P", "-c", f"from {__name__} import main; main()", str(folder)),
         ],
         stdin=subprocess.DEVNULL,
         capture_output=True,
