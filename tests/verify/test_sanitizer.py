@@ -7,7 +7,7 @@ import pytest
 
 KERNELS = Path(__file__).with_name("sanitizer")
 FINDINGS = {
-    "race": "a race on byte",
+    "race": "a race on",
     "stray": "an illegal memory access",
     "unwritten": "depends on memory that was never written",
 }

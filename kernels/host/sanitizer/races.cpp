@@ -95,8 +95,8 @@ void Races::write_strong(Cell& cell, int lane) {
 }
 
 void Races::read(Cell& cell, int lane, bool watches) {
-  if (watches) acquire(cell, lane);
   check_plain_write(cell, lane, false);
+  if (watches) acquire(cell, lane);
   if (cell.strong.stamp) check(cell.strong, true, lane, false);
   const bool is_first_value = cell.strong.stamp && cell.strong.stamp == cell.write.stamp;
   if (is_first_value && site_->strength && stamps[cell.strong.stamp].cluster != mine_->cluster &&
@@ -132,13 +132,14 @@ void Races::write(Cell& cell, int lane, Value value) {
   write_strong(cell, lane);
 }
 
+// What it learns from the cell cannot order it, since it might have come first.
 void Races::update(Cell& cell, int lane) {
-  if (!site_->is_async()) acquire(cell, lane);
   for (const Mark& mark : cell.reads)
     if (const Stamp& read = stamps[mark.stamp]; read.agent == mine_->agent && has_lane(mark.lanes, lane))
       looks_.insert(read.site);
   check_plain_write(cell, lane, true);
   check_others(cell, lane);
+  if (!site_->is_async()) acquire(cell, lane);
   write_strong(cell, lane);
 }
 

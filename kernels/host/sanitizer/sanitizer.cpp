@@ -68,6 +68,13 @@ class Sanitizer : public Observer {
   void finished(const Cluster& cluster) override {
     for (const auto& [memory, read] : progress_.reads_past_the_end)
       if (read.first == &cluster && !memory->takes_atomics) throw read.second;
+    for (const auto& block : cluster.blocks) {
+      const auto read = progress_.unannounced_reads.find(block.get());
+      if (read == progress_.unannounced_reads.end()) continue;
+      fault_ = "a race on another block's shared memory. Nothing keeps that block from exiting before\n  " +
+               describe_access(read->second, false) + ". Put a cluster barrier after it.";
+      throw Fault{};
+    }
     progress_.running.erase(&cluster), ++progress_.finished;
   }
 
@@ -108,6 +115,9 @@ class Sanitizer : public Observer {
     for (int lane : each(site.is_shuffle ? lanes : 0))
       if (!has_lane(lanes, warp.exchange.source[lane]) && is_news(site))
         note_unwritten(warp, site, lane, text("lane %u, which takes no part in the shuffle", warp.exchange.source[lane]));
+    if (sync == Sync::complete && barrier == &warp.cluster)
+      for (const auto& block : warp.cluster.blocks) progress_.unannounced_reads.erase(block.get());
+    if (sync == Sync::arrive && barrier == &warp.cluster) progress_.unannounced_reads.erase(&warp.block);
     ordering_.synchronize(warp, in, site, lanes, sync, barrier);
   }
 
@@ -141,6 +151,8 @@ class Sanitizer : public Observer {
     u64 started_at_news = 0;  // when a line first read memory that was never written
     std::unordered_map<const Cluster*, u64> running = {};
     std::unordered_map<const Memory*, std::pair<const Cluster*, Fault>> reads_past_the_end = {};  // the first of each
+    // By block: a read of another's shared memory, after which it has done nothing that the other could wait for.
+    std::unordered_map<const Block*, Mark> unannounced_reads = {};
   };
 
   u64 work() const {
@@ -185,6 +197,7 @@ class Sanitizer : public Observer {
       races_.begin(mine, site);
       if (site.releases && access != Access::mbarrier) ordering_.fence(mine, executing_, site);
     }
+    if (warp.cluster.blocks.size() > 1) track_remote_reads(warp, site, lane, memory, access);
     if (site.is_mbarrier_init) ordering_.reset_mbarrier(mine, pointer);
     if (access == Access::mbarrier && site.is_async())
       ordering_.promise(mine, site.agent == Site::delivery ? lane_bit(lane) : executing_, races_.stamps.back(), pointer);
@@ -207,6 +220,14 @@ class Sanitizer : public Observer {
       offset += size;
     }
     if (site.is_store) memcpy(pointer, stored, bytes);  // for the next lane to compare with
+  }
+
+  void track_remote_reads(const Warp& warp, const Site& site, int lane, const Memory& memory, Access access) {
+    const bool is_own = memory.start == u64(warp.block.shared);
+    if (memory.is_shared && !is_own && access == Access::read && !site.strength)
+      progress_.unannounced_reads[&warp.block] = {u32(races_.stamps.size() - 1), lane_bit(lane)};
+    else if (writes(access) && (site.strength || (memory.is_shared && !is_own)))
+      progress_.unannounced_reads.erase(&warp.block);
   }
 
   // Returns whether the access reads.

@@ -19,7 +19,8 @@ Site::Site(const Program& program, const Origin& origin) : program(&program), so
           : is("fence.proxy.async")         ? of_async_proxy
           : has("proxy") || is("tensormap") ? of_nothing
                                             : of_memory;
-  meeting = is("shfl", "vote", "match", "redux", "elect", "wgmma", "ldmatrix", "stmatrix") ? orders_reads : orders_all;
+  meeting = is("shfl", "vote", "match", "redux", "elect", "wgmma", "wmma", "ldmatrix", "stmatrix") ? orders_reads
+                                                                                                   : orders_all;
   is_store = is("st") && !is("st.async", "st.bulk");
   adds = strength == atomic && has("add", "inc", "dec");
   is_narrow = has("cta", "cluster");

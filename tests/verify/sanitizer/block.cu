@@ -187,3 +187,14 @@ KERNEL(right_count_is_read_before_adding_to_it) {
   if (count < 40) w[I] = atomicAdd(&count, 1);
   y[I] = x[I];
 }
+
+KERNEL(race_zeroing_is_not_announced_by_an_atomic) {
+  __shared__ unsigned count;
+  y[I] = x[I];
+  if (blockIdx.x) return;
+  if (T == 0) count = 0;  // !
+  __syncwarp();
+  atomicAdd(&count, 1);  // !
+  __syncthreads();
+  w[I] = count;
+}

@@ -170,3 +170,10 @@ KERNEL(warned_no_syncwarp_after_stmatrix) {
   ASM("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" ::"r"(row), "r"(pair));  // !
   y[I] = s[T];  // !
 }
+
+KERNEL(__cluster_dims__(4) race_neighbour_may_have_exited) {
+  __shared__ float s[128];
+  s[T] = y[I] = x[I];
+  ASM("barrier.cluster.arrive; barrier.cluster.wait;" ::);
+  if (blockIdx.x == 3 && T == 127) w[I] = in_neighbour(s)[T];  // !
+}
