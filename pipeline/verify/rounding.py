@@ -57,6 +57,13 @@ class Rounding:
         moved = moved if step in PERIODIC else np.where(array.astype(holder) == array, array, moved)
         return moved if isinstance(value, np.ndarray) else float(moved)
 
+    def divisor(self, value: Any) -> Any:
+        """A kernel may multiply by its reciprocal, which is exact only for a power of two."""
+        if (array := np.asarray(value)).dtype != np.float64:
+            return value
+        is_moved_already = array.astype(np.float32) != array
+        return np.where(is_moved_already | (abs(np.frexp(array)[0]) == 0.5), array, self.moved(array, self.error))
+
     def moved(self, values: np.ndarray, error: float) -> np.ndarray:
         """By between half of `error` and all of it, either way."""
         mixed = np.abs(values).view(np.uint64) + np.uint64(self.trial // 2 + 1)
@@ -79,7 +86,10 @@ class _Rounded(np.ndarray):
         if method == "at":  # it changes its first operand in place
             return ufunc.at(*map(_plain, operands))
         options = {name: _plain(value) for name, value in options.items()}
-        result = getattr(ufunc, method)(*(rounding.of(_plain(each), step) for each in operands), **options)
+        operands = tuple(rounding.of(_plain(each), step) for each in operands)
+        if (step, method) == ("divide", "__call__"):
+            operands = (operands[0], rounding.divisor(operands[1]))
+        result = getattr(ufunc, method)(*operands, **options)
         if step in SATURATING and rounding.function_error and "out" not in options and not np.iscomplexobj(result):
             result = rounding.moved(np.asarray(result, float), rounding.function_error)
         return tracked(result)

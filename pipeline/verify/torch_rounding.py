@@ -24,7 +24,7 @@ def rounding_in_torch(rounding: Rounding) -> Iterator[None]:
         share = mixed.double() / 2.0**64
         return (values * (1 + (-1) ** rounding.trial * error * (share + share.sign() / 2))).to(values.dtype)
 
-    def operand(value: Any, step: str) -> Any:
+    def operand(value: Any, step: str, is_divisor: bool) -> Any:
         if not isinstance(value, torch.Tensor) or value.dtype not in (torch.float64, torch.float32):
             return rounding.of(value, step) if isinstance(value, float) else value
         for known, dtype in rounding.stored:
@@ -35,13 +35,15 @@ def rounding_in_torch(rounding: Rounding) -> Iterator[None]:
         if step in _PRODUCTS and (narrow := rounding.tensor_core_type):
             holder, error = getattr(torch, narrow.numpy.name), 2.0**-narrow.precision
         changed = moved(value, error)
-        return changed if step in PERIODIC else torch.where(value.to(holder) == value, value, changed)
+        is_exact = value.frexp().mantissa.abs() == 0.5 if is_divisor else value.to(holder) == value
+        return changed if step in PERIODIC else torch.where(is_exact, value, changed)
 
     class Rounds(TorchDispatchMode):
         def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             step, changes_first = op.overloadpacket.__name__, op.overloadpacket.__name__.endswith("_")
             if step != "clone" and (torch.Tag.pointwise in op.tags or step in _PRODUCTS | _FUSED):
-                args = [*args[:changes_first], *(operand(each, step) for each in args[changes_first:])]
+                changed = [operand(each, step, at == 1 and step in ("div", "div_")) for at, each in enumerate(args)]
+                args = [*args[:changes_first], *changed[changes_first:]]
             result = op(*args, **kwargs or {})
             is_rough = step in _SATURATING and rounding.function_error and result.is_floating_point()
             return moved(result, rounding.function_error) if is_rough else result

@@ -93,6 +93,17 @@ def test_the_allowance_for_inner_rounding_excuses_no_bug(run, name, word):
     assert run(name, word).status == "incorrect"
 
 
+@pytest.mark.parametrize("library", [None, "torch"])
+def test_a_quotient_that_is_exactly_a_tie_may_fall_either_way(run, write, library):
+    """Half of a row's maximum is 63.5, which a product with the reciprocal misses."""
+    data = write("def x(shape, rng): return rng.uniform(1, 2, (shape[0], 1)) * ([1, 0.5] * 128)", "init.py")
+    function = write("def f(x): return (x * 127 / x.amax(1, True)).round()", "reference.py")
+    words = [f"++tensors.x.init.function='{data}:x'", "verify.expect.y='rint(x * 127 / x.max(axis=1)[:, None])'"]
+    words += ["~verify.expect", f"++verify.function='{function}:f'", "++verify.arrays=torch"] if library else []
+    assert run("quantize", *words).status == "passed"
+    assert run("quantize", *words, "problem.bias=-0.6").status == "incorrect"
+
+
 def test_a_failure_gives_the_allowance_the_excess_and_the_remedy(run):
     message = run("cosine", "problem.shift=0.501").message
     assert re.search(r"allowance \d.*worst error is [\d.e+]+ times its allowance.*verify\.tolerance\.y", message, re.S)
