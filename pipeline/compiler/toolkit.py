@@ -104,10 +104,8 @@ def file_identity(path: Path) -> tuple[str, int, int]:
 def how_to_get(header: str) -> str:
     if header.startswith(("cute/", "cutlass/")):
         return f"CuTe and CUTLASS are an extra. {how_to_install('cutlass')}"
-    if library := re.match("cublas|cufft|curand|cusolver|cusparse", header):
-        return f'Run: pip install "cuda-toolkit[{library[0]}]=={_RELEASE}.*"'
-    if header.startswith("nvtx3/"):
-        return f'Run: pip install "cuda-toolkit[nvtx]=={_RELEASE}.*"'
+    if library := re.match("(?:cuda_)?(cublas|cufft|curand|cusolver|cusparse|nvtx|profiler)", header):
+        return f'Run: pip install "cuda-toolkit[{library[1]}]=={_RELEASE}.*"'
     if header.startswith(("torch/", "ATen/", "c10/")):
         return "Install PyTorch, whose headers are then found."
     if header.startswith(("cuda", "cub/", "crt/", "nv/", "cooperative_groups", "mma.h")):
