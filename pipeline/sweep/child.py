@@ -50,6 +50,10 @@ class Child:
         with suppress(ConnectionError):  # the next read finds out how it died
             self.connection.send(message)
 
+    def renice(self, increment: int) -> None:
+        with suppress(OSError):  # it has ended
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + increment)
+
     def kill(self) -> None:
         """Does not wait."""
         self._process.kill()

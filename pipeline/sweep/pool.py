@@ -22,6 +22,7 @@ class Pool:
     """A thread for each job. One that needs a process waits for it, and the process is kept for the next."""
 
     def __init__(self, size: int, on_done: Callable[[object], None]) -> None:
+        self.niceness = 0  # of the processes that start from now on
         self._on_done = on_done
         self._threads = ThreadPoolExecutor(size)
         self._lock = threading.Lock()
@@ -73,8 +74,13 @@ class Pool:
         with self._lock:
             if self._is_stopped:
                 raise CancelledError
-            child = self._idle.pop() if self._idle else Child(__name__)
+            child = self._idle.pop() if self._idle else self._new_child()
             self._busy[child] = wait
+        return child
+
+    def _new_child(self) -> Child:
+        child = Child(__name__)
+        child.renice(self.niceness)
         return child
 
     def _release_child(self, child: Child, is_sound: bool) -> None:

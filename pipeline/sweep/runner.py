@@ -31,6 +31,7 @@ Result = tuple["Planned", Outcome | ConfigError]
 LOOK_AHEAD = 16 + 8 * CORES  # cases planned and not yet sent; the bound keeps memory flat
 ORDERS_PER_WORKER = 4
 MOST_HELD = 1024  # results that wait for an earlier one's sanitizer
+BACKGROUND_NICENESS = 10
 WATCH_INTERVAL_S = 0.05
 NOTICE_INTERVAL_S = 0.5
 SWITCH_INTERVAL_S = 0.0005  # a compile's thread needs the GIL many times, and would wait 5 ms for each while we plan
@@ -89,6 +90,8 @@ class Runner:
             worker.kill()
 
     def open(self, facts: "DeviceFacts") -> "WorkerProcess[Planned]":
+        if facts.is_gpu:  # it idles whenever its worker waits for a core
+            self._compilers.niceness = self._sanitizers.niceness = BACKGROUND_NICENESS
         if facts not in self._workers:
             self._workers[facts] = self._spare_workers.pop() if self._spare_workers else WorkerProcess()
             self._workers[facts].open(facts)
