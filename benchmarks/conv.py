@@ -16,7 +16,6 @@ from gemm_suites import HERE, Problem, Suite, write
 
 import pipeline
 
-SETTINGS = "kernel=conv2d_hopper baselines.cudnn.builtin=cudnn"
 GOALS = {"fprop": (1.15, 0.9), "dgrad": (1.1, 0.9), "wgrad": (1.1, 0.9)}
 FEW_CHANNELS = 4
 RANDOM_COUNT = 25
@@ -76,7 +75,7 @@ def main() -> int:
     layers = options.shapes if options.fresh is None else random_layers(Random(options.fresh))
     with tempfile.TemporaryDirectory() as scratch:
         for direction in dict.fromkeys(options.only or GOALS):
-            suite = Suite(direction, layers, f"{SETTINGS} problem.direction={direction}", GOALS[direction], "cudnn")
+            suite = Suite(direction, layers, f"kernel=conv2d problem.direction={direction}", GOALS[direction], "cudnn")
             listed = (suite.sampled(options.sample) if options.sample else suite).problems
             problems = listed if isinstance(listed, Path) else write(listed, Path(scratch, "layers.csv"))
             path = (options.keep or Path(scratch)) / f"{direction}.h5"

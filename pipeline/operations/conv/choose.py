@@ -1,5 +1,6 @@
 """Which kernel a built-in convolution takes."""
 
+from collections.abc import Iterator
 from types import ModuleType
 
 from pipeline.device.protocol import DeviceFacts
@@ -16,17 +17,22 @@ _KERNELS = {"conv2d_hopper": hopper, "conv2d_tiled": tiled, "conv2d_direct": dir
 
 def plan_builtin(name: str, problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     """`conv2d` takes the first kernel that has every given tunable. A tunable's value never changes the kernel."""
-    kernels = [_KERNELS[name]] if name in _KERNELS else _best_first(problem, facts)
-    having = [kernel for kernel in kernels if params.keys() <= set(kernel.TUNABLES)]
-    if not having:
-        key = min(params.keys() - set(kernels[0].TUNABLES))
-        advice = suggestion(key, kernels[0].TUNABLES)
-        raise ConfigError(f"kernel.params.{key}: the kernel that {name} takes here has no such tunable. {advice}")
     copies, output = Copies(problem.output.name), problem.output
     if not output.is_contiguous:
         problem = problem.into(copies.packed(output, output.extent))
-    return copies.around(having[0].plan(problem, facts, params))
+    known: set[str] = set()
+    for kernel in [_KERNELS[name]] if name in _KERNELS else _best_first(problem, facts):
+        if params.keys() <= set(kernel.TUNABLES):
+            return copies.around(kernel.plan(problem, facts, params))
+        known |= set(kernel.TUNABLES)
+    if unknown := sorted(params.keys() - known):
+        advice = suggestion(unknown[0], sorted(known))
+        raise ConfigError(f"kernel.params.{unknown[0]}: {name} has no such tunable for this problem. {advice}")
+    raise ConfigError(f"kernel.params: no one kernel of {name} has all of {', '.join(params)}. Keep to one kernel's.")
 
 
-def _best_first(problem: ConvProblem, facts: DeviceFacts) -> list[ModuleType]:
-    return [direct, tiled] if direct.suits(problem) else [tiled]
+def _best_first(problem: ConvProblem, facts: DeviceFacts) -> Iterator[ModuleType]:
+    """On the host the portable kernels lead, since one build of theirs serves every small problem."""
+    for kernel in (hopper, direct, tiled) if facts.is_gpu else (direct, tiled, hopper):
+        if kernel is tiled or kernel.suits(problem, facts):
+            yield kernel

@@ -26,7 +26,7 @@ _LEAST_STRETCH = 64  # terms, of a sum that is split
 _THREADS_EACH_SM = 1024
 
 
-def suits(problem: ConvProblem) -> bool:
+def suits(problem: ConvProblem, facts: DeviceFacts) -> bool:
     return problem.groups > 1 and min(problem.channels) <= _NARROW
 
 

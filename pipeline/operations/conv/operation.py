@@ -10,16 +10,16 @@ from pipeline.errors import ConfigError, NotSupported
 from pipeline.measure.peaks import Workload
 from pipeline.operations.conv.choose import plan_builtin
 from pipeline.operations.conv.configured import builtin_problem, users_problem
-from pipeline.operations.conv.cudnn import Cudnn, obstacle
+from pipeline.operations.conv.cudnn import Cudnn, has_epilogue, obstacle
 from pipeline.operations.conv.keys import Operands
 from pipeline.operations.conv.reference import ByCudnn, OnDevice, OnHost
 from pipeline.operations.gemm.bound import default_arithmetic
 from pipeline.operations.gemm.data import exact_fills, realistic_fills
 from pipeline.operations.gemm.kernel import GemmKernel, Math
-from pipeline.operations.protocol import Operation
+from pipeline.operations.protocol import Baseline, Operation
 from pipeline.operations.tensors import plan_tensors
 from pipeline.results.record import Value
-from pipeline.subjects.protocol import Subject
+from pipeline.subjects.protocol import Subject, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.verify.configured import given_tolerance, region
 from pipeline.verify.passes import Check, Fills
@@ -68,6 +68,21 @@ class Conv(Operation):
         addends = automatic.keys() & {spec.name for spec in (problem.addend, problem.bias) if spec}
         fills = dict(zip(factors, exact_fills(problem.gemm, self._math(subject), like), strict=True))
         return fills | dict.fromkeys(addends, replace(like, kind="integers"))
+
+    def baselines(self, subject: Subject) -> tuple[Baseline, ...]:
+        """Where cuDNN lacks the epilogue, it computes the sums alone, into a tensor of its own."""
+        if not self.facts.is_gpu or isinstance(subject, Cudnn):
+            return ()
+        problem, output = self.problem, self.problem.output
+        if has_epilogue(problem):
+            library, computes = Cudnn(problem=problem), ""
+        else:
+            sums = replace(output, name=f"{output.name}_plain")
+            problem = replace(problem.into(sums), alpha=1, beta=0, addend=None, bias=None, activation="none")
+            library = Cudnn(problem=problem, workspace=(TensorPlan(sums, "workspace"),))
+            computes = "the plain convolution only"
+        check = Check(OnDevice(problem.gemm, default_arithmetic(problem.gemm), conv=problem))
+        return (Baseline(library, "cuDNN", (check,), computes=computes),)
 
     def workload(self) -> Workload:
         return Workload(self.problem.flops, self.problem.bytes, self.problem.inputs[0].dtype)

@@ -12,7 +12,7 @@ from ..gemm.cases import H100
 from .cases import DIRECTIONS, planned, words
 
 SHAPE, WINDOW = (4, 18, 14, 64, 32, 3, 2), "pad=[2,1] stride=[2,1]"
-RACED = ("baselines.cudnn.builtin=cudnn", "timing.samples=3", "verify.thorough=none")
+RACED = ("timing.samples=3", "verify.thorough=none")
 
 
 @pytest.fixture
@@ -29,6 +29,7 @@ def installed():
     [
         *((way, "") for way in DIRECTIONS),
         ("fprop", "with_bias=true activation=relu"),
+        ("wgrad", "beta=2"),
         ("dgrad", "groups=2 tensors=f32"),
     ],
 )
@@ -58,9 +59,25 @@ def test_the_graph_has_the_tensors_as_they_lie(installed, direction):
 
 
 def test_on_the_host_the_case_goes_on_without_it(run_on, host):
-    outcome = run_on(host, *words((1, 4, 4, 4, 4, 1, 1)), *RACED, "verify.references=[host,cudnn]")
+    asked = "baselines.cudnn.builtin=cudnn", "verify.references=[host,cudnn]"
+    outcome = run_on(host, *words((1, 4, 4, 4, 4, 1, 1)), *RACED, *asked)
     assert (outcome.status, outcome.metrics["baselines.cudnn.status"]) == ("passed", "not_supported")
     assert [warning.endswith("cuDNN needs a GPU") for warning in outcome.warnings] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "output", "computes"),
+    [("with_bias=true activation=gelu", "Y", ""), ("activation=silu", "Y_plain", "the plain convolution only")],
+)
+def test_a_gpu_races_as_much_of_the_problem_as_cudnn_has(settings, output, computes):
+    (baseline,) = planned(words(SHAPE, settings=settings), H100).baselines
+    assert (baseline.subject.name, baseline.subject.problem.output.name, baseline.computes) == (
+        "cudnn",
+        output,
+        computes,
+    )
+    assert cudnn.obstacle(baseline.subject.problem, H100) is None
+    assert not planned([*words(SHAPE, settings=settings), "timing.baseline=false"], H100).baselines
 
 
 def test_its_absence_says_how_to_install_it(monkeypatch):

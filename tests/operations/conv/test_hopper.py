@@ -101,6 +101,26 @@ def test_what_it_cannot_do_is_refused_with_the_reason(direction, settings, tunab
         planned(hopper((2, 20, 20, 64, 64, 3, 3), direction, settings, **tunables), H100)
 
 
+@pytest.mark.parametrize(
+    ("settings", "tunables", "kernel"),
+    [
+        ("", {}, "conv2d_hopper"),
+        ("", {"tile_m": 64}, "conv2d_hopper"),
+        ("", {"warp_m": 32}, "conv2d_tiled"),
+        ("stride=9", {}, "conv2d_tiled"),
+        ("tensors=f32", {}, "conv2d_tiled"),
+        ("groups=64", {}, "conv2d_direct"),
+    ],
+)
+def test_conv2d_takes_it_where_it_applies(settings, tunables, kernel):
+    assert planned(words((2, 20, 20, 64, 64, 3, 3), settings=settings, **tunables), H100).subject.name == kernel
+
+
+def test_tunables_of_two_kernels_are_refused():
+    with pytest.raises(ConfigError, match="no one kernel of conv2d has all of fold, warp_m"):
+        planned(words((2, 20, 20, 64, 64, 3, 3), fold=False, warp_m=32), H100)
+
+
 def test_an_older_card_is_refused():
     with pytest.raises(NotSupported, match=r"compute capability 9\.0"):
         planned(hopper((2, 20, 20, 64, 64, 3, 3), "fprop"), A100)

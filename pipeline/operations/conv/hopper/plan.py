@@ -1,5 +1,6 @@
 """conv2d_hopper: TMA and wgmma, for one group in bf16, f16 or tf32."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from pipeline.device.protocol import DeviceFacts
@@ -17,6 +18,12 @@ TUNABLES = (*gemm.TUNABLES, "fold")
 
 _NAME = "conv2d_hopper"
 _INPUTS = ("bf16", "f16", "tf32")
+
+
+def suits(problem: ConvProblem, facts: DeviceFacts) -> bool:
+    with suppress(NotSupported):
+        return bool(plan(problem, facts, {}))
+    return False
 
 
 def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
