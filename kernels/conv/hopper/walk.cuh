@@ -21,14 +21,25 @@ struct Phase {
 constexpr Slide kDown{DOWN}, kAcross{ACROSS};
 constexpr int kImages = IMAGES, kTaps = TAPS;
 constexpr unsigned kChannels = CHANNELS;  // terms of each tap: whole lines, which TMA fills up with zeros
+constexpr Phase kPhases[] = {PHASES};
+constexpr int kPhaseCount = sizeof(kPhases) / sizeof(Phase);
 
-__device__ __forceinline__ Phase phase_of(int batch) {
-  constexpr Phase kPhases[] = {PHASES};
-  Phase phase = kPhases[0];
-#pragma unroll
-  for (int i = 1; i < sizeof(kPhases) / sizeof(Phase); ++i)  // selects, where an index would need memory
-    if (batch == i) phase = kPhases[i];
-  return phase;
+// A chain of selects. An array that device code reads, even in an unrolled loop, is built in local memory at each use.
+template <int Index = 0> __device__ __forceinline__ Phase phase_of(int batch) {
+  constexpr Phase kOwn = kPhases[Index];
+  if constexpr (Index + 1 == kPhaseCount) {
+    return kOwn;
+  } else {
+    const Phase later = phase_of<Index + 1>(batch);
+    const auto pick = [&](auto own, auto other) { return batch == Index ? own : other; };
+    return {pick(kOwn.row, later.row),
+            pick(kOwn.column, later.column),
+            pick(kOwn.taps_down, later.taps_down),
+            pick(kOwn.taps_across, later.taps_across),
+            pick(kOwn.first_tap, later.first_tap),
+            pick(kOwn.offset_down, later.offset_down),
+            pick(kOwn.offset_across, later.offset_across)};
+  }
 }
 
 struct Position {
