@@ -1,10 +1,12 @@
 """How far counters, energy and the kernel clock can be trusted, and what counters cost. Needs a GPU."""
 
 import csv
+import math
 import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 from time import perf_counter
@@ -55,7 +57,8 @@ def ncu(folder: Path, by_hand: int) -> None:
     start = perf_counter()
     ours = rows(run(folder, "-m", *sweep, *variants, "profile=counters", "sweep.leaders=0"))
     our_seconds, their_seconds = perf_counter() - start, []
-    for row in ours[:by_hand]:
+    print(f"{len(ours)} variants, {sum('counters.instructions' in row for row in ours)} profiled: {our_seconds:.1f} s")
+    for row in ours[:: math.ceil(len(ours) / by_hand)]:
         settings = [f"{name}={value}" for name, value in row.items() if name.startswith("kernel.params.")]
         command = ["ncu", "--csv", "--print-units=base", "--clock-control=none", "-k", "regex:sgemm"]
         command += [f"--metrics={','.join(gpu_counters.METRICS)}", *COMMAND, *map(str, sweep), *settings]
@@ -66,18 +69,19 @@ def ncu(folder: Path, by_hand: int) -> None:
         their_seconds.append(perf_counter() - start)
         table = csv.DictReader(line for line in text.splitlines() if line.startswith('"'))
         raw = {each["Metric Name"]: float(each["Metric Value"].replace(",", "")) for each in table}
-        print(f"\n{' '.join(settings)}\n{'':28}{'ours':>14}{'ncu':>14}")
+        print(f"\n{' '.join(settings)}: {their_seconds[-1]:.1f} s\n{'':28}{'ours':>14}{'ncu':>14}")
         for name, theirs in gpu_counters.from_metrics(raw).values.items():
             print(f"{name:28}{row.get(f'counters.{name}', 0):14.6g}{theirs:14.6g}")
     total = len(ours) * np.mean(their_seconds)
-    print(f"\n{len(ours)} variants: {our_seconds:.1f} s. ncu: {np.round(their_seconds, 1)} s each, so {total:.0f} s")
-    print(f"ours over ncu's: {our_seconds / total:.3f}")
+    print(f"\nAt that rate ncu takes {total:.0f} s for all. Ours over ncu's: {our_seconds / total:.3f}")
 
 
 def energy(folder: Path) -> None:
-    """Five commands, for a GEMM that reaches the power limit."""
+    """Five commands, for a GEMM that reaches the power limit. The GPU's lock makes them take turns."""
     words = [*(f"problem.{axis}=4096" for axis in "mnk"), "timing.baseline=false", "verify.thorough=none"]
-    found = [rows(run(folder, *words, "device=cuda", "profile=energy"))[0] for _ in range(5)]
+    with ThreadPoolExecutor(5) as threads:
+        paths = list(threads.map(lambda _: run(folder, *words, "device=cuda", "profile=energy"), range(5)))
+    found = [rows(path)[0] for path in paths]
     joules = [row["energy_j"] for row in found]
     print("joules:", *(f"{each:.5f}" for each in joules), "watts:", *(f"{row['power_w']:.0f}" for row in found))
     print(f"largest over smallest: {max(joules) / min(joules) - 1:.2%}")
@@ -91,10 +95,13 @@ def verdicts(folder: Path) -> None:
         for n in np.geomspace(least, most, 50)
     ]
 
-    def sweep(cycles: list[int]) -> Path:
+    def sweep(cycles: list[int], *words: str) -> Path:
         lines = (f"{n},{rounds},{delay}\n" for (n, rounds), delay in zip(problems, cycles, strict=True))
         (folder / "list.csv").write_text("n,rounds,kernel.params.cycles\n" + "".join(lines))
-        return run(folder, "-m", HERE / "delayed.yaml", "device=cuda", f"sweep.problems={folder / 'list.csv'}")
+        start = perf_counter()
+        path = run(folder, "-m", HERE / "delayed.yaml", "device=cuda", f"sweep.problems={folder / 'list.csv'}", *words)
+        print(f"a sweep in {perf_counter() - start:.2f} s", *words)
+        return path
 
     first, again = sweep([0] * len(problems)), sweep([0] * len(problems))
     times = np.array([row["kernel_time_ms"] for row in rows(first)])
@@ -107,12 +114,15 @@ def verdicts(folder: Path) -> None:
         low, high = np.percentile([change.time_change or 0 for change in changes], (0, 100))
         print(f"{label}: {right.sum()} of {len(right)} called {verdict}, {right[times < 0.013].sum()} under 13 us")
         print(f"  changes from {low:+.1%} to {high:+.1%}")
+    untraced = sweep([0] * len(problems), "timing.kernel_time=false")
+    shifts = [a["time_ms"] - b["time_ms"] for a, b in zip(rows(again), rows(untraced), strict=True)]
+    print(f"tracing moves time_ms by a median of {1e6 * np.median(shifts):+.0f} ns")
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="devices|ncu|energy|verdicts")
-    parser.add_argument("--by-hand", type=int, default=50, help="how many of the variants ncu is run on")
+    parser.add_argument("--by-hand", type=int, default=51, help="how many of the variants ncu is run on")
     parser.add_argument("--folder", type=Path, help="keep the results files here")
     options = parser.parse_args()
     parts = {

@@ -162,7 +162,7 @@ class TimingConfig:
     precision: float = 0.005  # stop when the median's interval is this share of it, each way
     budget_s: float = 0.5
     sustain_s: float = 1  # sustained mode: the load before the first sample
-    kernel_time: bool = False  # on a GPU, trace a few more runs for kernel_time_ms
+    kernel_time: bool = True  # on a GPU, trace a few more runs for kernel_time_ms
     baseline: bool = True  # race the operation's usual baselines too
     flops: Expr | None = None
     bytes: Expr | None = None

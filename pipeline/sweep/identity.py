@@ -27,7 +27,7 @@ _ONLY_LIMITS = ("kernel.compile_timeout_s", "verify.kernel.compile_timeout_s", "
 _ADDED_KEYS: dict[str, Any] = {
     "operation": None,
     "instruments": [],
-    "timing.kernel_time": False,
+    "timing.kernel_time": True,
     "profile.counters": False,
     "profile.metrics": [],
     "profile.energy": False,

@@ -59,11 +59,12 @@ def test_neighbouring_loads_count_as_the_one_that_ptxas_makes_of_them(counted):
     assert counted("runs_of_four")["bank_conflicts"] == 0
 
 
-def test_strides_show_as_efficiency_and_idle_lanes_as_warp_efficiency(counted):
+def test_strides_show_as_efficiency_and_idle_lanes_as_warp_efficiency(counted, device):
     strided, divergent = counted("array_of_structs"), counted("divergent")
     assert strided["global_load_efficiency"] == pytest.approx(1 / 3)
     assert (strided["global_store_efficiency"], strided["warp_efficiency"]) == (0.5, 1)
-    assert divergent["warp_efficiency"] == pytest.approx(0.52, abs=0.03)  # lane i has i / 31 of the rounds
+    # Lane i has i / 31 of the rounds. Whole warps run the rest, but a GPU's lanes each reach BSYNC alone.
+    assert divergent["warp_efficiency"] == pytest.approx(0.489 if device.facts.is_gpu else 0.518, abs=0.01)
     assert "Global loads use 33%" in strided["diagnosis"] and "Global" not in divergent["diagnosis"]
 
 

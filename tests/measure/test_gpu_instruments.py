@@ -81,7 +81,7 @@ class Gpu:
         return times
 
     def trial(self, work, *overrides):
-        config = load_request(None, ["timing=warm", "timing.kernel_time=true", *overrides]).base
+        config = load_request(None, ["timing=warm", *overrides]).base
         subject = Contender(work, lambda: self.run("restore", 700), lambda: self.run("reset", 900))
         return Trial(config, self, Timer(self), {}, Workload(), subject, {}, Outcome(Status.PASSED))
 
