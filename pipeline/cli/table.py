@@ -108,9 +108,11 @@ def _outcome_fields(record: CaseRecord) -> list[tuple[str, str]]:
     if "peak_tflops" not in metrics:  # earlier files do not name the limit
         metrics.setdefault("peak_limit", "bandwidth")
     lines: dict[str, list[str]] = {"error": [], "time": [_time_text(record, metrics)]}
-    for name, column in all_columns(record.outcome.columns).items():
-        if column.line and wording.is_worth_saying(column, metrics.get(name)):
-            lines.setdefault(column.line, []).append(wording.phrase(column, metrics))
+    columns = all_columns(record.outcome.columns).values()
+    said = [column for column in columns if column.line and wording.is_worth_saying(column, metrics.get(column.name))]
+    lines |= {column.line: [] for column in said if column.line not in lines}
+    for column in sorted(said, key=lambda column: not column.in_table):  # a line starts with its main figure
+        lines[column.line].append(wording.phrase(column, metrics))
     measured = [(label, ", ".join(filter(None, parts))) for label, parts in lines.items()]
     return [("status", str(record.outcome.status)), *wording.setting_fields(record.columns), *measured]
 

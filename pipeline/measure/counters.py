@@ -96,7 +96,7 @@ class Counters:
 
     def measure(self, trial: Trial) -> dict[str, Value]:
         try:
-            with trial.timer.watch("the counters"):
+            with trial.timer.watch("the profiled run"):
                 counts = self._on_gpu(trial) if trial.device.facts.is_gpu else self._on_host(trial)
         except NotSupported as cause:
             trial.outcome.warnings.append(f"profile: there are no counters, since {cause}.")
