@@ -25,6 +25,7 @@ TEXTBOOK = (
     *("gather", "interleaved_sum", "histogram", "runs_of_four", "product_by_rows", "wmma_unpadded", "divergent"),
 )
 ON_BOTH = ("bank_conflicts", "global_load_efficiency", "global_store_efficiency", "warp_efficiency", "instructions")
+LEAST_DELAY = 1000  # cycles; a shorter one hides behind the loading of the arguments
 COMMAND = (sys.executable, "-m", "pipeline")
 _numbers = count()
 
@@ -42,7 +43,7 @@ def rows(path: Path) -> list[dict[str, Any]]:
 
 def devices(folder: Path) -> None:
     """The host's counts beside the GPU's."""
-    words = ("-m", HERE / "textbook.yaml", f"kernel.entry={','.join(TEXTBOOK)}")
+    words = ("-m", HERE / "textbook.yaml", f"kernel.entry={','.join(TEXTBOOK)}", "problem.blocks=2048")
     host, gpu = (rows(run(folder, *words, f"device={kind}")) for kind in ("host", "cuda"))
     print(f"{'host / GPU':18}", *(f"{name:>25}" for name in ON_BOTH))
     for name, *pair in zip(TEXTBOOK, host, gpu, strict=True):
@@ -91,17 +92,14 @@ def verdicts(folder: Path) -> None:
     """100 problems, run twice as they are and once with a delay of 3% of their own duration."""
     problems = [
         (round(n), rounds)
-        for rounds, least, most in ((0, 1_200_000, 16_000_000), (256, 400_000, 16_000_000))
+        for rounds, least, most in ((0, 950_000, 16_000_000), (256, 300_000, 16_000_000))
         for n in np.geomspace(least, most, 50)
     ]
 
-    def sweep(cycles: list[int], *words: str) -> Path:
-        lines = (f"{n},{rounds},{delay}\n" for (n, rounds), delay in zip(problems, cycles, strict=True))
+    def sweep(cycles: list[int]) -> Path:
+        lines = (f"{n},{rounds},{LEAST_DELAY + delay}\n" for (n, rounds), delay in zip(problems, cycles, strict=True))
         (folder / "list.csv").write_text("n,rounds,kernel.params.cycles\n" + "".join(lines))
-        start = perf_counter()
-        path = run(folder, "-m", HERE / "delayed.yaml", "device=cuda", f"sweep.problems={folder / 'list.csv'}", *words)
-        print(f"a sweep in {perf_counter() - start:.2f} s", *words)
-        return path
+        return run(folder, "-m", HERE / "delayed.yaml", "device=cuda", f"sweep.problems={folder / 'list.csv'}")
 
     first, again = sweep([0] * len(problems)), sweep([0] * len(problems))
     times = np.array([row["kernel_time_ms"] for row in rows(first)])
@@ -111,12 +109,9 @@ def verdicts(folder: Path) -> None:
         with open_results(first) as old, open_results(other) as new:
             changes = compare(old, new)
         right = np.array([change.verdict == verdict for change in changes])
-        low, high = np.percentile([change.time_change or 0 for change in changes], (0, 100))
+        low, middle, high = np.percentile([change.time_change or 0 for change in changes], (0, 50, 100))
         print(f"{label}: {right.sum()} of {len(right)} called {verdict}, {right[times < 0.013].sum()} under 13 us")
-        print(f"  changes from {low:+.1%} to {high:+.1%}")
-    untraced = sweep([0] * len(problems), "timing.kernel_time=false")
-    shifts = [a["time_ms"] - b["time_ms"] for a, b in zip(rows(again), rows(untraced), strict=True)]
-    print(f"tracing moves time_ms by a median of {1e6 * np.median(shifts):+.0f} ns")
+        print(f"  changes from {low:+.1%} to {high:+.1%}, with a median of {middle:+.1%}")
 
 
 def main() -> None:

@@ -1,8 +1,10 @@
 """Counters on a GPU: the hardware's own, and samples of where its warps are."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from pipeline.device.cuda import pc_sampling
@@ -29,8 +31,12 @@ PERCENTAGES = {
 }
 _LANES, _WARPS = "smsp__thread_inst_executed.sum", "smsp__warps_active.sum"
 _STALLED = {reason: f"smsp__warps_issue_stalled_{reason}.sum" for reason in STALLS}
-CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
-_TURNS = "smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared.sum"
+_CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
+_TURNS = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"
+# Those with "sass" are worked out from the addresses, by code that CUPTI patches in. It patches no graph.
+_OWN_TURNS = "smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared.sum"
+_SHARED_ACCESSES, _SHARED_BYTES = "smsp__sass_inst_executed_op_shared.sum", "smsp__sass_data_bytes_mem_shared.sum"
+_BYTES_A_TURN = 128
 _USED, _SECTORS = (
     "smsp__sass_data_bytes_mem_global_op_{}.sum",
     "smsp__sass_l1tex_t_sectors_pipe_lsu_mem_global_op_{}.sum",
@@ -38,9 +44,15 @@ _USED, _SECTORS = (
 _ACCESSES = {"load": ("ld", "ldgsts"), "store": ("st",)}
 _DURATION = "gpu__time_duration.sum"
 METRICS = (
-    *(*SUMS.values(), *PERCENTAGES.values(), *_STALLED.values(), _LANES, _WARPS, CONFLICTS, _TURNS, _DURATION),
+    *(*SUMS.values(), *PERCENTAGES.values(), *_STALLED.values(), _LANES, _WARPS, _DURATION),
+    *(_CONFLICTS, _TURNS, _OWN_TURNS, _SHARED_ACCESSES, _SHARED_BYTES),
     *(name.format(each) for name in (_USED, _SECTORS) for kinds in _ACCESSES.values() for each in kinds),
 )
+_COUNT_AND_PEAK = {
+    name: (name.replace(_OF_ELAPSED, ".avg"), name.replace(_OF_ELAPSED, ".avg.peak_sustained_elapsed.per_second"))
+    for name in PERCENTAGES.values()
+    if name.endswith(_OF_ELAPSED)
+}
 _SAMPLED_MS, _MOST_SAMPLED_RUNS, _SAMPLES_AN_SM = 0.2, 10, 200
 
 
@@ -49,14 +61,21 @@ def count(trial: Trial, catalogue: Catalogue, cubins: Sequence[Path]) -> Counts:
     extra, work = trial.config.profile.metrics, trial.subject.run
     for name in extra:
         _check_name(catalogue, name)
-    if not (kernels := [span for run in traced_runs(trial, 1) for span in run if span.kernel]):
+    spans = list(chain(*traced_runs(trial, 1)))
+    if not (kernels := [span for span in spans if span.kernel]):
         raise NotSupported("this launches no kernel")
     lines: Costs = {}
     with suppress(NotSupported):  # the counts stand without them
         lines = _time_by_line(trial, busy_ms(kernels), cubins) if cubins else {}
-    names = tuple(dict.fromkeys([*(name for name in METRICS if name in catalogue), *extra]))
+    # A graph's range lasts from one call of the host to the next, so its own shares of peak are far too low.
+    rescaled = _COUNT_AND_PEAK if any(span.is_in_graph for span in kernels) else {}
+    usual = (name for name in chain(METRICS, *rescaled.values()) if name in catalogue)
+    names = tuple(dict.fromkeys([*usual, *extra]))
     prepare = trial.timer.preparation(trial.subject, trial.config.timing.mode, is_last=True)
     raw = combined(schedule(catalogue, names).collect(prepare, work, kernels))
+    for share, (done, peak) in rescaled.items():
+        if raw.get(peak):
+            raw[share] = 100 * raw[done] / (raw[peak] * busy_ms(spans) / 1e3)
     counts = from_metrics(raw)
     counts.values |= {name: raw[name] for name in extra}
     counts.lines["time"] = lines
@@ -78,7 +97,7 @@ def combined(kernels: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 def from_metrics(raw: Mapping[str, float]) -> Counts:
     """A chip may lack some."""
-    values: dict[str, float] = {"bank_conflicts": round(raw[CONFLICTS])}
+    values: dict[str, float] = {"bank_conflicts": _conflicts(raw)}
     for kind, accesses in _ACCESSES.items():
         used, sectors = (sum(raw.get(name.format(each), 0) for each in accesses) for name in (_USED, _SECTORS))
         if sectors:
@@ -90,7 +109,13 @@ def from_metrics(raw: Mapping[str, float]) -> Counts:
     values |= {column: min(raw[name] / 100, 1) for column, name in PERCENTAGES.items() if name in raw}
     stalled = {reason: raw[name] for reason, name in _STALLED.items() if name in raw}
     values |= {f"stalls.{reason}": min(cycles / max(raw[_WARPS], 1), 1) for reason, cycles in stalled.items()}
-    return Counts(values, raw[_TURNS])
+    return Counts(values, raw[_OWN_TURNS] or raw[_TURNS])
+
+
+def _conflicts(raw: Mapping[str, float]) -> int:
+    """The hardware also counts turns lost to the L1's other traffic, so it is held to what the addresses can cause."""
+    needed = max(raw[_SHARED_ACCESSES], raw[_SHARED_BYTES] / _BYTES_A_TURN)
+    return round(min(raw[_CONFLICTS], max(raw[_OWN_TURNS] - needed, 0) if raw[_OWN_TURNS] else math.inf))
 
 
 def _check_name(catalogue: Catalogue, name: str) -> None:

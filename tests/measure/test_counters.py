@@ -47,6 +47,12 @@ def test_each_column_of_a_tile_has_31_conflicts_and_none_once_padded(counted):
     assert counted("transpose_padded")["bank_conflicts"] == 0
 
 
+@pytest.mark.gpu
+def test_a_padded_tile_has_no_conflicts_on_a_full_gpu_either(run_on, gpu):
+    outcome = run_on(gpu, "kernel.entry=transpose_padded", "problem.blocks=16384", file=TEXTBOOK)
+    assert outcome.metrics["counters.bank_conflicts"] == 0
+
+
 def test_the_host_names_the_line_that_has_the_conflicts(run_on, host):
     diagnosis = run_on(host, "problem.blocks=1", file=TEXTBOOK).metrics["counters.diagnosis"]
     sentence, line = diagnosis.splitlines()[:2]

@@ -145,6 +145,13 @@ def test_counts_add_up_over_a_runs_kernels_and_leave_out_the_restoring(gpu, is_i
     assert gpu.log[-9:] == ["reset", "kernel", "kernel"] * 3
 
 
+def test_a_graphs_share_of_peak_is_over_its_kernels_own_time(gpu):
+    for name, value in {"dram__bytes.avg": 3500, "dram__bytes.avg.peak_sustained_elapsed.per_second": 1e9}.items():
+        gpu.library.set_metric(name.encode(), ctypes.c_double(value))
+    found = Counters([]).measure(gpu.trial(lambda: gpu.run("kernel", 5000, is_in_graph=True)))
+    assert found["counters.busy.dram"] == pytest.approx(0.7)
+
+
 def test_the_diagnosis_names_the_limit_the_stall_and_the_line(gpu, hopper):
     binary = compile_kernel(Build(KERNELS / "measure" / "spin.cu", "spin"), hopper)
     found = Counters([binary.path]).measure(gpu.trial(lambda: gpu.run(binary.lowered_name, 5000)))
