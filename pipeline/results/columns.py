@@ -100,6 +100,14 @@ ERRORS = by_name(
         "error",
         "not deterministic",
     ),
+    Column(
+        "sanitized",
+        "sanitized",
+        "The share of the blocks that the sanitizer followed to their end",
+        "share",
+        line="sanitizer",
+        phrase="followed {} of the blocks to their end",
+    ),
 )
 RESOURCES = by_name(
     Column("registers", "registers", "A thread's registers", "count", "lower", line="resources"),

@@ -136,8 +136,6 @@ def _judge(outcome: Outcome, findings: Findings, is_strict: bool) -> None:
         outcome.status, outcome.message = Status.INCORRECT, cause
         return
     outcome.metrics["sanitized"] = findings.share
-    if outcome.status.failed or (findings.share and not findings.obstacle):
-        return
-    note = "followed no block to its end; raise verify.sanitizer_budget"
-    note = f"could not check it: {findings.obstacle}" if findings.obstacle else note
-    outcome.message = "; ".join(filter(None, [outcome.message, f"the sanitizer {note}"]))
+    if findings.obstacle and not outcome.status.failed:
+        note = f"the sanitizer could not check it: {findings.obstacle}"
+        outcome.message = "; ".join(filter(None, [outcome.message, note]))

@@ -23,10 +23,12 @@ def _constant_rows(rows: np.ndarray, random: np.random.Generator) -> None:
 def _masked(rows: np.ndarray, random: np.random.Generator) -> None:
     """Minus infinity over a row's start, its end, or here and there, by turns. No row is wholly masked."""
     count, length = rows.shape
-    turn, place = np.arange(count)[:, None] % 3, np.arange(length)
-    kept = random.integers(length // 2, length, size=(count, 1))
-    scattered = (random.random(rows.shape) < 0.5) & (place != kept)
-    rows[np.choose(turn, [place < kept, place > length - 1 - kept, scattered]).astype(bool)] = -np.inf
+    kept, masks = random.integers(length // 2, length, size=count), np.zeros(rows.shape, bool)
+    place = np.arange(length, dtype=np.min_scalar_type(length))
+    masks[0::3] = place < kept[0::3, None]
+    masks[1::3] = place > length - 1 - kept[1::3, None]
+    masks[2::3] = random.integers(2, size=masks[2::3].shape, dtype=bool) & (place != kept[2::3, None])
+    np.copyto(rows, rows.dtype.type(-np.inf), where=masks)
 
 
 PATTERNS: dict[str, Callable[[np.ndarray, np.random.Generator], None]] = {

@@ -56,7 +56,9 @@ def _plan(spec: TensorSpec, fill: Fill) -> tuple[Walk, bytes]:
 
 def _fill_with_pattern(device: Device, ref: TensorRef, wanted: Fill) -> None:
     fill(device, ref, replace(wanted, kind="normal"))
-    normal = download(device, ref).astype(real_type(ref.spec.dtype))
+    normal = download(device, ref)
+    if ref.spec.dtype.kind != "float" or ref.spec.dtype.bits < 16:  # wider floats hold the patterns' values as they are
+        normal = normal.astype(real_type(ref.spec.dtype))
     upload(device, ref, with_pattern(wanted.kind, normal, random_key(wanted.seed, ref.spec.name)))
 
 

@@ -86,7 +86,7 @@ class ComputedReference:
     def _expect_large(self, evaluation: OnHost, results: Results) -> list[Expectation]:
         """The allowance is that of a sample, less its slack: no more than a small output gets."""
         inputs, cuts = evaluation.inputs, {each: Cuts(each, evaluation.axes(results[each])) for each in results}
-        samples = {output: cut.sample() for output, cut in cuts.items()}
+        samples = {output: cut.sample(inputs.depths is not None) for output, cut in cuts.items()}
         rows = {output: boxes for output, (boxes, _) in samples.items()}
         shares = {output: share for output, (_, share) in samples.items()}
         values = evaluation.on_host(results, rows)

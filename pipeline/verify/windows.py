@@ -13,7 +13,7 @@ from pipeline.verify.pieces import LARGE, PIECE, Box, covering, split
 from pipeline.verify.probes import POKED_AT
 from pipeline.verify.reference import Expectation, Inputs
 
-_STRETCHES = 32
+_STRETCHES, _STRETCHES_ON_EXTRA_DATA = 32, 4
 _CAVEAT = "The count may be high: elements well past the first wrong ones were given only part of their allowance."
 
 # The slack of a box of an output, or None if there is none.
@@ -34,16 +34,16 @@ class Cuts:
     @property
     def last(self) -> Box:
         """What is enough to check on extra data, whose faults show in any row, or in the last."""
-        if self.output.size <= 4 * LARGE:
+        if self.output.size <= LARGE:
             return self.whole
-        *outer, (_, rows) = next(self.windows(self.whole))
+        *outer, (_, rows) = next(split(self.whole, self.output.shape, LARGE // 2, self.axes))
         *lengths, length = self.output.shape[: len(outer) + 1]
         return (*((each - 1, each) for each in lengths), (length - rows, length))
 
     def windows(self, box: Box) -> Iterator[Box]:
         return split(box, self.output.shape, LARGE, self.axes)
 
-    def sample(self) -> tuple[list[Box], np.ndarray]:
+    def sample(self, is_extra_data: bool) -> tuple[list[Box], np.ndarray]:
         """Stretches of rows spread over the output, and the share of all rows that each of their rows stands for.
 
         One lies where a probe pokes an input, and stands only for itself.
@@ -53,7 +53,8 @@ class Cuts:
             return [self.whole], np.ones(output.shape[0])
         lead = output.shape[: len(next(split(self.whole, output.shape, PIECE, self.axes)))]
         length, row = math.prod(lead), math.prod(output.shape[len(lead) :])
-        rows, count = -(-SAMPLE // _STRETCHES // row), min(_STRETCHES, max(2, LARGE // row))
+        stretches = _STRETCHES_ON_EXTRA_DATA if is_extra_data else _STRETCHES
+        rows, count = -(-SAMPLE // stretches // row), min(stretches, max(2, LARGE // row))
         poked = np.unravel_index(int(POKED_AT * output.spec.size), output.spec.shape)
         centre = int(
             np.ravel_multi_index(

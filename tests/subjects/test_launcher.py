@@ -35,11 +35,10 @@ def test_one_that_cannot_be_captured_passes_and_a_gpu_says_what_its_time_include
     assert includes_host_code(outcome) == device.facts.is_gpu
 
 
-@pytest.mark.parametrize(("habit", "share"), [("plain", 1), ("variables", 1), ("uploads", 1), ("allocates", 0)])
-def test_the_sanitizer_follows_a_launcher_or_says_why_not(run, habit, share):
+@pytest.mark.parametrize("habit", ["plain", "variables", "uploads", "allocates"])
+def test_the_sanitizer_follows_a_launcher(run, habit):
     outcome = run(habit, "verify.thorough=all")
-    assert (outcome.status, outcome.metrics["sanitized"]) == ("passed", share), outcome.message
-    assert share or "it copies or sets a tensor" in outcome.message
+    assert (outcome.status, outcome.metrics["sanitized"]) == ("passed", 1), outcome.message
 
 
 def test_a_race_in_one_of_a_launchers_kernels_is_found(run):

@@ -95,10 +95,9 @@ def test_a_budget_that_covers_few_blocks_takes_those_at_the_ends(run, block, is_
         assert run("launches.cu", "copy_with_a_race_in_one_block", *words).status == "incorrect"
 
 
-def test_a_budget_that_covers_no_block_is_owned_up_to(run):
+def test_a_budget_that_covers_no_block_gives_a_share_of_zero(run):
     outcome = run("block.cu", "right_barrier", "verify.sanitizer_budget=1")
     assert (outcome.status, outcome.metrics["sanitized"]) == ("passed", 0)
-    assert "verify.sanitizer_budget" in outcome.message
 
 
 @pytest.mark.parametrize(

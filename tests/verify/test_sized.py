@@ -87,7 +87,7 @@ def test_extra_data_reaches_the_last_rows_of_an_output_too_large_for_all(run, sm
     words = ("problem.how=3", "problem.bad_row=199", "verify.function=rows.py:centred_in_batches")
     assert run(*words).status == "passed"
     outcome = run(*words, "verify.thorough=auto")
-    assert "y: 64 of 1984 elements are wrong (negative pass" in outcome.message
+    assert "y: 64 of 960 elements are wrong (negative pass" in outcome.message
 
 
 def test_a_large_tensor_is_read_transposed_in_pieces(run_on, device, small_is_large, monkeypatch):
