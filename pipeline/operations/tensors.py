@@ -12,6 +12,7 @@ from pipeline.errors import ConfigError
 from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.fill import Fill, FillKind
+from pipeline.tensor.offsets import listed_rows
 from pipeline.tensor.patterns import PATTERNS
 from pipeline.tensor.recipe import check_fill
 from pipeline.tensor.spec import TensorSpec
@@ -64,6 +65,8 @@ def plan_fill(name: str, tensor: TensorConfig, dtype: DType, config: Config, nam
             f"{key}.{unused[0]}: kind {kind} does not use this. It takes: {', '.join(used) or 'no other key'}."
         )
 
+    if kind == "offsets" and (rows := listed_rows(init.value, f"{key}.value")):
+        return Fill("offsets", config.seed, value=sum(rows), group_rows=rows)
     settings: dict[str, Any] = {
         field: number(getattr(init, field), names, f"{key}.{field}") if field in _NUMBER_KEYS else getattr(init, field)
         for field in used

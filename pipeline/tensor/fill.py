@@ -24,6 +24,7 @@ class Fill:
     start: int | float = 0  # sequential, by logical index
     delta: int | float = 1
     value: int | float = 0  # constant; offsets: the last
+    group_rows: tuple[int, ...] = ()  # offsets: in place of a random deal
     density: float = 1  # random kinds: the share of elements that are not set to zero
     scale: int | None = None  # uniform, normal: round to multiples of 2^-scale
     element_bits: int = 16  # sparse_meta: of the sparse operand

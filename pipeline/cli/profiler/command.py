@@ -1,4 +1,4 @@
-"""`kernelbed profiler`: cutlass_profiler's command line for Gemm, SparseGemm and Conv2d."""
+"""`kernelbed profiler`: cutlass_profiler's command line for its GEMMs and Conv2d."""
 
 import sys
 from collections.abc import Iterable
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 HELP = """\
 usage: kernelbed profiler [--FLAG=VALUE ...] [KEY=VALUE ...]
 
-cutlass_profiler's flags for Gemm, SparseGemm and Conv2d, run on kernelbed's own kernels. A flag that cannot be honoured
+cutlass_profiler's flags for GEMMs and convolutions, run on kernelbed's own kernels. A flag that cannot be honoured
 is named on stderr. KEY=VALUE words are kernelbed's own, such as device=host.
 
 problem   --operation=Gemm|SparseGemm  --m --n --k (8,32:80:32 or rand:min:max:count)  --A --B --C --D (f16:column)
           --alpha --beta --batch_count --accum
+          --operation=BlockwiseGemm  as Gemm, in fp8 with block scales
+          --operation=GroupedGemm  --m --n --k --num_groups, or --problem-sizes=[MxNxK][MxNxK] or --problem-sizes-file
           --operation=Conv2d  --conv_kind=fprop|dgrad|wgrad  --n --h --w --c --k --r --s --g  --pad_h --pad_w
           --stride_h --stride_w --dilation_h --dilation_w  --Activation --Filter --Output (f16:nhwc)
 kernel    --kernels --op_class --cta_m --cta_n --cta_k --cluster_m --cluster_n --inst_m --inst_n --inst_k
@@ -57,7 +59,7 @@ def main(argv: list[str]) -> int:
     must_verify = flags.switch("verification-required")
     for always_on in ("error-if-nothing-is-profiled", "error-on-no-match"):
         flags.switch(always_on)
-    flags.refuse_unread("Conv2d" if job.kind == "conv2d" else "Gemm or SparseGemm")
+    flags.refuse_unread(flags.text("operation", "Gemm"))
     _print_notes(job.notes)
 
     request = request_from_experiment(job.settings, flags.overrides)

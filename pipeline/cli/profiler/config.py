@@ -4,7 +4,7 @@ import math
 import re
 from itertools import product
 
-from pipeline.cli.profiler import conv
+from pipeline.cli.profiler import conv, grouped
 from pipeline.cli.profiler.flags import Flags, check_count
 from pipeline.cli.profiler.translation import (
     Operand,
@@ -43,6 +43,9 @@ NOT_APPLIED = {
 }
 
 _KINDS = {"Gemm": "gemm", "SparseGemm": "spgemm", "spgemm": "spgemm", "Conv2d": "conv2d"}
+_KINDS |= dict.fromkeys(("GroupedGemm", "grouped_gemm"), "grouped_gemm")
+_KINDS |= dict.fromkeys(("BlockwiseGemm", "blockwise_gemm"), "blockwise_gemm")
+SCALE_BLOCK = {"m": 1, "n": 128, "k": 128}
 _LAYOUTS = {theirs: ours for ours, theirs in LAYOUT_NAMES.items()}
 _LAYOUTS |= {"t": "row_major", "n": "column_major", "col": "column_major"}
 _DISTRIBUTIONS: dict[str, Tree] = {
@@ -72,20 +75,32 @@ def translate(flags: Flags) -> Translation:
 
 
 def _problem(flags: Flags, job: Translation) -> None:
-    for name in "mnk":
-        job.sweep_key(f"problem.{name}", flags.integers(name, flags.integer("seed") or 0) or [1024])
+    if job.kind == "grouped_gemm":
+        grouped.read_sizes(flags, job)
+    else:
+        for name in "mnk":
+            job.sweep_key(f"problem.{name}", flags.integers(name, flags.integer("seed") or 0) or [1024])
+    if is_scaled := job.kind == "blockwise_gemm":
+        _scales(flags, job)
     sums, given = accumulators(flags), [operands(flags, name, name, _LAYOUTS) for name in "DCBA"]
     check_count("--A, --B, --C and --D", math.prod(map(len, given)))
-    job.sweep([_completed(a, b, c, d, sums) for d, c, b, a in product(*given)])
+    job.sweep([_completed(a, b, c, d, sums, "e4m3" if is_scaled else None) for d, c, b, a in product(*given)])
     job.sweep_key("problem.alpha", flags.scalars("alpha"))
     job.sweep_key("problem.beta", flags.scalars("beta"))
-    job.sweep_key("problem.batch", flags.integers("batch_count"))
+    job.sweep_key("problem.batch", [] if job.kind == "grouped_gemm" else flags.integers("batch_count"))
     job.sweep_key("problem.accumulator", sums)
 
 
-def _completed(a: Operand, b: Operand, c: Operand, d: Operand, sums: list[str]) -> Tree:
+def _scales(flags: Flags, job: Translation) -> None:
+    job.set("problem.scaling", "block")
+    for axis, size in SCALE_BLOCK.items():
+        if set(flags.integers(flag := f"scale_vec_size_{axis}")) - {0, size}:  # 0 is any
+            raise ConfigError(f"{flags.typed(flag)}: kernelbed's scales cover 1 x 128 x 128 of m, n and k. Use {size}.")
+
+
+def _completed(a: Operand, b: Operand, c: Operand, d: Operand, sums: list[str], usual: str | None) -> Tree:
     """Where cutlass_profiler would try every kernel in its library, this takes the one usual choice."""
-    inputs = a[0] or b[0] or usual_input([*sums, c[0], d[0]])
+    inputs = a[0] or b[0] or usual or usual_input([*sums, c[0], d[0]])
     output = c[0] or d[0] or usual_output(inputs)
     output_layout = c[1] or d[1] or "row_major"
     tensors = {
@@ -103,7 +118,8 @@ def _completed(a: Operand, b: Operand, c: Operand, d: Operand, sums: list[str]) 
 
 def _kernel(flags: Flags, job: Translation) -> None:
     is_sparse = job.kind == "spgemm"
-    chosen = kernels(flags, job, KEYS.builtins, "gemm_sparse" if is_sparse else "gemm", "gemm_simt")
+    usual = {"spgemm": "gemm_sparse", "grouped_gemm": "gemm_grouped"}.get(job.kind, "gemm")
+    chosen = kernels(flags, job, KEYS.builtins, usual, "gemm_simt")
     if any((kernel == "gemm_sparse") != is_sparse for kernel in chosen):
         raise ConfigError("--operation: SparseGemm runs gemm_sparse, and Gemm the other kernels. Change one of them.")
     job.sweep_key("kernel.builtin", chosen)

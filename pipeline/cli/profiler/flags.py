@@ -37,6 +37,7 @@ _ALIASES = {
         for name in (
             "split_k_slices", "split_k_mode", "batch_count", "raster_order", "swizzle_size", "use_pdl",
             "enable_sm90_mixed_dtype_shuffle_test", "eq_gemm_provider",
+            "scale_vec_size_m", "scale_vec_size_n", "scale_vec_size_k",
         )
     },
     **{

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TextIO
 from xml.etree import ElementTree
 
-from pipeline.cli.profiler import conv
-from pipeline.cli.profiler.config import LAYOUT_NAMES
+from pipeline.cli.profiler import conv, grouped
+from pipeline.cli.profiler.config import LAYOUT_NAMES, SCALE_BLOCK
 from pipeline.cli.profiler.translation import TUNABLES, TYPE_NAMES
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, Status
@@ -22,15 +22,29 @@ _GEMM = (
     "runtime_input_datatype_b,use_pdl,enable_sm90_mixed_dtype_shuffle_test,swizzle_size,"
 )
 _SPARSE = "gemm_kind,m,n,k,A,B,C,E,alpha,beta,split_k_slices,batch_count,"
+_GROUPED = (
+    "gemm_kind,m,n,k,num_groups,A,B,C,D,alpha,beta,runtime_input_datatype_a,runtime_input_datatype_b,raster_order,"
+    "swizzle_size,use_pdl,problem-sizes,problem-sizes-file,"
+)
+_BLOCKWISE = (
+    "gemm_kind,m,n,k,scale_vec_size_m,scale_vec_size_n,scale_vec_size_k,A,B,C,D,alpha,beta,split_k_mode,split_k_slices,"
+    "batch_count,runtime_input_datatype_a,runtime_input_datatype_b,raster_order,swizzle_size,use_pdl,"
+)
 _END = (
     "op_class,accum,cta_m,cta_n,cta_k,cluster_m,cluster_n,cluster_k,cluster_m_fallback,cluster_n_fallback,"
     "cluster_k_fallback,stages,warps_m,warps_n,warps_k,inst_m,inst_n,inst_k,min_cc,max_cc,"
     "Bytes,Flops,Flops/Byte,Runtime,GB/s,GFLOPs"
 )
-_OWN = {"gemm": _GEMM, "spgemm": _SPARSE, "conv2d": conv.COLUMNS}
+_OWN = {
+    "gemm": _GEMM,
+    "spgemm": _SPARSE,
+    "grouped_gemm": _GROUPED,
+    "blockwise_gemm": _BLOCKWISE,
+    "conv2d": conv.COLUMNS,
+}
 COLUMNS = {kind: (_START + own + _END).split(",") for kind, own in _OWN.items()}
 
-_METADATA_BITS = 16
+_METADATA_BITS, _SCALE_BITS = 16, 32
 
 
 def make_row(kind: str, config: Config, measured: Mapping[str, Any]) -> Row:
@@ -68,7 +82,7 @@ def _gemm_cells(kind: str, config: Config) -> Row:
     layouts = {name: str(config.tensors[name].layout) for name in types}
     moved, flops = _traffic(kind, problem, types)
     cells = {
-        "gemm_kind": "universal" if kind == "gemm" else kind,
+        "gemm_kind": {"spgemm": "spgemm", "grouped_gemm": "grouped"}.get(kind, "universal"),
         **{name: problem[name] for name in "mnk"},
         **{name: f"{TYPE_NAMES[types[name].name]}:{LAYOUT_NAMES.get(layouts[name], layouts[name])}" for name in types},
         "E": f"u{_METADATA_BITS}:row",
@@ -79,7 +93,24 @@ def _gemm_cells(kind: str, config: Config) -> Row:
         "Bytes": moved,
         "Flops": flops,
     }
+    if kind == "blockwise_gemm":
+        cells |= {f"scale_vec_size_{axis}": size for axis, size in SCALE_BLOCK.items()}
+    elif kind == "grouped_gemm":
+        cells |= _grouped_cells(config, types)
     return cells | {"test case": "{m}x{n}x{k} {A} {B} {C}".format_map(cells)}
+
+
+def _grouped_cells(config: Config, types: Mapping[str, DType]) -> Row:
+    if not (sizes := grouped.sizes_of(config)):
+        raise ConfigError("tensors.offsets.init: the report lists each group's size. Give them with --problem-sizes.")
+    counts = [_traffic("gemm", {**config.problem, "m": m}, types) for m, _, _ in sizes if m]
+    return {
+        "m": sizes[0][0] if len(set(sizes)) == 1 else "",
+        "num_groups": len(sizes),
+        "problem-sizes": "'" + "".join(f"[{m}x{n}x{k}]" for m, n, k in sizes) + "'",
+        "Bytes": sum(moved for moved, _ in counts),
+        "Flops": sum(flops for _, flops in counts),
+    }
 
 
 def _traffic(kind: str, problem: Mapping[str, Any], types: Mapping[str, DType]) -> tuple[int, int]:
@@ -90,6 +121,8 @@ def _traffic(kind: str, problem: Mapping[str, Any], types: Mapping[str, DType]) 
         moved = a * m // 8 * k // 2 + b_and_c + _METADATA_BITS * m // 8 * k // 2 // (128 // a)
     else:
         moved = a * m // 8 * k + b_and_c
+    if kind == "blockwise_gemm":
+        moved += sum(_SCALE_BITS * problem[axis] // SCALE_BLOCK[axis] // 8 * k // SCALE_BLOCK["k"] for axis in "mn")
     return moved * batch, 2 * (m * n * k + m * n) * batch * (4 if types["A"].kind == "complex" else 1)
 
 

@@ -18,7 +18,7 @@ from pipeline.tensor.spec import TensorSpec
 _COLUMNS_A_METADATA_WORD = 16
 _ACCUMULATORS = ("f16", "f32", "f64", "s32", "s64", "cf32", "cf64")
 _DEFAULT_GROUPS = 8
-_MOST_GROUPS = 2**16
+MOST_GROUPS = 2**16
 _MOST_GROUPED_ROWS = 2**31 - 1
 # The tensors that not every problem has, and what brings each in.
 _OPTIONAL = {
@@ -61,7 +61,7 @@ def builtin_problem(config: Config, names: Names) -> tuple[dict[str, TensorPlan]
     if (scaling := str(names.get("scaling", "none"))) != "none":
         shaped["A_scale"], shaped["B_scale"] = _scales(scaling, given, (m, n, k), (batch, groups or batch))
     if groups:
-        init = given["offsets"].init or Distribution(kind="offsets", value=m)  # type: ignore[arg-type]
+        init = given["offsets"].init or Distribution(kind="offsets", value=m)
         shaped["offsets"] = replace(given["offsets"], extent=[groups], dtype=given["offsets"].dtype or "s32", init=init)
     for name in (_OPTIONAL.keys() & config.tensors.keys()) - shaped.keys():
         raise ConfigError(f"tensors.{name}: this problem has no such tensor. Set {_OPTIONAL[name]}, or leave it out.")
@@ -83,8 +83,8 @@ def _groups(config: Config, names: Names, batch: int) -> int:
     if "groups" not in names and config.kernel.builtin != "gemm_grouped":
         return 0
     groups = whole_number(names.get("groups", _DEFAULT_GROUPS), names, "problem.groups")
-    if not 1 <= groups <= _MOST_GROUPS:
-        raise ConfigError(f"problem.groups: {groups} is out of range. Use a value from 1 to {_MOST_GROUPS}.")
+    if not 1 <= groups <= MOST_GROUPS:
+        raise ConfigError(f"problem.groups: {groups} is out of range. Use a value from 1 to {MOST_GROUPS}.")
     if batch > 1:
         raise InvalidProblem("problem.batch: a grouped GEMM has no batch. Use more groups in its place.")
     return groups
