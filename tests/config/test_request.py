@@ -44,11 +44,11 @@ def test_the_default_job_is_a_bf16_gemm():
 
 
 def test_every_shipped_option_sets_only_its_own_section_and_is_valid():
-    default = load_request(None).resolve({}).tree
+    gemm, conv = (load_request(None, words).resolve({}).tree for words in ([], ["kernel=conv2d"]))
     for file in CONF.glob("*/*.yaml"):
         if (group := file.parent.name) != "experiment":
             assert "@package" not in file.read_text()
-            request = request_from_tree(default, CONF)
+            request = request_from_tree(conv if file.stem.startswith(("conv2d", "cudnn")) else gemm, CONF)
             request.resolve({group: yaml.safe_load(file.read_text())})
 
 
