@@ -19,6 +19,7 @@ CUBLAS_EXTRA = "cu12-cublas" if IS_CUDA_12 else "cublas"
 # Where both releases are installed, 13's NVRTC and headers are the ones that are found.
 HOW_TO_GET_CUDA_12 = f"Use the CUDA 12.9 wheels, in a new virtual environment. {how_to_install('cu12-cublas')}."
 _RELEASE = "12.9" if IS_CUDA_12 else "13.0"
+_LIBRARY_WHEELS = ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvtx", "cuda_profiler_api")
 _INSTALL = f'pip install "cuda-toolkit[nvrtc,cudart,cccl,{"nvcc" if IS_CUDA_12 else "crt"}]=={_RELEASE}.*"'
 
 
@@ -66,6 +67,9 @@ def header_folders() -> tuple[Path, ...]:
             found := pathfinder.find_nvidia_header_directory(part)
         ):
             folders.append(Path(found))
+    if folders and folders[0].parent.name == "cuda_runtime":  # each CUDA 12 wheel has a folder of its own
+        wheels = (folders[0].parents[1] / name / "include" for name in _LIBRARY_WHEELS)
+        folders += filter(Path.is_dir, wheels)
     if (cutlass := find_spec("cutlass_library")) and cutlass.origin:
         source = Path(cutlass.origin).parent / "source"
         folders += [source / "include", source / "tools/util/include"]
