@@ -13,7 +13,7 @@ Dims = Expr | list[Expr]
 
 InitKind = Literal[
     "auto", "integers", "uniform", "normal", "sequential", "identity", "constant", "sparse_meta", "file", "function",
-    "outliers", "constant_rows", "masked", "offsets", "none",
+    "outliers", "constant_rows", "masked", "ties", "offsets", "none",
 ]  # fmt: skip
 
 # The parts of the schema that the operations give.

@@ -3,7 +3,7 @@
 They come after its stages, so what is timed and stored does not depend on them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pipeline.errors import CaseError, ConfigError, DeviceError, NotSupported, Status
@@ -19,6 +19,7 @@ from pipeline.stages.verify import launch_and_verify
 from pipeline.tensor.poison import GREATEST, LEAST
 from pipeline.verify.extra_data import ExtraData, extra_data
 from pipeline.verify.passes import Pass
+from pipeline.verify.reference import Expectation
 
 # With verify.thorough=auto, the extra data stops after this many elements.
 _MOST_ELEMENTS = 2**27
@@ -47,7 +48,8 @@ def _try_extra_data(case: Case, should_it_die: Callable[[Outcome], None]) -> Non
     expected = [each for check, each in case.expectations if check in checks]
     depths = {each.tensor: each.depth for each in expected}
     automatic = {case.tensors[name].spec: fill for name, fill in case.current.automatic.items()}
-    every = list(extra_data(automatic, max(depths.values(), default=0)))
+    gives_integers = any(case.tensors[name].spec.dtype.is_integer for name in case.plan.outputs)
+    every = list(extra_data(automatic, max(depths.values(), default=0), gives_integers))
     chosen = every if case.config.verify.thorough == "all" else list(affordable(case, every, expected, _MOST_ELEMENTS))
     if left_out := len(every) - len(chosen):
         case.note(f"{left_out} of {len(every)} kinds of extra data were left out for size; see verify.thorough")
@@ -62,7 +64,7 @@ def _try_extra_data(case: Case, should_it_die: Callable[[Outcome], None]) -> Non
             warning = _fragile(data, "the kernel hung or crashed")
             should_it_die(replace(case.outcome, warnings=[*case.outcome.warnings, warning]))
         try:
-            _run(trial := _trial(case, not only_warns), this)
+            _run(trial := _trial(case, not only_warns), this, expected if data.keeps_scale else ())
         except (ConfigError, NotSupported, MemoryError):  # the reference does not take this data
             continue
         except CaseError as fault:
@@ -91,9 +93,13 @@ def _trial(case: Case, stores_evidence: bool = True) -> Case:
     return Case(case.plan, case.binaries, case.cache, folder, tensors=case.tensors)
 
 
-def _run(trial: Case, this: Pass) -> None:
+def _run(trial: Case, this: Pass, scales: Sequence[Expectation] = ()) -> None:
+    """An output's absolute allowance is no less than in `scales`."""
     initialize(trial, this)
     compute_expectations(trial)
+    for at, (check, each) in enumerate(trial.expectations):
+        atol = max(other.tolerance.atol for other in (each, *scales) if other.tensor == each.tensor)
+        trial.expectations[at] = check, replace(each, tolerance=replace(each.tolerance, atol=atol))
     trial.launch = bind_subject(trial)
     reset(trial, this.poison)
     launch_and_verify(trial)

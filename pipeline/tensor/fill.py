@@ -6,7 +6,7 @@ from typing import Literal
 
 FillKind = Literal[
     "uniform", "normal", "integers", "sequential", "identity", "constant", "sparse_meta", "file", "function",
-    "outliers", "constant_rows", "masked", "offsets",
+    "outliers", "constant_rows", "masked", "ties", "offsets",
 ]  # fmt: skip
 
 

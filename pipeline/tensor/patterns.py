@@ -6,6 +6,7 @@ import numpy as np
 
 OUTLIER = 1000.0
 _LEAST_ROW = 2
+_NEAR_TIE = 2.0**-21  # a few units in the last place of an f32
 
 
 def _outliers(rows: np.ndarray, random: np.random.Generator) -> None:
@@ -31,10 +32,18 @@ def _masked(rows: np.ndarray, random: np.random.Generator) -> None:
     np.copyto(rows, rows.dtype.type(-np.inf), where=masks)
 
 
+def _ties(rows: np.ndarray, random: np.random.Generator) -> None:
+    """Half are multiples of 1/4, zeros of either sign among them. The rest come in pairs that nearly tie."""
+    rows[:, 0::2] = np.round(4 * rows[:, 0::2]) / 4
+    near = rows[:, 3::4]
+    near[:] = rows[:, 1::4][:, : near.shape[1]] * (1 + random.choice([-_NEAR_TIE, _NEAR_TIE], near.shape))
+
+
 PATTERNS: dict[str, Callable[[np.ndarray, np.random.Generator], None]] = {
     "outliers": _outliers,
     "constant_rows": _constant_rows,
     "masked": _masked,
+    "ties": _ties,
 }
 
 

@@ -10,6 +10,7 @@ from pipeline.tensor.spec import TensorSpec
 _LEAST_SUM = 16  # terms; fewer are near enough to 1 as they are
 _LEAST_DEVIATION = 0.01  # products of smaller values underflow in f16
 _MOST_MASKED = 4
+_NEAR_EPS = 0.002  # a deviation whose square lies between the usual values of eps, 1e-6 and 1e-5
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ExtraData:
     fills: Mapping[str, Fill]  # of the tensors that it changes
     is_extreme: bool = False
     family: str = ""  # once one of a family has shown a fault, the rest can add nothing
+    keeps_scale: bool = False  # an error that the usual data would allow is allowed, however small the results are
 
     @property
     def overrides(self) -> str:
@@ -32,7 +34,7 @@ class ExtraData:
         )
 
 
-def extra_data(automatic: Mapping[TensorSpec, Fill], depth: float) -> Iterator[ExtraData]:
+def extra_data(automatic: Mapping[TensorSpec, Fill], depth: float, gives_integers: bool) -> Iterator[ExtraData]:
     """For the inputs that the user left to us, the most telling first. `depth` is the terms in one output."""
     floats = [spec for spec, fill in automatic.items() if fill.kind == "normal" and spec.size]
     integers = [spec for spec in automatic if spec.dtype.is_integer and spec.size]
@@ -64,6 +66,11 @@ def extra_data(automatic: Mapping[TensorSpec, Fill], depth: float) -> Iterator[E
         opposed = normal(main[:1], mean=200) | normal(main[1:], mean=-200)
         found.append(ExtraData("opposed", "values near 200 against values near -200", opposed, True, "large"))
     real = [spec for spec in main if spec.dtype.kind == "float"]
+    if len(main) == 1:  # products of two such inputs would turn on their last bits
+        wide = normal([spec for spec in real if not spec.dtype.saturates], stddev=1000)
+        found.append(ExtraData("wide", "data with a deviation of 1,000", wide, True, "large"))
+    if gives_integers:
+        found.append(ExtraData("ties", "ties and round values", normal(real, kind="ties"), True, "flat"))
     found += [
         ExtraData("outliers", "lone outliers", normal(real, kind="outliers"), True),
         ExtraData("constant_rows", "constant rows", normal(real, kind="constant_rows"), True, "flat"),
@@ -75,4 +82,7 @@ def extra_data(automatic: Mapping[TensorSpec, Fill], depth: float) -> Iterator[E
     for spec in (spec for spec in maskable[:_MOST_MASKED] if not spec.dtype.saturates):
         masked = normal([spec], kind="masked")
         found.append(ExtraData(f"masked_{spec.name}", f"minus infinity in {spec.name}", masked, True, "masked"))
+    if depth >= _LEAST_SUM:
+        tiny = normal(main, stddev=_NEAR_EPS)
+        found.append(ExtraData("tiny", f"data with a deviation of {_NEAR_EPS}", tiny, True, "flat", keeps_scale=True))
     return (data for data in found if data.fills)

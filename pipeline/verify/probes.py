@@ -72,10 +72,12 @@ class Probes:
         error = max(map(self.arithmetic.step_error, types))
         stored = [self.arithmetic.stored_error(each) / 2 for each in types if is_extra_data and not each.is_integer]
         squares = {output: np.zeros(values.shape) for output, values in results.items()}
+        # Extra data is full of ties, which the user never said how to break. Only one kind asks how they fall.
+        fills = self.evaluation.inputs.fills.values()
+        unties = is_extra_data and not any(fill and fill.kind == "ties" for fill in fills)
         for trial in range(ROUNDING_TRIALS):
-            # Extra data is full of ties, which the user never said how to break.
             random, share = np.random.default_rng(trial // 2), (-1) ** trial * error
-            untied = self._nudges(share, random) if is_extra_data else {}
+            untied = self._nudges(share, random) if unties else {}
             rounding = Rounding(trial, error, self.arithmetic.tensor_core_type, max(stored, default=0))
             for output, move in self._moves(untied, results, rounding).items():
                 combine = np.maximum if output.spec.dtype.is_integer else np.add

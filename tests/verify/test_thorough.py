@@ -9,6 +9,7 @@ import pipeline
 from pipeline.errors import ConfigError
 
 FAULTS = Path(__file__).with_name("faults")
+MUTATIONS = Path(__file__).parents[1] / "mutations" / "kernels"
 
 
 @pytest.fixture
@@ -102,6 +103,19 @@ def test_a_quotient_that_is_exactly_a_tie_may_fall_either_way(run, write, librar
     words += ["~verify.expect", f"++verify.function='{function}:f'", "++verify.arrays=torch"] if library else []
     assert run("quantize", *words).status == "passed"
     assert run("quantize", *words, "problem.bias=-0.6").status == "incorrect"
+
+
+def test_a_swap_that_is_not_retried_loses_to_another_block(run_on, device):
+    clear = "{entry: clear, grid: 1, block: 1, args: [top]}"
+    words = "timing=none", f"kernel.launches=[{clear}, {{entry: global_max, grid: 8, block: 32, args: [n, x, top]}}]"
+    for form, status in (("right_compare_and_swap", "passed"), ("wrong_swap_not_retried", "incorrect")):
+        assert run_on(device, *words, f"kernel.params.FORM={form}", file=MUTATIONS / "global_max.yaml").status == status
+
+
+def test_tiny_data_does_not_fault_an_error_that_is_small_beside_the_usual_results(run_on, device):
+    words, file = ("timing=none", "verify.strict=true"), FAULTS / "pooled_tanh.yaml"
+    assert run_on(device, *words, file=file).status == "passed"
+    assert run_on(device, *words, "tensors.x.init={stddev: 0.002}", file=file).status == "incorrect"
 
 
 def test_a_failure_gives_the_allowance_the_excess_and_the_remedy(run):

@@ -58,13 +58,14 @@ Cluster::State Cluster::run(u64 until_instructions) {
     else if (!has_moved) return state;
     state = busy, stalls_ = 0;
     if (instructions >= until_instructions || launch.has_failed()) return paused;
+    if (gives_way) return busy;
   }
   if (!deferred_.empty()) land(0);  // a spin may poll too much for us to see what it waits for
   return state;
 }
 
 bool Cluster::run_round() {
-  has_spun = has_slept = false;
+  has_spun = has_slept = gives_way = false;
   awaited_.clear();
   const u64 before = instructions;
   bool has_moved = false;

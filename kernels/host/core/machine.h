@@ -150,6 +150,8 @@ class Warp {
   Mask waiting(Wait::Kind kind, u64 subject) const;
   // The lanes have read what another thread may change. If they `saw` the same last time, others get to run.
   bool poll(const Instruction&, Mask lanes, u64 saw, Wait wait);
+  // Ends the turn of the warp and its cluster, the first few times.
+  void give_way();
   void forget_polls() { recent_polls_ = {}, repeats_ = 0, has_changed = true; }
 
   template <class T>
@@ -227,7 +229,7 @@ class Warp {
   Line scratch_ = {};
   std::vector<u8> stack_;
   u32 stack_bytes_ = 0;  // of each lane
-  int loops_left_, repeats_;
+  int loops_left_, repeats_, turns_to_give_;
   bool has_polled_;
   std::array<u64, 8> recent_polls_;
   u32 polls_ = 0;
@@ -286,7 +288,7 @@ class Cluster {
   std::vector<std::unique_ptr<Block>> blocks;
   u32 live_threads, arrived_threads;      // of the cluster's barrier
   u64 instructions = 0;                   // executed by whole warps
-  bool has_spun, has_slept;               // in this round
+  bool has_spun, has_slept, gives_way;    // in this round
   const Region* recent_regions[64] = {};  // by instruction
 
  private:

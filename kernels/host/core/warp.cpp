@@ -6,6 +6,7 @@ namespace {
 
 constexpr int kLoopsInSlice = 1 << 12;
 constexpr int kRepeatsInStep = 8;  // of a poll, before the lanes that wait to reconverge go on alone
+constexpr int kTurnsGiven = 4;     // few, so that a spin is still seen for what it is
 constexpr u32 kDeepestCall = 4096;
 const Instruction* const kNever = reinterpret_cast<const Instruction*>(~u64(0));
 
@@ -26,6 +27,7 @@ void Warp::start() {
   paths_.assign(1, {kernel.entry, 0, live, {}, nullptr});
   active_ = at_cluster_barrier = to_wait_for_cluster = 0;
   forget_polls();
+  turns_to_give_ = kTurnsGiven;
   pending_.clear();
   if (!stack_.empty()) memset(stack_.data(), launch.unwritten, stack_.size());
   enter_depth(0);
@@ -202,6 +204,12 @@ bool Warp::poll(const Instruction& instruction, Mask lanes, u64 saw, Wait wait) 
   cluster.has_spun = true;
   suspend(instruction, lanes, wait);
   return true;
+}
+
+void Warp::give_way() {
+  if (!turns_to_give_) return;
+  --turns_to_give_, cluster.gives_way = true;
+  loops_left_ = 0, has_polled_ = false, stop_ = nullptr;
 }
 
 void Warp::set_lanes(const Operand& operand, const void* all, Mask lanes) {

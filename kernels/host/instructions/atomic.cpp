@@ -91,7 +91,11 @@ void decode_atomic(Decoder& d) {
   Operands operands = {d.address(d[returns], d.take_space())};
   if (returns) operands = operands + d.write_vector(d[0], type);
   operands = operands + d.read_vector(d[returns + 1], type);
-  if (reduction.operation == Reduction::compare_and_swap) operands = operands + d.read_vector(d[3], type);
+  if (reduction.operation == Reduction::compare_and_swap) {
+    // So that swaps can fail: one turn lets another block start, and the next lets it read what this warp read.
+    for (int turn = 0; turn < 2; ++turn) d.emit([](Warp& warp, const Instruction&, Mask) { warp.give_way(); }, {});
+    operands = operands + d.read_vector(d[3], type);
+  }
   if (type.bits == 128) d.emit(swap_128_bits, operands);
   else d.emit(run_atomic, operands, Atomic{reduction, u32(d.take_vector()), returns});
 }

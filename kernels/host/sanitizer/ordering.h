@@ -32,6 +32,7 @@ class Ordering {
   void start(const Cluster& cluster);
   Lanes& lanes_of(const Warp& warp) { return &warp == last_warp_ ? *last_lanes_ : find_lanes(warp); }
   Stamp stamp(Lanes& mine, const Site& site);
+  bool is_of_this_launch(const Stamp& stamp) const { return stamp.time > launch_start_; }
   int warp_index(const Stamp& stamp) const { return places_[stamp.warp].warp; }
   std::string describe_thread(const Stamp& stamp, int lane) const;
 
@@ -57,6 +58,7 @@ class Ordering {
     std::unordered_map<const void*, Phase> phases;
     std::vector<Clock> exited;  // by rank
     Event proxy_fence = 0;      // the time of the last
+    size_t cache_dropped = 0;   // when its L1 was last emptied, as a count of stamps
   };
   struct Commit {
     Mask lanes;

@@ -81,7 +81,8 @@ void Races::remember(Cell& cell, int lane) {
   (takes_one ? one : other) = Mark{now_, lane_bit(lane)};
 }
 
-// Any strong read acquires. PTX asks for a fence after it too, which NVIDIA's own samples leave out.
+// Any strong read acquires. PTX asks for a fence after it too, which NVIDIA's own samples leave out where no L1 can
+// hold the old value. read_through_cache finds the other cases.
 void Races::acquire(const Cell& cell, int lane) {
   if (!cell.flag.known) return;
   const bool is_near = stamps[cell.strong.stamp].cluster == mine_->cluster;
@@ -110,6 +111,15 @@ void Races::read_through_proxy(const Cell& cell, int lane) {
   const Stamp& write = stamps[cell.write.stamp];
   if (cell.write.lanes && !write.site->is_async() && write.time > mine_->group->proxy_fence)
     report(Conflict::across_proxies, cell.write, true, lane, false);
+}
+
+// Whichever block loaded the sector before the write may have shared the reader's SM.
+void Races::read_through_cache(const Cell& cell, int lane, u32& cached) {
+  if (!ordering_.is_of_this_launch(stamps[cached])) cached = now_;
+  const Mark write = cell.write;
+  if (write.lanes && cached < write.stamp && mine_->group->cache_dropped <= write.stamp &&
+      stamps[write.stamp].cluster != mine_->cluster)
+    report(Conflict::stale, write, true, lane, false);
 }
 
 void Races::write(Cell& cell, int lane, Value value) {

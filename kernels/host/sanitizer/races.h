@@ -15,6 +15,7 @@ struct Conflict {
     across_proxies,  // an asynchronous read, with no proxy fence after the write
     unfinished_sum,  // a plain read of what atomics add to; it is no fault if the read is a look before an atomic
     unfenced,        // volatile accesses of two blocks, to memory that has no first value and so is no flag
+    stale,           // a read of another block's write, which a copy in the L1 from before it may serve
     in_rows_of_a,    // a wgmma always reads 64 rows, even for a shorter tile; it is a race if their sums are used
     kKinds
   };
@@ -37,6 +38,7 @@ class Races {
   }
   void read(Cell& cell, int lane, bool watches);  // one that `watches` may be waiting for a flag
   void read_through_proxy(const Cell& cell, int lane);
+  void read_through_cache(const Cell& cell, int lane, u32& cached);
   void write(Cell& cell, int lane, Value value);
   void update(Cell& cell, int lane);  // atomically
   void use_mbarrier(const Cell& cell, int lane) { check_plain_write(cell, lane, false); }

@@ -87,6 +87,7 @@ class Sanitizer : public Observer {
     executing_ = lanes, is_stamped_ = has_arrived_ = false;
     work_ += site.cost * cost::kInstruction;
     if (work_ >= next_reckoning_) reckon();
+    if (site.drops_cache && lanes) ordering_.lanes_of(warp).group->cache_dropped = races_.stamps.size();
     if (!(site.is_wgmma | site.is_of_matrix) || lanes != warp.live) return;
     if (site.is_wgmma) ordering_.issue_wgmma(ordering_.lanes_of(warp));
     else ordering_.meet(ordering_.lanes_of(warp), lanes, site.meeting);
@@ -216,6 +217,8 @@ class Sanitizer : public Observer {
       else if (site.is_store) value = memcmp(stored + at, pointer + at, size) ? Races::changed : Races::same;
       if (touch(cell, site, lane, access, value, memory.is_shared) && is_unwritten && is_news(site))
         note_unwritten(warp, site, lane, describe_place(memory, offset, warp.launch.program));
+      if (site.is_cached && !memory.is_shared)
+        races_.read_through_cache(cell, lane, page.cached[offset % Shadow::kPageBytes / Shadow::kSectorBytes]);
       if (races_.conflict) judge(*std::exchange(races_.conflict, {}), describe_place(memory, offset, warp.launch.program));
       offset += size;
     }
@@ -317,6 +320,9 @@ class Sanitizer : public Observer {
     } else if (conflict.kind == Conflict::unfenced) {
       warnings_.push_back("race: on " + place + ", " + later + " may not see " + earlier +
                           ". Put __threadfence() between that write and the flag that announces it.");
+    } else if (conflict.kind == Conflict::stale) {
+      warnings_.push_back("race: on " + place + ", " + later + " may not see " + earlier +
+                          ", since the L1 cache may hold an older copy. Put __threadfence() after reading the flag.");
     } else if (conflict.kind == Conflict::unfinished_sum) {
       const Mark read = conflict.later_writes ? conflict.earlier : conflict.later;
       unfinished_sums_.emplace_back(races_.stamps[read.stamp].site,

@@ -22,12 +22,13 @@ struct Cell {
 
 class Shadow {
  public:
-  static constexpr u32 kPageBytes = 256, kChunkBytes = 16384, kLargestCell = 16;
+  static constexpr u32 kPageBytes = 256, kChunkBytes = 16384, kLargestCell = 16, kSectorBytes = 32;
 
   // Its cells are as large as all its accesses so far allow.
   struct Page {
     std::vector<Cell> cells;
     u32 shift = 0;
+    u32 cached[kPageBytes / kSectorBytes] = {};  // the stamp of the launch's first load of each sector into an L1
 
     // `grain` divides an access's offset and size. Returns how many cells were made.
     u64 refine(u32 grain) {

@@ -25,6 +25,8 @@ Site::Site(const Program& program, const Origin& origin) : program(&program), so
   adds = strength == atomic && has("add", "inc", "dec");
   is_narrow = has("cta", "cluster");
   releases = has("release", "acq_rel");
+  drops_cache = !is_narrow && (is("membar") || has("acquire", "acq_rel", "sc") || is("fence.gpu", "fence.sys"));
+  is_cached = is("ld") && !strength && !has("cg", "cv", "L1::no_allocate");
   is_relaxed = has("relaxed");
   frees_sources = has("read");
   is_of_matrix = is("ldmatrix", "stmatrix", "wmma.load", "wmma.store");

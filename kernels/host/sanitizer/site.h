@@ -27,6 +27,8 @@ struct Site {
   bool adds;           // an atomic that counts or sums
   bool is_narrow;      // its scope is the block or the cluster
   bool releases;       // an access that is a fence too
+  bool drops_cache;    // a fence or an acquiring access, of the device's scope
+  bool is_cached;      // a plain load that the L1 may serve
   bool is_relaxed;     // an arrival that is none
   bool frees_sources;  // a wait that leaves the writes in flight
   bool is_of_matrix;   // an access that the warp makes as one

@@ -75,6 +75,26 @@ KERNEL(right_spin_lock) {
   y[I] = x[I];
 }
 
+KERNEL(warned_lock_with_no_fence) {
+  if (T == 0) {
+    while (atomicCAS(flags, 0, 1)) {}
+    ++flags[1];  // !
+    __threadfence();
+    atomicExch(flags, 0);
+  }
+  y[I] = x[I];
+}
+
+KERNEL(right_lock_whose_data_bypasses_the_cache) {
+  if (T == 0) {
+    while (atomicCAS(flags, 0, 1)) {}
+    flags[1] = __ldcg(flags + 1) + 1;
+    __threadfence();
+    atomicExch(flags, 0);
+  }
+  y[I] = x[I];
+}
+
 KERNEL(race_unlock_with_no_fence) {
   if (T == 0) {
     while (atomicCAS(flags, 0, 1)) {}
