@@ -32,11 +32,13 @@ def write_blob(
     return tensor
 
 
-def put_tensor(folder: Path, tensor: StoredTensor, chunks: Callable[[], Iterable[np.ndarray]]) -> None:
+def put_tensor(
+    folder: Path, tensor: StoredTensor, chunks: Callable[[], Iterable[np.ndarray]], waits_for_disk: bool = True
+) -> None:
     if not has_tensor(folder, tensor):
         value_type = storage_type(tensor.storage)
         pieces = (np.ascontiguousarray(chunk, value_type).view(np.uint8).data for chunk in chunks())
-        _write_whole(folder / tensor.blob, pieces)
+        _write_whole(folder / tensor.blob, pieces, waits_for_disk)
 
 
 def has_tensor(folder: Path, tensor: StoredTensor) -> bool:
@@ -91,9 +93,9 @@ def _blob_path(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _write_whole(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+def _write_whole(path: Path, pieces: Iterable[bytes | memoryview], waits_for_disk: bool = True) -> None:
     try:
-        with replacing(path) as draft, draft.open("wb") as file:
+        with replacing(path, waits_for_disk) as draft, draft.open("wb") as file:
             file.writelines(pieces)
     except OSError as error:
         raise ConfigError(

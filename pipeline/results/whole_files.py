@@ -9,13 +9,14 @@ from pathlib import Path
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, waits_for_disk: bool = True) -> Iterator[Path]:
     """Gives a path to write, whose file takes the place of `path` if the block ends well."""
     path = Path(os.path.realpath(path))
     draft = path.with_name(f"{uuid.uuid4().hex}.draft")  # several processes may write one path at once
     try:
         yield draft
-        sync(draft)
+        if waits_for_disk:
+            sync(draft)
         with suppress(FileNotFoundError):
             shutil.copymode(path, draft)
         draft.replace(path)

@@ -22,7 +22,8 @@ def attach_code(outcome: Outcome, order: Order) -> None:
 
 def _stored(path: Path, kind: str, blob_folder: Path) -> StoredTensor:
     tensor = _described(path, kind)
-    put_tensor(blob_folder, tensor, lambda: [np.fromfile(path, np.uint8)])
+    # Each variant has code of its own, and the wait would outlast its run. If a power cut truncates it, it runs again.
+    put_tensor(blob_folder, tensor, lambda: [np.fromfile(path, np.uint8)], waits_for_disk=False)
     return tensor
 
 

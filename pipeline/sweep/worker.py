@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
@@ -94,6 +95,8 @@ def _serve(inbox: SimpleQueue[bytes], connection: Connection, deadline: Deadline
     with _turn_on_gpu(facts.uuid, deadline, alone=False):
         bench = Bench(open_device(facts), watch, lambda outcome: connection.send(Reply(outcome, is_provisional=True)))
     connection.send(reply := Reply())
+    if facts.is_gpu and inbox.empty():  # the first kernel is still being compiled
+        import_module("pipeline.device.cuda.telemetry")
     while not reply.is_last:
         order: Order = pickle.loads(inbox.get())
         with _turn_on_gpu(facts.uuid, deadline, alone=order.is_timed):
