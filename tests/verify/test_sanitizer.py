@@ -28,6 +28,8 @@ def run(run_on, device):
     def run_one(source, entry, *words):
         if source in ("copies.cu", "launches.cu") and not device.facts.has_tma:
             pytest.skip("needs compute capability 9.0")
+        if entry == "race_neighbour_may_have_exited" and device.facts.is_gpu:
+            pytest.skip("an H100 can fault on it, which would end this process's context")
         named = f"kernel.source={KERNELS / source}", f"kernel.entry={entry}"
         cooperative = f"kernel.cooperative={source == 'libraries.cu'}"
         if source == "last_word.cu":
