@@ -90,8 +90,8 @@ class Runner:
             worker.kill()
 
     def open(self, facts: "DeviceFacts") -> "WorkerProcess[Planned]":
-        if facts.is_gpu:  # it idles whenever its worker waits for a core
-            self._compilers.niceness = self._sanitizers.niceness = BACKGROUND_NICENESS
+        if facts.is_gpu:  # compilers run far ahead, while results wait for the worker and the sanitizers
+            self._compilers.niceness = BACKGROUND_NICENESS
         if facts not in self._workers:
             self._workers[facts] = self._spare_workers.pop() if self._spare_workers else WorkerProcess()
             self._workers[facts].open(facts)
