@@ -14,6 +14,7 @@ from pipeline.results.columns import Column
 from pipeline.results.record import Value
 
 _SETTLING = 0.25  # of the window, before it
+_MOST_SLOWING = 1.5  # the power limit alone slows an H100 by about 1.2
 _BATCH_S = 0.02
 _READING_INTERVAL_S = 0.01
 
@@ -37,9 +38,10 @@ class Energy:
         except NotSupported as cause:
             trial.outcome.warnings.append(f"profile: energy is not measured, since {cause}.")
             return {}
-        if float(trial.outcome.metrics.get("time_ms", math.inf)) / 1e3 < seconds / 2:
+        if float(trial.outcome.metrics.get("time_ms", math.inf)) / 1e3 * _MOST_SLOWING < seconds:
             trial.outcome.warnings.append(
-                "energy_j includes idle time: the host cannot queue runs as fast as they end."
+                "energy_j may be too high: its runs came far slower than time_ms. Another program is using the GPU, "
+                "or the kernel is too short to keep it busy, or the clock fell."
             )
         return {"energy_j": joules, "power_w": joules / seconds}
 

@@ -212,8 +212,10 @@ def test_power_is_read_through_the_counters_steps_and_a_limiters_swings(phase):
     assert rate(series, 0.5, 2.5) == pytest.approx(700, rel=0.01)
 
 
-@pytest.mark.parametrize("is_in_place", [False, True])
-def test_energy_is_that_of_one_run_without_the_restoring(gpu, monkeypatch, is_in_place):
+@pytest.mark.parametrize(
+    ("is_in_place", "time_ms", "warns"), [(False, 1.7, False), (True, 2, False), (False, 1.2, True)]
+)
+def test_energy_is_that_of_one_run_without_the_restoring(gpu, monkeypatch, is_in_place, time_ms, warns):
     """The card draws 300 W in the kernel's 2 ms and 100 W in the restoring's 1 ms, by a clock of its own."""
     card = SimpleNamespace(seconds=0, joules=0)
 
@@ -226,7 +228,9 @@ def test_energy_is_that_of_one_run_without_the_restoring(gpu, monkeypatch, is_in
     trial = replace(
         gpu.trial(None, "profile.window_s=1"), subject=Contender(lambda: load(0.002, 300), lambda: load(0.001, 100))
     )
+    trial.outcome.metrics["time_ms"] = time_ms
     assert Energy(is_in_place).measure(trial) == pytest.approx({"energy_j": 0.6, "power_w": 300}, rel=0.03)
+    assert any("may be too high" in warning for warning in trial.outcome.warnings) == warns
 
 
 def test_a_card_with_no_energy_counter_gives_a_warning(gpu, monkeypatch):
