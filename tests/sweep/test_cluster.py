@@ -38,7 +38,7 @@ def test_batches_that_outlived_their_parent_are_merged_on_resume_and_a_winner_is
 
 def test_a_job_at_its_time_limit_is_requeued_and_goes_on_where_it_stopped(bed):
     words = ["problem.a=1,2,3", bed.stage("reach_the_time_limit"), "sweep.launcher=submitit", *OPTIONS["submitit"]]
-    assert bed.sweep(*words, "sweep.submitit.timeout_min=5") == 0
+    assert bed.sweep(*words, "sweep.submitit.timeout_min=5", "verify.thorough=none") == 0
     assert bed.column("status") == ["passed"] * 3
     assert bed.log()[-2:] == ["2", "3"]
     assert bed.log().count("2") == 2

@@ -42,6 +42,7 @@ def crash(case):
 
 def reach_the_time_limit(case):
     if log(case.config.problem["a"]) == 2:
+        time.sleep(1)  # the job takes in its first result, and Python can lose an exit that is raised in an import
         os.kill(os.getppid(), signal.SIGUSR2)  # how Slurm warns a job of submitit's
         time.sleep(100)
 

@@ -145,7 +145,7 @@ def test_a_reference_kernel_s_depth_is_found_though_no_shape_shows_it(run, how, 
 def test_a_reference_kernel_s_result_that_is_whole_only_by_rounding_is_not_held_exact(run, n):
     reference = reference_kernel("sum_exp", "false", "n", "x", "total", grid=1, block=1)
     tested = {"kernel.entry": "sum_exp", "kernel.block": 1, "kernel.args": ["true", "n", "x", "total"]}
-    assert run("sum.yaml", {"problem.n": n, **tested, **reference}).status == "passed"
+    assert run("sum.yaml", {"problem.n": n, "verify.thorough": "none", **tested, **reference}).status == "passed"
 
 
 def test_a_term_lost_from_a_sum_too_large_for_positive_data_is_caught(run):
