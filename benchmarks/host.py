@@ -17,6 +17,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parents[1]
+TRIVIAL = str(HERE / "benchmarks" / "sweeps_overhead.yaml")
 VARIANTS = ["kernel.params.BM=16,32,48,64,96", "kernel.params.BN=16,32,48,64,96", "kernel.params.BK=4,16"]
 
 
@@ -32,12 +33,14 @@ def main() -> None:
         first = {checkout: [measure(checkout, cache, [])] for checkout, cache in caches.items()}
         for checkout, cache in caches.items():
             measure(checkout, cache, [sgemm])
+            measure(checkout, cache, [TRIVIAL])
         print(f"{'':32}{'wall s: other':>14}{'this':>8}{'ratio':>7}{'CPU s: other':>16}{'this':>8}{'ratio':>7}")
         for name, words in {
             "default job": [],
             "example SGEMM": [sgemm],
             "example SGEMM, 512 cubed": [sgemm, "problem.m=512", "problem.n=512", "problem.k=512"],
             "50 variants, none compiled": ["-m", sgemm, *VARIANTS],
+            "5,000 cases of a trivial kernel": ["-m", TRIVIAL, "problem.a=range(5000)"],
         }.items():
             times: dict[Path, list[tuple[float, float]]] = {checkout: [] for checkout in checkouts}
             for _ in range(options.rounds):

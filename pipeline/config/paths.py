@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> A
     """`value`, which stands at `key`, with `change(path, its key)` in place of each path in it."""
 
     def changed(text: str, key: str) -> str:
+        if not _holds_path(key):
+            return text
         if _FUNCTION_KEY.fullmatch(key) and ":" in text:
             path, _, function = text.rpartition(":")
             return f"{change(path, key)}:{function}"
@@ -38,8 +41,9 @@ def from_base(value: Any, key: str, home: Path, folder: Path) -> Any:
     base = os.path.relpath(home, folder)
 
     def rebased(text: str, key: str) -> str:
-        is_path = _PATH_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key)
-        if not is_path or _NO_NEW_PATH.fullmatch(text) or ("${" not in text and is_searched_for(key, home / text)):
+        if not _holds_path(key) or _NO_NEW_PATH.fullmatch(text):
+            return text
+        if "${" not in text and is_searched_for(key, home / text):
             return text
         return f"${{{RESOLVER}:{base!r},{text}}}" if text.startswith("${") else beside(base, text)
 
@@ -71,3 +75,8 @@ def from_command_line(value: Any, key: str, current: Path, folder: Path) -> Any:
 def is_searched_for(key: str, path: Path) -> bool:
     """Whether this is a header's name, left to the include path, and no path from a folder."""
     return "force_include" in key and not os.path.exists(path)  # noqa: PTH110
+
+
+@lru_cache(4096)
+def _holds_path(key: str) -> bool:
+    return bool(_PATH_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key))

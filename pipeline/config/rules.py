@@ -17,6 +17,8 @@ from pipeline.errors import ConfigError, suggestion
 _BUILTIN_KERNEL_KEYS = ("builtin", "name", "params", "compile_timeout_s")
 _LOCAL_NUMBER = re.compile(r"\W?\d+([,.'\s]\d+)*")  # 1,000 or 2,5, or a typographic minus
 _OWN_KERNEL = "A kernel of your own needs a file with kernel.source."
+# Each top-level key's last value, as text and checked. Few differ from one case of a sweep to the next.
+_latest: dict[str, tuple[str, Any]] = {}
 
 # Inclusive.
 BOUNDS: dict[str, tuple[float, float]] = {
@@ -58,7 +60,10 @@ def build_config(tree: Tree, folder: Path) -> Config:
     for key in ("output.path", "sweep.problems"):
         if isinstance(path := select(tree, key), str):
             tree = assign(tree, key, str(folder / path))
-    config: Config = build(Config, tree, "", folder=folder)
+    texts = {name: repr(value) for name, value in tree.items()}  # as equal values, true and 1 would be alike
+    same = {name: known[1] for name, text in texts.items() if (known := _latest.get(name)) and known[0] == text}
+    config: Config = build(Config, {name: tree[name] for name in tree if name not in same}, "", folder=folder, **same)
+    _latest.update({name: (text, getattr(config, name)) for name, text in texts.items()})
     if config.kernel.builtin:
         _check_builtin(operations_by_builtin()[config.kernel.builtin], tree, config)
     _check_bounds(config)

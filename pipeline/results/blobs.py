@@ -2,8 +2,12 @@
 
 import hashlib
 import math
+import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,12 +46,11 @@ def put_tensor(
 
 
 def has_tensor(folder: Path, tensor: StoredTensor) -> bool:
-    path = _blob_path(folder, tensor.blob)
-    return path.is_file() and path.stat().st_size == math.prod(tensor.shape) * storage_type(tensor.storage).itemsize
+    return _blob_bytes(folder, tensor.blob) == math.prod(tensor.shape) * storage_type(tensor.storage).itemsize
 
 
 def tensor_slabs(folder: Path, tensor: StoredTensor) -> Iterator[np.ndarray]:
-    path, value_type = _blob_path(folder, tensor.blob), storage_type(tensor.storage)
+    path, value_type = folder / tensor.blob, storage_type(tensor.storage)
     if not has_tensor(folder, tensor):
         raise ConfigError(f"{path}: this stored tensor is missing or damaged. {_REMEDY}")
     with path.open("rb") as file:
@@ -61,8 +64,7 @@ def put_source(folder: Path, text: str) -> None:
 
 
 def has_source(folder: Path, name: str) -> bool:
-    path = _blob_path(folder, name)
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == name
+    return _blob_bytes(folder, name) is not None and hashlib.sha256((folder / name).read_bytes()).hexdigest() == name
 
 
 def source_text(folder: Path, name: str) -> str:
@@ -78,6 +80,7 @@ def plain_storage(storage: str) -> str:
     return "float16" if storage.startswith(("float8", "float4")) else storage
 
 
+@cache
 def storage_type(storage: str) -> np.dtype:
     import ml_dtypes  # slow to import, and tables need none of it
 
@@ -86,11 +89,16 @@ def storage_type(storage: str) -> np.dtype:
     return np.dtype(getattr(ml_dtypes, storage, storage))
 
 
-def _blob_path(folder: Path, name: str) -> Path:
+def _blob_bytes(folder: Path, name: str) -> int | None:
+    """None if it is missing."""
+    mode = size = 0
+    with suppress(OSError, ValueError):
+        found = os.lstat(f"{folder}/{name}")  # every case asks several times, and a Path costs more than the call
+        mode, size = found.st_mode, found.st_size
     # Names come from files that anyone may have written, so they must not lead out of the folder.
-    if not re.fullmatch(r"[0-9a-f]+", name) or (folder / name).is_symlink() or folder.is_symlink():
+    if not re.fullmatch(r"[0-9a-f]+", name) or stat.S_ISLNK(mode) or folder.is_symlink():
         raise ConfigError(f"{folder}: {name!r} is not one of this folder's blobs, so these results are damaged.")
-    return folder / name
+    return size if stat.S_ISREG(mode) else None
 
 
 def _write_whole(path: Path, pieces: Iterable[bytes | memoryview], waits_for_disk: bool = True) -> None:

@@ -1,7 +1,7 @@
 """Launches the kernels of kernels/tensor_ops/. Every case runs several, so all that can be is remembered."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pipeline.compiler.compile import compile_kernel
-from pipeline.compiler.program import Binary, Build
-from pipeline.device.protocol import Device, Geometry
+from pipeline.compiler.program import Build
+from pipeline.device.protocol import Device, Geometry, Kernel, Work
 from pipeline.resources import KERNELS
 from pipeline.tensor.dtypes import DType
 from pipeline.tensor.ref import TensorRef
@@ -19,6 +19,7 @@ _THREADS = 256
 _FEWEST_ITEMS = 4  # for each thread, so that a small tensor starts few threads
 _MOST_ITEMS = 32  # many short blocks reach more bandwidth than one resident grid
 _REPORT_WORDS = 2048
+_LAUNCHES_KEPT = 1024
 
 
 @dataclass
@@ -33,7 +34,8 @@ class _Batch:
 class _Memory:
     reports: int
     batch: _Batch = field(default_factory=_Batch)
-    kernels: dict[Build, tuple[Binary, int]] = field(default_factory=dict)  # with the blocks that are resident
+    kernels: dict[Build, tuple[Kernel, int]] = field(default_factory=dict)  # with the blocks that are resident
+    bound: dict[Hashable, Work] = field(default_factory=dict)  # memory is reused, so the same launches come again
 
 
 _MEMORIES: WeakKeyDictionary[Device, _Memory] = WeakKeyDictionary()
@@ -54,14 +56,23 @@ def address(target: TensorRef | int) -> bytes:
 def launch(device: Device, build: Build, items: int, *arguments: bytes) -> None:
     if not items:
         return
+    bound, key = _memory(device).bound, (build, items, arguments)
+    if key not in bound:
+        if len(bound) == _LAUNCHES_KEPT:
+            bound.clear()
+        bound[key] = _bind(device, build, items, arguments)
+    bound[key]()
+
+
+def _bind(device: Device, build: Build, items: int, arguments: Sequence[bytes]) -> Work:
     kernels = _memory(device).kernels
     if not (known := kernels.get(build)):
-        binary = compile_kernel(build, device.facts)
-        known = kernels[build] = binary, device.load(binary).resident_blocks(_THREADS, 0)
-    binary, resident = known
+        kernel = device.load(compile_kernel(build, device.facts))
+        known = kernels[build] = kernel, kernel.resident_blocks(_THREADS, 0)
+    kernel, resident = known
     warps = -(-items // (32 * _FEWEST_ITEMS))
     blocks = max(min(resident, -(-warps * 32 // _THREADS)), items // (_THREADS * _MOST_ITEMS))
-    device.load(binary).bind(Geometry((blocks, 1, 1), (min(_THREADS, 32 * warps), 1, 1)), arguments)()
+    return kernel.bind(Geometry((blocks, 1, 1), (min(_THREADS, 32 * warps), 1, 1)), arguments)
 
 
 def request_report(device: Device, build: Build, items: int, words: int, *arguments: bytes) -> Callable[[], np.ndarray]:

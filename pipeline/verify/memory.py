@@ -4,6 +4,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from pipeline.errors import NotSupported
@@ -13,6 +14,7 @@ _SHARE_OF_HOST = 0.75  # the host device's tensors, and other processes, need so
 _OTHER_WAYS = "a smaller problem, or verify.kernel"
 
 
+@cache
 def host_bytes() -> int:
     """The most that this process could have."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]

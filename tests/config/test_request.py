@@ -309,3 +309,10 @@ def test_the_reference_covers_every_key():
         keys = {key.replace(prefix, other) for key in keys}
     assert keys - sections - documented == set()
     assert {key for key in documented if key.split(".")[0] in sections - {"problem"} and "*" not in key} <= keys
+
+
+def test_a_section_is_checked_again_when_it_changes_to_an_equal_value_of_another_type():
+    request = load_request(None)
+    assert request.resolve({"timing.samples": 1}).config.timing.samples == 1
+    with pytest.raises(ConfigError, match=r"timing.samples: true is not a whole number"):
+        request.resolve({"timing.samples": True})

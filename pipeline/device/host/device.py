@@ -6,7 +6,6 @@ import resource
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -62,7 +61,7 @@ class HostKernel:
         geometry = replace(geometry, cluster=required or geometry.cluster)
         check_geometry(self._facts, self._binary.resources, geometry)
         resident = self.resident_blocks(prod(geometry.block), geometry.shared_bytes, geometry.cluster)
-        return partial(self._program.launch, geometry, tuple(arguments), self._facts.sm_count, resident)
+        return self._program.bind(geometry, arguments, self._facts.sm_count, resident)
 
 
 class HostDevice:

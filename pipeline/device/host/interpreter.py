@@ -15,7 +15,7 @@ from typing import Any
 from pipeline.compiler.program import Binary
 from pipeline.compiler.toolkit import header_folders
 from pipeline.device.host.build import interpreter_library
-from pipeline.device.protocol import Geometry
+from pipeline.device.protocol import Geometry, Work
 from pipeline.errors import DeviceError, NotSupported
 
 _MOST_CORES = 16
@@ -92,16 +92,20 @@ class Program:
         size = c_uint64()
         return library().ptx_symbol(self._handle, lowered_name.encode(), size), size.value
 
-    def launch(self, geometry: Geometry, arguments: Sequence[bytes], sm_count: int, resident_blocks: int) -> None:
+    def bind(self, geometry: Geometry, arguments: Sequence[bytes], sm_count: int, resident_blocks: int) -> Work:
         request = _Geometry(
             *map(tuple, (geometry.grid, geometry.block, geometry.cluster or (1, 1, 1))),
             *(geometry.cluster is not None, geometry.cooperative, geometry.overlap, geometry.shared_bytes),
             *(sm_count, resident_blocks, min(len(os.sched_getaffinity(0)), _MOST_CORES)),
         )
-        sizes = (c_uint64 * len(arguments))(*map(len, arguments))
-        with self._one_launch:
-            if not library().ptx_launch(self._handle, request, _strings(arguments), sizes, _observer.get()):
-                raise DeviceError(_message())
+        values, sizes = _strings(arguments), (c_uint64 * len(arguments))(*map(len, arguments))
+
+        def launch() -> None:
+            with self._one_launch:
+                if not library().ptx_launch(self._handle, request, values, sizes, _observer.get()):
+                    raise DeviceError(_message())
+
+        return launch
 
 
 def _strings(texts: Iterable[bytes]) -> ctypes.Array[c_char_p]:

@@ -217,7 +217,7 @@ class _MirrorKernel(HostKernel):
         resident = self.resident_blocks(prod(geometry.block), geometry.shared_bytes, geometry.cluster)
 
         def launch() -> None:
-            self._program.launch(geometry, tuple(arguments), self._facts.sm_count, resident)
+            self._program.bind(geometry, arguments, self._facts.sm_count, resident)()
             self._after_launch()
 
         return launch
