@@ -52,9 +52,9 @@ def _replay(console: "Console", recorded: "Results", cases: list[str], overrides
     from dataclasses import replace
 
     from pipeline.cli.layout import print_text
-    from pipeline.cli.replay_files import Rebuilder
     from pipeline.results.reader import open_results
     from pipeline.sweep.planner import plan_resolved
+    from pipeline.sweep.rebuild import Rebuilder
     from pipeline.sweep.run import run_cases
     from pipeline.sweep.space import Point
     from pipeline.tensor.dtypes import dtype

@@ -9,7 +9,7 @@ import pytest
 from pipeline import Status, open_results
 from pipeline.cli.main import main
 from pipeline.cli.replay import IDENTICAL, REROUNDED, TOLERATED, UNJUDGED, environment_changes, tensor_verdicts
-from pipeline.cli.replay_files import Rebuilder
+from pipeline.sweep.rebuild import Rebuilder
 from pipeline.errors import ConfigError
 from pipeline.results.record import Outcome, Verification
 

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.config.files import file_digest
 from pipeline.config.interpolation import reads_outside
 from pipeline.config.paths import map_paths
-from pipeline.config.request import Resolved, request_from_tree
+from pipeline.config.request import Request, Resolved, request_from_tree
 from pipeline.config.schema import Config
 from pipeline.config.tree import ABSENT, Tree, assign, select
 from pipeline.config.yaml_text import parse
@@ -36,6 +36,11 @@ class Rebuilder:
         self._overrides = overrides
 
     def rebuild(self, record: CaseRecord) -> Resolved:
+        request = self.request(record)
+        return request.resolve(self.outside_data(record, request.base))
+
+    def request(self, record: CaseRecord) -> Request:
+        """Writes its sources. Its data files may be missing."""
         origin = f"{self._results.path}, case {record.case}"
         resolved, request = parse(record.config, origin), parse(record.request, origin)
         if not (isinstance(resolved, dict) and isinstance(request, dict)):
@@ -44,21 +49,20 @@ class Rebuilder:
         for key in _OF_THAT_RUN_ONLY:
             request = request if select(request, key) is ABSENT else assign(request, key, ABSENT)
 
-        home = Path("/", str(record.provenance.get("folder", "")))
-        mirror = _Mirror(self._scratch / short_hash([str(home), record.sources, record.data_files]), home)
+        mirror = self._mirror(record)
         try:
             mirror.write_sources(record.sources, resolved)
             for name in str(record.outcome.metrics.get("files_read", "")).splitlines():
-                if (found := self._find(name, record, home)) and not (link := mirror.place(name)).exists():
+                if (found := self._find(name, record, mirror.home)) and not (link := mirror.place(name)).exists():
                     link.parent.mkdir(parents=True, exist_ok=True)
                     link.symlink_to(found)
         except (OSError, ValueError) as error:
             raise ConfigError(f"{origin}: its sources cannot be rebuilt: {error}.") from None
-        replay = request_from_tree(mirror.moved(request), mirror.place("."), self._overrides)
-        return replay.resolve(self._outside_data(record, replay.base, mirror))
+        return request_from_tree(mirror.moved(request), mirror.place("."), self._overrides)
 
-    def _outside_data(self, record: CaseRecord, config: Config, mirror: "_Mirror") -> dict[str, Any]:
+    def outside_data(self, record: CaseRecord, config: Config) -> dict[str, Any]:
         """Points each key that named a data file at that file if it is unchanged, else at the stored tensor."""
+        mirror = self._mirror(record)
         names = {mirror.place(name): name for name in record.data_files}
 
         def recorded_name(path: str | None) -> str | None:
@@ -88,6 +92,10 @@ class Rebuilder:
                     raise _missing(f"verify.stored.{tensor_name}", name, record)
                 point[f"verify.stored.{tensor_name}.path"] = str(found)
         return point
+
+    def _mirror(self, record: CaseRecord) -> "_Mirror":
+        home = Path("/", str(record.provenance.get("folder", "")))
+        return _Mirror(self._scratch / short_hash([str(home), record.sources, record.data_files]), home)
 
     def _find(self, name: str, record: CaseRecord, home: Path) -> Path | None:
         nearby = (Path.cwd(), self._results.path.absolute().parent)
