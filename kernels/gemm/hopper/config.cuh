@@ -14,7 +14,8 @@ struct Strides {
 };
 
 constexpr int kM = SIZE_M, kN = SIZE_N, kK = SIZE_K, kBatch = BATCH;
-constexpr double kAlpha = ALPHA, kBeta = BETA;
+constexpr bool kAnyM = ANY_M;  // the user's m, alpha and beta come with each launch; kM or kN is then 0
+constexpr bool kHasAlpha = kAnyM || ALPHA != 1, kHasBeta = BETA != 0;
 constexpr int kInputBytes = INPUT_BYTES;
 constexpr bool kSparse = SPARSE;
 constexpr Strides kStridesC{C_ROW_STRIDE, C_COLUMN_STRIDE, C_BATCH_STRIDE};
@@ -26,25 +27,24 @@ constexpr bool kSwapped = SWAPPED, kGated = GATED;
 constexpr bool kGatedRows = kGated && kSwapped, kGatedColumns = kGated && !kSwapped;
 constexpr Activation kActivation = Activation::ACTIVATION;
 
-// The user's m is the other axis. With groups it is ragged: a tile starts and ends where its group says.
+// The user's m is the other axis. It is ragged if a tile ends where its group or its launch says.
 constexpr int kGroups = GROUPS;
-constexpr bool kRaggedRows = kGroups && !kSwapped, kRaggedColumns = kGroups && kSwapped;
+constexpr bool kRagged = kGroups || kAnyM, kRaggedRows = kRagged && !kSwapped, kRaggedColumns = kRagged && kSwapped;
 constexpr int kWidthStep = WIDTH_STEP;  // a ragged tile loads and multiplies only as many of these columns as it needs
 
 constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGES;
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads
-constexpr unsigned kGroup = GROUP;                           // tile rows that are walked together
 constexpr int kSplit = SPLIT_K;
-constexpr int kTeams = TEAMS, kTails = TAILS, kTailSteps = TAIL_STEPS;  // of the stream_k schedule
+constexpr bool kHasTails = TAILS > 0;               // as the stream_k schedule does
 constexpr bool kSplitInCluster = SPLIT_IN_CLUSTER;  // partial sums meet in shared memory, not in a workspace
 constexpr bool kPromote = PROMOTE;                  // each step's sum is added to f32 registers
 constexpr int kConsumers = CONSUMERS;               // warpgroups that multiply
 constexpr int kThreads = THREADS;
 constexpr bool kOneTileEach = ONE_TILE_EACH;
 
-constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
-constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
-constexpr int smaller(int a, int b) { return a < b ? a : b; }
+__host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+__host__ __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
+__host__ __device__ constexpr int smaller(int a, int b) { return a < b ? a : b; }
 
 constexpr int kWarpgroup = 128;
 constexpr int kConsumerThreads = kConsumers * kWarpgroup;
@@ -54,6 +54,24 @@ constexpr int kFragments = kTileN / 8;                            // of each ban
 constexpr int kSteps = ceil_div(kK, kTileK);
 constexpr int kSharers = kClusterM * kClusterN;
 constexpr int kClusterSize = kSharers * (kSplitInCluster ? kSplit : 1);
+
+// What may differ between the launches of one build. The scheduler explains the counts.
+#if ANY_M
+struct Call {
+  int m;
+  unsigned patch_rows, patch_columns, group, whole_patches;
+  int teams, tails, tail_steps;
+  SCALE_TYPE alpha, beta;
+};
+#else
+struct Call {
+  static constexpr int m = kSwapped ? kN : kM, teams = TEAMS, tails = TAILS, tail_steps = TAIL_STEPS;
+  static constexpr unsigned patch_rows = ceil_div(kM, kTileM * kClusterM);
+  static constexpr unsigned patch_columns = ceil_div(kN, kTileN * kClusterN);
+  static constexpr unsigned group = GROUP, whole_patches = patch_rows * patch_columns * kBatch / teams * teams;
+  static constexpr SCALE_TYPE alpha = SCALE_TYPE(ALPHA), beta = SCALE_TYPE(BETA);
+};
+#endif
 
 extern __shared__ __align__(1024) char shared_memory[];
 
@@ -91,7 +109,7 @@ enum NamedBarrier { kOwnWarpgroup = 1, kAllConsumers = 4, kOwnTurn = 5 };  // "o
 
 static_assert(kTileM % 8 == 0 && kTileN % 8 == 0 && kTileN <= 256);
 static_assert(kBands * kConsumers * kBandRows >= kTileM);
-static_assert(!kGroups || (kSplit == 1 && kTails == 0 && (kSwapped ? kClusterN : kClusterM) == 1));
+static_assert(!kGroups || (kSplit == 1 && !kHasTails && (kSwapped ? kClusterN : kClusterM) == 1));
 static_assert(kSplit <= kSteps, "every slice of K needs a step");
 
 }  // namespace kb::hopper

@@ -42,7 +42,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) { output_.prepare(sums, tile); }
 
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
-    if constexpr (kFewestSteps < HeldBoxes) drain();
+    if constexpr (kFewestSteps < HeldBoxes || (kAnyM && kHasTails)) drain();
     if constexpr (kOneTileEach && kSplit == 1) sync_consumers();  // the stages are free
     tile_ = tile;
 #pragma unroll
@@ -75,7 +75,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kBoxBytes = kLines * kLineBytes;
   static constexpr int kBoxesInBand = ceil_div(kColumns, BoxColumns), kBoxes = kBands * kBoxesInBand;
   static constexpr int kFirstHeld = kBoxes - HeldBoxes;
-  static constexpr int kFewestSteps = BatchSteps::fewest() - kTails * kTailSteps;
+  static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS;  // with kAnyM, a usual count
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
   static constexpr unsigned kSpacing =
       smaller(HeldBoxes && kFewestSteps > HeldBoxes ? kFewestSteps / HeldBoxes : 1, 6);

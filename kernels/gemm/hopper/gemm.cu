@@ -11,9 +11,10 @@ constexpr bool kMovesRegisters = kThreads % kWarpgroup == 0;
 constexpr int kLoaderRegisters = LOADER_REGISTERS, kConsumerRegisters = CONSUMER_REGISTERS;
 
 template <class Epilogue>
-__device__ __forceinline__ void consume(int consumer, Epilogue epilogue, Fragment* partials, unsigned* counters) {
+__device__ __forceinline__ void consume(const Call& call, int consumer, Epilogue epilogue, Fragment* partials,
+                                        unsigned* counters) {
   Ring ring;
-  Scheduler scheduler;
+  Scheduler scheduler(call);
   if (!scheduler.has_job()) return;
   Accumulator sums(consumer);
   if constexpr (kSplit > 1) {
@@ -48,7 +49,16 @@ gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
 #if BOX_COLUMNS && !RUN_BYTES
      const __grid_constant__ D_MAP d_map,
 #endif
+#if ANY_M
+     const __grid_constant__ Call call,
+#endif
      const ElementC* c, ElementD* d, void* workspace, unsigned* counters, const Vectors vectors, const int* offsets) {
+#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  __trap();  // nvcc compiles an exported file for plain sm_90 too
+#else
+#if !ANY_M
+  const Call call{};
+#endif
 #if !SPARSE
   const auto& e = reinterpret_cast<const TensorMap&>(a);  // never read
 #endif
@@ -61,25 +71,27 @@ gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
     if constexpr (kSparse) prefetch(e);
     if constexpr (BOX_COLUMNS && !RUN_BYTES) prefetch(d_map);
   }
-  if (kGroups > 0 && warp == 3) GroupTable::fill(offsets);
+  if (kGroups > 0 && warp == 3) GroupTable::fill(offsets, call.m);
   Ring::init(warp);
 
   if (loader >= 0) {
     if constexpr (kMovesRegisters) shrink_registers<kLoaderRegisters>();
-    if (loader == 0 && elect_one()) load_a(a, e);
-    if (loader == 1 && elect_one()) load_b(b);
-    if (kBlockScaled && loader == 2) load_scales(vectors);
+    if (loader == 0 && elect_one()) load_a(call, a, e);
+    if (loader == 1 && elect_one()) load_b(call, b);
+    if (kBlockScaled && loader == 2) load_scales(call, vectors);
   } else {
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     const int consumer = kConsumers > 1 ? warp / 4 : 0;
-    const Output output(c, d, vectors);
+    const Output output(call, c, d, vectors);
     Fragment* partials = static_cast<Fragment*>(workspace);
 #if BOX_COLUMNS
-    consume(consumer, BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>(output, d_map, consumer), partials, counters);
+    using Epilogue = BoxedEpilogue<BOX_COLUMNS, HELD_BOXES, RUN_BYTES>;
+    consume(call, consumer, Epilogue(output, d_map, consumer), partials, counters);
 #else
-    consume(consumer, DirectEpilogue(output), partials, counters);
+    consume(call, consumer, DirectEpilogue(output), partials, counters);
 #endif
   }
+#endif
 }
 
 }  // namespace kb::hopper

@@ -15,13 +15,13 @@ class GroupTable {
   static constexpr int kBytes = kGroups ? sizeof(Start) * (kGroups + 1) : 0;
 
   // One warp calls this. Offsets that fall or pass the end are held in bounds.
-  __device__ static void fill(const int* offsets) {
+  __device__ static void fill(const int* offsets, int m) {
     constexpr int kEach = ceil_div(kGroups + 1, 32);
     const int lane = threadIdx.x % 32, first = lane * kEach;
     int lines[kEach + 1], strips[kEach + 1] = {};
 #pragma unroll
     for (int i = 0; i <= kEach; ++i)
-      lines[i] = first + i > 0 ? min(max(offsets[min(first + i, kGroups) - 1], 0), kSwapped ? kN : kM) : 0;
+      lines[i] = first + i > 0 ? min(max(offsets[min(first + i, kGroups) - 1], 0), m) : 0;
 #pragma unroll
     for (int i = 0; i < kEach; ++i) strips[i + 1] = strips[i] + ceil_div(max(lines[i + 1] - lines[i], 0), kRaggedTile);
     int through = strips[kEach];
@@ -53,6 +53,7 @@ class GroupTable {
   }
 
  private:
+  static constexpr unsigned kGroup = GROUP;
   static constexpr int kRaggedTile = kSwapped ? kTileN : kTileM, kOtherTile = kSwapped ? kTileM : kTileN;
   static constexpr unsigned kAcross = ceil_div(kSwapped ? kM : kN, kOtherTile * kSharers);
 

@@ -12,9 +12,9 @@ template <int Count, int Distance> __device__ inline Sharing sharing(int place) 
   return {place, static_cast<unsigned short>(blocks << (blockIdx.x % kClusterSize - place * Distance))};
 }
 
-template <class Load> __device__ inline void feed_ring(Load load) {
+template <class Load> __device__ inline void feed_ring(const Call& call, Load load) {
   Ring ring;
-  Scheduler scheduler;
+  Scheduler scheduler(call);
   if (!scheduler.has_job()) return;
   do {
     const Tile tile = scheduler.tile();
@@ -25,20 +25,20 @@ template <class Load> __device__ inline void feed_ring(Load load) {
   if constexpr (kSharers > 1) ring.wait_until_drained();
 }
 
-__device__ inline void load_a(const A_MAP& a, const TensorMap& e) {
+__device__ inline void load_a(const Call& call, const A_MAP& a, const TensorMap& e) {
   if constexpr (A_REPACKED || E_ORDERED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterN, kClusterM>(Scheduler::place_n());
-  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+  feed_ring(call, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
     done.arrive_expecting(OperandA::kLoadedBytes + Metadata::kLoadedBytes);
     OperandA::load(stage, a, tile.row, step, tile.batch, share, done);
     if constexpr (kSparse) Metadata::load(stage + kOffsetMetadata, e, tile.row, step, tile.batch, done);
   });
 }
 
-__device__ inline void load_b(const B_MAP& b) {
+__device__ inline void load_b(const Call& call, const B_MAP& b) {
   if constexpr (B_REPACKED) wait_for_previous_launch();
   const Sharing share = sharing<kClusterM, 1>(Scheduler::place_m());
-  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+  feed_ring(call, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
     done.arrive_expecting(tile.width() / kWidthStep * OperandB::kLoadedBytes);
 #pragma unroll
     for (int skip = 0; skip < kTileN; skip += kWidthStep)
@@ -46,8 +46,8 @@ __device__ inline void load_b(const B_MAP& b) {
   });
 }
 
-__device__ inline void load_scales(const Vectors& vectors) {
-  feed_ring([&](SharedAddress stage, Tile tile, int step, Barrier done) {
+__device__ inline void load_scales(const Call& call, const Vectors& vectors) {
+  feed_ring(call, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
     BlockScales::load(stage + kOffsetScales, vectors, tile, step);
     done.arrive_when_words_land();
   });

@@ -51,7 +51,7 @@ template <class Source> class Addend {
 #pragma unroll
         for (int pair = 0; pair < 2 * kFragments; ++pair)
           if (owns(band * kFragments + pair / 2)) held_[band][pair] = load(sums, tile, band, pair);
-    } else if constexpr (kBeta != 0 && (kStridesC.row == 1 || kStridesC.column == 1)) {
+    } else if constexpr (kHasBeta && (kStridesC.row == 1 || kStridesC.column == 1)) {
       prefetch_lines(tile);
     }
   }
@@ -76,7 +76,7 @@ template <class Source> class Addend {
     const int row = row_of(sums, band, pair), column = column_of(pair);
     const ElementC* from = c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
     Raw raw{};
-    if (kBeta == 0 || !holds(tile, row, column)) return raw;
+    if (!kHasBeta || !holds(tile, row, column)) return raw;
     if constexpr (kIsPacked) {
       raw = *reinterpret_cast<const Raw*>(from);
     } else {
@@ -106,7 +106,8 @@ class Output {
  public:
   const Matrix<ElementD, kStridesD.row, kStridesD.column, kStridesD.batch> d;
 
-  __device__ Output(const ElementC* c, ElementD* d, const Vectors& vectors) : d{d}, c_(c), vectors_(vectors) {}
+  __device__ Output(const Call& call, const ElementC* c, ElementD* d, const Vectors& vectors)
+      : d{d}, call_(call), c_(c), vectors_(vectors) {}
 
   // Before the tile is summed.
   __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) {
@@ -162,10 +163,10 @@ class Output {
 
   __device__ __forceinline__ Scale linear(Sum sum, ElementC old, int band, int pair, int second) const {
     Scale x = Scale(sum);
-    if constexpr (RowScale::kIsGiven && !kBlockScaled) x *= Scale(kAlpha) * row_scale_.get<Scale>(band, pair % 2);
-    else if constexpr (kAlpha != 1) x = Scale(kAlpha) * x;
+    if constexpr (RowScale::kIsGiven && !kBlockScaled) x *= call_.alpha * row_scale_.get<Scale>(band, pair % 2);
+    else if constexpr (kHasAlpha) x = call_.alpha * x;
     if constexpr (ColumnScale::kIsGiven && !kBlockScaled) x *= column_scale_.get<Scale>(pair / 2, second);
-    if constexpr (kBeta != 0) x += Scale(kBeta) * convert<Scale>(old);
+    if constexpr (kHasBeta) x += call_.beta * convert<Scale>(old);
     if constexpr (RowBias::kIsGiven) x += row_bias_.get<Scale>(band, pair % 2);
     if constexpr (ColumnBias::kIsGiven) x += column_bias_.get<Scale>(pair / 2, second);
     return x;
@@ -180,6 +181,7 @@ class Output {
     }
   }
 
+  const Call& call_;
   Addend<Matrix<const ElementC, kStridesC.row, kStridesC.column, kStridesC.batch>> c_;
   const Vectors vectors_;
   RowValues<RowScale> row_scale_;

@@ -20,39 +20,42 @@ __device__ inline uint4 shift_down(uint4 low, uint4 high, unsigned shift) {
 
 // For contiguous lines that start anywhere. All sizes are in bytes. It loads only aligned words that hold a byte of
 // the line; what they add past its end lands in the workspace's padding, which TMA never reads.
+// With Lines = 0, the launch gives their number, and there is no batch.
 template <long long LineBytes, long long Lines, long long Batch, long long LineStride, long long BatchStride,
           long long Pitch, int WordsEach>
-__global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source, void* workspace) {
+__global__ void __launch_bounds__(kRepackThreads) align_lines(const void* source, void* workspace, long long given) {
   let_next_launch_start();
-  constexpr unsigned long long kWordsInLine = (LineBytes + 15) / 16, kWords = kWordsInLine * Lines * Batch;
-  constexpr long long kBytes = (Batch - 1) * BatchStride + (Lines - 1) * LineStride + LineBytes;
-  constexpr long long kWholeWords = kBytes / 16;
+  constexpr unsigned long long kWordsInLine = (LineBytes + 15) / 16;
+  const long long lines = Lines ? Lines : given;
+  const unsigned long long word_count = kWordsInLine * lines * Batch;
+  const long long bytes = (Batch - 1) * BatchStride + (lines - 1) * LineStride + LineBytes, whole_words = bytes / 16;
   const unsigned long long first = 1ull * blockIdx.x * WordsEach * kRepackThreads + threadIdx.x;
   uint4 words[WordsEach] = {};
   long long starts[WordsEach];
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
-    const auto word = min(first + i * kRepackThreads, kWords - 1), line = word / kWordsInLine;
+    const auto word = min(first + i * kRepackThreads, word_count - 1), line = word / kWordsInLine;
     const long long byte = word % kWordsInLine * 16;
-    const long long start = starts[i] = line / Lines * BatchStride + line % Lines * LineStride + byte;
+    const long long start = starts[i] =
+        (Lines ? line / lines * BatchStride + line % lines * LineStride : line * LineStride) + byte;
     const int shift = start % 16;
     const bool straddles = shift > 0 && byte + 16 - shift < LineBytes;
     const auto load = [&](long long at) {
-      return __ldg(static_cast<const uint4*>(source) + (kBytes % 16 ? min(at, kWholeWords - 1) : at));
+      return __ldg(static_cast<const uint4*>(source) + (bytes % 16 ? min(at, whole_words - 1) : at));
     };
-    if constexpr (kWholeWords > 0) words[i] = shift_down(load(start / 16), load(start / 16 + straddles), shift);
+    if (whole_words > 0) words[i] = shift_down(load(start / 16), load(start / 16 + straddles), shift);
   }
 #pragma unroll
   for (int i = 0; i < WordsEach; ++i) {
     const auto word = first + i * kRepackThreads;
-    if (word >= kWords) break;
+    if (word >= word_count) break;
     uint4* const to = static_cast<uint4*>(workspace) + word / kWordsInLine * (Pitch / 16) + word % kWordsInLine;
     *to = words[i];
     // The source ends within a word, which no load may cross.
-    if (kBytes % 16 && starts[i] + 16 > kWholeWords * 16) {
+    if (bytes % 16 && starts[i] + 16 > whole_words * 16) {
 #pragma unroll
       for (int at = 0; at < 16; ++at)
-        if (starts[i] + at < kBytes)
+        if (starts[i] + at < bytes)
           reinterpret_cast<char*>(to)[at] = __ldg(static_cast<const char*>(source) + starts[i] + at);
     }
   }

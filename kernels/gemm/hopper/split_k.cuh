@@ -12,7 +12,7 @@ __device__ inline int partial_index(int fragment) { return fragment * kConsumerT
 
 // After a split, the slices take turns to own the tile's pieces, which are as wide as the epilogue stores them.
 constexpr int kPieceFragments = (BOX_COLUMNS ? BOX_COLUMNS / 8 : 1) * (kGatedColumns ? 2 : 1);
-constexpr int owner_of(int fragment) { return fragment / kPieceFragments % kSplit; }
+__host__ __device__ constexpr int owner_of(int fragment) { return fragment / kPieceFragments % kSplit; }
 __device__ inline bool owns(int fragment) { return owner_of(fragment) == Scheduler::slice(); }
 
 // The slices are blocks of one cluster, and their sums overwrite the stages.
@@ -93,21 +93,22 @@ struct Tails {
   unsigned* counters;
 
   __device__ __forceinline__ void hand_over(const Accumulator& sums, const Scheduler& scheduler) const {
-    Fragment* tail = partials + (scheduler.helped_tile() * kTails + scheduler.tail()) * kPartialSize;
+    Fragment* tail = partials + (scheduler.helped_tile() * scheduler.tails() + scheduler.tail()) * kPartialSize;
 #pragma unroll
     for (int i = 0; i < kTileFragments; ++i) tail[partial_index(i)] = sums.fragment(i);
     __syncwarp();
-    if (threadIdx.x % 32 == 0) count_and_publish(counter(scheduler), kTails);
+    if (threadIdx.x % 32 == 0) count_and_publish(counter(scheduler), scheduler.tails());
   }
 
   __device__ __forceinline__ void collect(Accumulator& sums, const Scheduler& scheduler) const {
-    while (__any_sync(~0u, load_acquire(counter(scheduler)) < kTails)) {}  // uniform, like the loop around it
+    const int tails = scheduler.tails();
+    while (__any_sync(~0u, load_acquire(counter(scheduler)) < tails)) {}  // uniform, like the loop around it
     __syncwarp();
     if (threadIdx.x % 32 == 0) *counter(scheduler) = 0;
-    const Fragment* tail = partials + scheduler.helped_tile() * kTails * kPartialSize;
+    const Fragment* tail = partials + scheduler.helped_tile() * tails * kPartialSize;
     constexpr int kTailsAtOnce = ceil_div(16, kTileFragments);
 #pragma unroll kTailsAtOnce
-    for (int turn = 0; turn < kTails; ++turn, tail += kPartialSize)
+    for (int turn = 0; turn < tails; ++turn, tail += kPartialSize)
 #pragma unroll
       for (int i = 0; i < kTileFragments; ++i) sums.add(i, tail[partial_index(i)]);
   }

@@ -9,18 +9,23 @@ template <class T, long long BatchStride, long long Stride, long long StepStride
   static constexpr bool kIsGiven = true;
   static constexpr int kBlock = Stride ? Block : 128;  // neighbours that are sure to have one value
   const T* data;
+#if ANY_M
+  long long step_stride;  // it may be m
+#else
+  static constexpr long long step_stride = StepStride;
+#endif
 
   // Past the edge, where nothing is stored, they repeat the last.
   __device__ const T* of_row(Tile tile, int row, int step = 0) const {
-    return at(tile.batch, source_row(min(tile.row + row, kM - 1)), step);
+    return at(tile.batch, source_row(min(tile.row + row, (kAnyM ? tile.end_row() : kM) - 1)), step);
   }
   __device__ const T* of_column(Tile tile, int column, int step = 0) const {
-    return at(tile.batch, source_column(min(tile.column + column, kN - 1)), step);
+    return at(tile.batch, source_column(min(tile.column + column, (kAnyM ? tile.end_column() : kN) - 1)), step);
   }
 
  private:
   __device__ const T* at(int batch, unsigned line, int step) const {
-    return data + (batch * BatchStride + line / Block * Stride + step * StepStride);
+    return data + (batch * BatchStride + line / Block * Stride + step * step_stride);
   }
 };
 

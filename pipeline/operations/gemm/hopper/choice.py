@@ -53,7 +53,8 @@ def check_tunables(params: Params) -> None:
 
 
 def tunables_of(variant: Variant) -> Params:
-    return {name: variant.view.swapped if name == "swap" else getattr(variant, name) for name in TUNABLES}
+    values = {name: variant.view.swapped if name == "swap" else getattr(variant, name) for name in TUNABLES}
+    return values | {"any_m": True} if variant.anchor else values
 
 
 def _check_value(name: str, value: object) -> None:
@@ -61,7 +62,7 @@ def _check_value(name: str, value: object) -> None:
     if name in _WORDS:
         if value not in _WORDS[name]:
             raise ConfigError(f"{key}: there is no {name} {value}. {suggestion(str(value), _WORDS[name])}")
-    elif name == "swap":
+    elif name in ("swap", "any_m"):
         if value not in (False, True):
             raise ConfigError(f"{key}: {value!r} is neither true nor false.")
     elif not isinstance(value, int) or isinstance(value, bool) or value < 1:
@@ -143,7 +144,7 @@ def _complete(variant: Variant, given: Given) -> str | None:
     if variant.epilogue == "boxed" and not_boxed:
         return not_boxed
     variant.stages = given.get("stages") or _stages(variant)
-    variant.group = given.get("group") or _group(variant)
+    variant.group = given.get("group") or group_height(variant)
     return rules.memory_rule(variant)
 
 
@@ -201,7 +202,7 @@ def _stages(variant: Variant) -> int:
     return max(most, 2)
 
 
-def _group(variant: Variant) -> int:
+def group_height(variant: Variant) -> int:
     """Neighbouring blocks share the larger operand if a wave can span the smaller. Otherwise a wave is about square,
     which reads the least. The height is even, so that pairs of blocks are not parted."""
     view, side = variant.view, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)

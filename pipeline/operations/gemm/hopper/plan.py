@@ -4,10 +4,12 @@ import math
 from dataclasses import replace
 
 from pipeline.compiler.program import Build
-from pipeline.device.launch import Argument, Launch, Pointer, Resident, Struct, TensorMap
+from pipeline.device.launch import Argument, Launch, Pointer, Resident, Scalar, Struct, TensorMap
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
-from pipeline.operations.gemm.hopper.choice import TUNABLES, choose_variant, tunables_of
+from pipeline.operations.gemm.hopper import choice
+from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
+from pipeline.operations.gemm.hopper.choice import choose_variant, tunables_of
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import LINE_BYTES, WARPGROUP, Variant
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
@@ -18,7 +20,7 @@ from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.spec import TensorSpec
 
-__all__ = ["TUNABLES", "plan", "plan_variant"]
+TUNABLES = (*choice.TUNABLES, "any_m")
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
@@ -29,7 +31,11 @@ Macros = dict[str, int | str]
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
         raise NotSupported("gemm_hopper needs compute capability 9.0, for wgmma.")
-    return plan_variant(problem, choose_variant(View.of(problem), facts, params))
+    choice.check_tunables(params)
+    given = {name: value for name, value in params.items() if name != "any_m"}
+    if params.get("any_m"):
+        return plan_variant(problem, variant_for_any_m(problem, facts, given))
+    return plan_variant(problem, choose_variant(View.of(problem), facts, given))
 
 
 def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
@@ -40,12 +46,12 @@ def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
         (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
         (view.b, variant.width_step, variant.tile_k, variant.cluster_m),
     ):
-        lines = operand.lines
+        lines, any_rows = operand.lines, bool(variant.anchor) and operand is (view.b if view.swapped else view.a)
         if operand.is_repacked:
-            launch, copy, lines = repack(lines, f"workspace_{lines.tensor}")
+            launch, copy, lines = repack(lines, f"workspace_{lines.tensor}", any_rows)
             launches.append(launch)
             workspace.append(copy)
-        maps.append(_operand_map(lines, operand, rows, depth, sharers))
+        maps.append(_operand_map(lines, operand, rows, depth, sharers, any_rows))
     if view.e and variant.orders_metadata:
         launch, copy, metadata_map = order_metadata(variant, view.e, f"workspace_{view.e.tensor}")
         launches.append(launch)
@@ -86,12 +92,16 @@ def _gemm_launch(
     if variant.box_columns and not variant.run_bytes and view.d_lines:
         box = (variant.box_columns, variant.box_rows)[:: 1 if view.d_lines is view.d else -1]
         args.append(_tensor_map(view.d_lines, *box))
+    args += [_call(problem, variant)] if variant.anchor else []
     args += [Pointer(view.c.tensor if view.c else None), Pointer(view.d.tensor)]
     args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
-    args.append(Struct(tuple(Pointer(each.tensor if each else None) for each in _vectors(view).values())))
+    args.append(Struct(tuple(_vector(each, problem, variant) for each in _vectors(view).values())))
     args.append(Pointer(problem.offsets.name if problem.offsets else None))
 
-    macros = _problem_macros(problem, view) | _variant_macros(variant)
+    macros = _problem_macros(problem, view) | _variant_macros(variant.anchor or variant)
+    if variant.anchor:
+        macros |= {"ANY_M": 1, "SIZE_N" if view.swapped else "SIZE_M": 0, "TEAMS": 0}
+        macros |= {"ALPHA": 1, "BETA": int(bool(problem.beta))} | ({} if view.groups else {"GROUP": 0})
     macros |= {"A_BOX_LINES": math.prod(maps[0].box[1:]), "B_BOX_LINES": math.prod(maps[1].box[1:])}
     is_exact = variant.schedule != "persistent" or variant.has_one_tile_each
     return Launch(
@@ -105,13 +115,32 @@ def _gemm_launch(
     )
 
 
-def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int) -> TensorMap:
+def _call(problem: GemmProblem, variant: Variant) -> Struct:
+    """A kb::hopper::Call."""
+    rows, columns, teams = variant.patch_rows, variant.patch_columns, variant.blocks // variant.sharers
+    counts = [problem.m, rows, columns, min(variant.group, rows), rows * columns // teams * teams, teams]
+    counts += [variant.tails.per_tile, variant.tails.steps]
+    factors = (Scalar(each, _scale_type(problem)) for each in (problem.alpha, problem.beta))
+    return Struct((*(Scalar(count, "s32") for count in counts), *factors))
+
+
+def _vector(vector: Vector | None, problem: GemmProblem, variant: Variant) -> Argument:
+    pointer = Pointer(vector.tensor if vector else None)
+    if not variant.anchor:
+        return pointer
+    if vector and problem.a_scale and vector.tensor == problem.a_scale.spec.name:
+        vector = Vector.of(problem.a_scale, 0)  # the view's has lost the stride that follows m
+    return Struct((pointer, Scalar(vector.step_stride if vector else 0, "s64")))
+
+
+def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int, any_rows: bool) -> TensorMap:
     line = LINE_BYTES // lines.element_bytes
     if operand.transposed:
         box, run = (line, depth // sharers), rows
     else:
         # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
-        box, run = (min(line, depth), min(rows, lines.rows) if sharers == 1 else rows // sharers), 2 * depth
+        height = rows // sharers if sharers > 1 or any_rows else min(rows, lines.rows)
+        box, run = (min(line, depth), height), 2 * depth
     # L2 may fetch two lines at a time if this block is about to want the second.
     plain = replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
     return _woven(plain) if operand.is_gated else plain
@@ -155,6 +184,7 @@ def _problem_macros(problem: GemmProblem, view: View) -> Macros:
         "SIZE_M": view.rows,
         "SIZE_N": view.columns,
         "SIZE_K": view.k,
+        "ANY_M": 0,
         "BATCH": problem.batch,
         "ALPHA": float(problem.alpha).hex(),
         "BETA": float(problem.beta).hex(),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipeline.compiler.program import Build
-from pipeline.device.launch import Launch, Pointer, TensorMap
+from pipeline.device.launch import Argument, Launch, Pointer, Scalar, TensorMap
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant, ceil_div, round_up
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix
 from pipeline.resources import KERNELS
@@ -18,16 +18,18 @@ _METADATA_STEPS_EACH = 4
 _LARGE_WORDS = 1 << 18  # from here on there are threads enough for each to keep several loads in flight
 
 
-def repack(source: Matrix, name: str) -> tuple[Launch, TensorPlan, Matrix]:
-    """The launch, its workspace, and the copy that it leaves there."""
+def repack(source: Matrix, name: str, any_rows: bool = False) -> tuple[Launch, TensorPlan, Matrix]:
+    """The launch, its workspace, and the copy that it leaves there. `any_rows` is for contiguous rows."""
     size, line_bytes = source.element_bytes, source.columns * source.element_bytes
     pitch = round_up(line_bytes, LINE_BYTES) // size
+    args: list[Argument] = [Pointer(source.tensor), Pointer(name)]
     if source.has_contiguous_rows:
+        args.append(Scalar(source.rows))
         words = source.batch * source.rows * ceil_div(line_bytes, TMA_ALIGNMENT)
         each = 4 if words >= _LARGE_WORDS else 1
         strides = (source.row_stride * size, source.batch_stride * size, pitch * size)
         kernel, blocks = "align_lines", ceil_div(words, each * _THREADS)
-        arguments: tuple[object, ...] = (line_bytes, source.rows, source.batch, *strides, each)
+        arguments: tuple[object, ...] = (line_bytes, 0 if any_rows else source.rows, source.batch, *strides, each)
     else:
         kernel = "gather_lines"
         blocks = source.batch * ceil_div(source.rows, _SQUARE) * ceil_div(source.columns, _SQUARE)
@@ -44,7 +46,7 @@ def repack(source: Matrix, name: str) -> tuple[Launch, TensorPlan, Matrix]:
     build = Build(_SOURCE, f"kb::hopper::{kernel}<{', '.join(map(str, arguments))}>")
     spec = TensorSpec.create(name, source.dtype, (source.batch * source.rows, pitch))
     return (
-        Launch(build, (blocks, 1, 1), (_THREADS, 1, 1), (Pointer(source.tensor), Pointer(name))),
+        Launch(build, (blocks, 1, 1), (_THREADS, 1, 1), tuple(args)),
         TensorPlan(spec, "workspace"),
         replace(source, tensor=name, row_stride=pitch, column_stride=1, batch_stride=source.rows * pitch),
     )

@@ -64,6 +64,7 @@ class Variant:
     epilogue: str = "direct"
     stages: int = 0
     group: int = 1
+    anchor: "Variant | None" = None  # with any_m: the variant, planned for another m, whose build this shares
 
     def __post_init__(self) -> None:
         view, d = self.view, self.view.d
@@ -90,6 +91,8 @@ class Variant:
         self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
         self.waves = ceil_div(self.tiles * self.split_k, self.slots)
         self.has_one_tile_each = self.split_k > 1 or (self.waves == 1 and not view.groups)
+        if self.anchor and not self.anchor.has_one_tile_each:
+            self.has_one_tile_each = False
 
         self.a_bytes = self._tile_bytes(view.a, self.tile_m) // (2 if view.e else 1)
         self.b_bytes = self._tile_bytes(view.b, self.tile_n)
@@ -110,7 +113,7 @@ class Variant:
         if self.view.groups:
             return min(self.tiles, self.slots)
         # No more than the waves need, and an even number, so that neighbours stay on neighbouring tiles.
-        return min(round_up(ceil_div(self.tiles, self.waves), math.lcm(self.sharers, 2)), self.slots)
+        return min(round_up(ceil_div(self.tiles, self.waves), math.lcm(self.sharers, 2)), self.slots, self.tiles)
 
     @cached_property
     def tails(self) -> Tails:
