@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import kernelbed
 import pipeline
 
 SAXPY = {"experiment": "saxpy", "problem.n": 8, "problem.a": np.float32(2), "timing": "none"}
@@ -21,14 +22,21 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def test_importing_the_package_loads_no_heavy_library():
-    script = "import sys, pipeline; print(*sys.modules)"
+    script = "import sys, kernelbed, pipeline; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"cuda", "hydra", "numpy", "h5py"} & set(loaded)
+    assert not {"cuda", "hydra", "numpy", "h5py", "torch"} & set(loaded)
 
 
 def test_every_public_name_exists():
     assert all(getattr(pipeline, name) for name in pipeline.__all__)
     assert not hasattr(pipeline, "Request")
+
+
+def test_kernelbed_has_the_same_names_and_three_more():
+    assert all(getattr(kernelbed, name) is getattr(pipeline, name) for name in pipeline.__all__)
+    more = set(kernelbed.__all__) - set(pipeline.__all__)
+    assert {getattr(kernelbed, name).__name__ for name in more} == {"conv2d", "load", "matmul"}
+    assert not hasattr(kernelbed, "Request")
 
 
 def test_arrays_are_inputs_and_results_come_back(device_kind, tmp_path):

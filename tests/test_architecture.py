@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "pipeline"
-ROOMS = ("cli", "sweep", "stages", "operations", "verify", "measure", "subjects", "tensor_ops", "device", "compiler")
-ROOMS += ("tensor",)
+ROOMS = ("cli", "calls", "sweep", "stages", "operations", "verify", "measure", "subjects", "tensor_ops", "device")
+ROOMS += ("compiler", "tensor")
 LEAVES = ("config", "results")
 ANYONES = ("errors", "resources", "__version__")
 MODULES = {

@@ -18,7 +18,7 @@ SUBCOMMANDS = {
     "compare": ("OLD.h5 NEW.h5", "faster, slower or same, case by case"),
     "replay": ("RESULTS.h5 [KEY=VALUE ...]", "run again from the file alone and check the tensors"),
     "report": ("RESULTS.h5 -o PAGE.html", "plots"),
-    "export": ("RESULTS.h5 -o FILE.csv", "also .json and .md"),
+    "export": ("RESULTS.h5 -o FILE.csv", "also .json and .md; or --case ID -o NAME.cu"),
     "merge": ("A.h5 B.h5 -o ALL.h5", "one results file from several"),
     "profiler": ("--operation=Gemm ...", "cutlass_profiler's flags"),
 }

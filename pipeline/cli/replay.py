@@ -144,7 +144,7 @@ def environment_changes(old: "CaseRecord", new: "CaseRecord") -> Iterator[str]:
 
     before, after = ({**record.provenance, "kernel": record.columns.get("kernel")} for record in (old, new))
     for name in before | after:
-        if name != "folder" and before.get(name) != after.get(name):
+        if name not in ("folder", "limits") and before.get(name) != after.get(name):
             yield f"{name}: {before.get(name, 'unknown')} -> {after.get(name, 'unknown')}"
     for name, text in new.sources.items():
         if name.startswith(SHIPPED) and old.sources.get(name, text) != text:

@@ -55,16 +55,18 @@ def main(argv: Sequence[str]) -> int:
 def _print_code(console: Console, results: Results, options: Namespace) -> None:
     from pipeline.cli.code import listings
 
-    case = options.case
-    if case is None:
-        rows = shown_rows(results, matching_rows(results, options), options)
-        if len(rows) != 1:
-            raise ConfigError(
-                f"--{options.code}: this shows one case, and {len(rows):,} are selected. Choose one with --case ID."
-            )
-        case = results.table["case"][rows[0]]
+    case = one_case(results, options, f"--{options.code}: this shows")
     for text in listings(results, case, options.code):
         print(*map(printable, text.rstrip("\n").split("\n")), sep="\n", file=console.file)
+
+
+def one_case(results: Results, options: Namespace, opening: str) -> str:
+    if options.case is not None:
+        return str(options.case)
+    rows = shown_rows(results, matching_rows(results, options), options)
+    if len(rows) != 1:
+        raise ConfigError(f"{opening} one case, and {len(rows):,} are selected. Choose one with --case ID.")
+    return str(results.table["case"][rows[0]])
 
 
 def add_selection(parser: ArgumentParser) -> None:

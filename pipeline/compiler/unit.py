@@ -24,13 +24,18 @@ class Unit:
     host_headers: frozenset[str]  # headers that are read as empty
 
 
-def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
-    """A build's define takes the place of the source's own, which would otherwise win and make all variants alike."""
-    names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
+def sort_defines(build: Build, files: Mapping[Path, str]) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    """Those that the source never undefines, and those of them that libraries do not see."""
     undefined = {name for text in files.values() for name in _UNDEF.findall(without_comments(text))}
     settled = {name: value for name, value in build.defines if name.isidentifier() and name not in undefined}
     public = {*build.global_defines, *filter(_FOR_LIBRARIES.match, settled)}
-    private = [(name, value) for name, value in settled.items() if name not in public]
+    return settled, [(name, value) for name, value in settled.items() if name not in public]
+
+
+def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
+    """A build's define takes the place of the source's own, which would otherwise win and make all variants alike."""
+    names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
+    settled, private = sort_defines(build, files)
     normal_folders = {INCLUDE, *(path.parent for path in files)}
     headers = {_NOTHING: "\n"}
     libraries, host_headers = set(), set()

@@ -22,7 +22,7 @@ from pipeline.device.launch import (
     Struct,
     TensorMap,
 )
-from pipeline.device.launcher import STREAM, GpuLibrary
+from pipeline.device.launcher import STREAM, GpuLibrary, Library
 from pipeline.device.parameters import POINTER_BYTES, Misfit, check_arguments, scalar_bytes, struct_layout, takes_ref
 from pipeline.device.protocol import Device, Geometry, Kernel, TensorMapSpec, Work
 from pipeline.errors import ConfigError, DeviceError, InvalidProblem, NotSupported
@@ -42,7 +42,7 @@ def bind(device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binar
     if launch.build.is_launcher:
         return Call(device, launch, tensors, binary)
     kernel = device.load(binary)
-    packer = _Packer(device, tensors)
+    packer = Packer(device, tensors)
     arguments = [packer.pack(*pair) for pair in zip(launch.args, binary.parameters, strict=True)]
     for name, value in launch.constants:
         _set_symbol(device, kernel, name, value, packer)
@@ -59,14 +59,18 @@ class Call:
     """Work that calls a launcher."""
 
     def __init__(self, device: Device, launch: Launch, tensors: Mapping[str, TensorRef], binary: Binary) -> None:
-        place = (launch.build, binary, launch.key)
-        self.library = GpuLibrary(*place) if device.facts.is_gpu else HostLibrary(device, *place)
-        packer = _Packer(device, tensors)
+        self.library = open_library(device, launch, binary)
+        packer = Packer(device, tensors)
         self._arguments = [packer.pack(*pair) for pair in zip(launch.args, binary.parameters, strict=True)]
         weakref.finalize(self, _free, device, packer.blocks).atexit = False
 
     def __call__(self) -> None:
         self.library.call(self._arguments)
+
+
+def open_library(device: Device, launch: Launch, binary: Binary) -> Library:
+    place = (launch.build, binary, launch.key)
+    return GpuLibrary(*place) if device.facts.is_gpu else HostLibrary(device, *place)
 
 
 def geometry(launch: Launch, kernel: Kernel) -> Geometry:
@@ -84,7 +88,7 @@ def geometry(launch: Launch, kernel: Kernel) -> Geometry:
     return Geometry(grid, block, launch.shared_bytes, launch.cluster, launch.cooperative, launch.overlap)
 
 
-def _set_symbol(device: Device, kernel: Kernel, name: str, value: Argument, packer: "_Packer") -> None:
+def _set_symbol(device: Device, kernel: Kernel, name: str, value: Argument, packer: "Packer") -> None:
     pointer, size = kernel.symbol(name)
     try:
         data = packer.pack(value)
@@ -105,7 +109,7 @@ def _free(device: Device, blocks: list[int]) -> None:
         pass  # the context is gone, and its memory with it
 
 
-class _Packer:
+class Packer:
     def __init__(self, device: Device, tensors: Mapping[str, TensorRef]) -> None:
         self._device, self._tensors = device, tensors
         self.blocks: list[int] = []  # device memory that the arguments point to
@@ -132,7 +136,7 @@ class _Packer:
                 ref = self._tensors[tensor]
                 return self._device.download(ref.pointer, ref.spec.nbytes).tobytes()
             case TensorMap():
-                encoded = self._device.tensor_map(_describe(argument, self._tensors[argument.tensor]))
+                encoded = self._device.tensor_map(describe_map(argument, self._tensors[argument.tensor]))
                 return self._on_device(encoded) if parameter and parameter.kind == "pointer" else encoded
         assert isinstance(argument, Struct)
         offsets, size = struct_layout(argument, {name: ref.spec for name, ref in self._tensors.items()})
@@ -147,7 +151,7 @@ class _Packer:
         return self.blocks[-1].to_bytes(POINTER_BYTES, "little")
 
 
-def _describe(tensor_map: TensorMap, ref: TensorRef) -> TensorMapSpec:
+def describe_map(tensor_map: TensorMap, ref: TensorRef) -> TensorMapSpec:
     spec = ref.spec
     extent, stride_bytes = tensor_map.extent, tensor_map.stride_bytes or ()
     if extent is None:

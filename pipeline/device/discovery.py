@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline.device.protocol import Device, DeviceFacts
+from pipeline.device.protocol import Device, DeviceFacts, Queue
 from pipeline.errors import KernelbedError
 
 
@@ -67,3 +67,14 @@ def open_device(facts: DeviceFacts) -> Device:
     from pipeline.device.host.device import HostDevice
 
     return HostDevice(facts)
+
+
+def open_queue(facts: DeviceFacts) -> Queue:
+    if facts.is_gpu:
+        from pipeline.device.cuda.queue import CudaQueue
+
+        return CudaQueue(facts)
+
+    from pipeline.device.host.queue import HostQueue
+
+    return HostQueue(facts)

@@ -146,7 +146,7 @@ def scalar_bytes(scalar: Scalar, parameter: Parameter | None = None) -> bytes:
     """Raises Misfit for a value that the type cannot hold."""
     value = scalar.value
     own = dtype(scalar.dtype) if scalar.dtype else None
-    taken = _scalar_type(parameter) if parameter else None
+    taken = scalar_type(parameter) if parameter else None
     name = parameter.type_name if parameter else scalar.dtype
     if own and taken and own != taken:
         raise Misfit(f"this is {own.name}, but the parameter is {name}")
@@ -166,7 +166,7 @@ def scalar_bytes(scalar: Scalar, parameter: Parameter | None = None) -> bytes:
     return convert(np.array([value], complex if kind.kind == "complex" else float), kind).tobytes()
 
 
-def _scalar_type(parameter: Parameter) -> DType | None:
+def scalar_type(parameter: Parameter) -> DType | None:
     if prefix := {"signed": "s", "unsigned": "u", "bool": "u", "float": "f"}.get(parameter.kind):
         return DTYPES.get(f"{prefix}{8 * parameter.size}")
     if parameter.kind == "struct":

@@ -121,6 +121,29 @@ class Device(Protocol):
         """Runs each (prepare, work) in order, and returns the milliseconds that each `work` took."""
 
 
+class Queue(Protocol):
+    """A device that works on a caller's memory, in the order of a caller's stream."""
+
+    device: Device
+
+    def run(
+        self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
+    ) -> None:
+        """Calls `work(pointers, stream)`, one thread at a time. The kernels may reach `spans` bytes from each."""
+
+    def launcher(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[memoryview]) -> Callable[[int], None]:
+        """A call that queues one launch on a stream, with what the arguments hold by then."""
+
+    def map_mover(self, tensor_map: memoryview) -> Callable[[int], None]:
+        """A call that gives the map another address."""
+
+    def zero(self, pointer: int, nbytes: int, stream: int) -> None: ...
+
+    def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None: ...
+
+    def is_capturing(self, stream: int) -> bool: ...
+
+
 def launches_block() -> bool:
     """Whether the driver waits for each launch, so that nothing can be queued ahead of the GPU."""
     return os.environ.get("CUDA_LAUNCH_BLOCKING", "0") not in ("", "0")

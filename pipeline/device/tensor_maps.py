@@ -7,12 +7,25 @@ from pipeline.tensor.dtypes import DTYPES
 _ALIGNMENT = 16
 _LARGEST_BOX, _MOST_PIXELS, _LARGEST_STEP = 256, 1024, 8
 _CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank
+_TYPE_NAMES = {"u": "UINT", "s": "INT", "f": "FLOAT", "bf": "BFLOAT"}
 _ARITHMETIC_TYPES = {"tf32": "f32"} | {name: name for name in ("f16", "bf16", "f32", "f64", "s32", "s64")}
 
 
 def moved_type(spec: TensorMapSpec) -> str:
     """TMA knows few types. The others move as unsigned integers of their size."""
     return _ARITHMETIC_TYPES.get(spec.dtype, f"u{DTYPES[spec.dtype].bits}")
+
+
+def driver_names(spec: TensorMapSpec) -> tuple[str, str, str, str]:
+    """Of its type, swizzle, L2 promotion and fill."""
+    dtype = moved_type(spec)
+    letters = dtype.rstrip("0123456789")
+    return (
+        f"CU_TENSOR_MAP_DATA_TYPE_{dtype.replace(letters, _TYPE_NAMES[letters])}",
+        f"CU_TENSOR_MAP_SWIZZLE_{f'{spec.swizzle}B' if spec.swizzle else 'NONE'}",
+        f"CU_TENSOR_MAP_L2_PROMOTION_{f'L2_{spec.l2_promotion}B' if spec.l2_promotion else 'NONE'}",
+        f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{'NAN_REQUEST_ZERO_FMA' if spec.nan_fill else 'NONE'}",
+    )
 
 
 def check_tensor_map(spec: TensorMapSpec, facts: DeviceFacts) -> None:

@@ -22,7 +22,7 @@ from pipeline.operations.plan import Plan, plan_case, problem_columns
 from pipeline.operations.registry import operation_of, scope
 from pipeline.results.objective import Objective
 from pipeline.results.record import CaseRecord, Outcome, Value
-from pipeline.sweep.devices import devices_for
+from pipeline.sweep.devices import devices_for, limits_text
 from pipeline.sweep.identity import Inputs, case_id, read_inputs, slot_id, with_files_read
 from pipeline.sweep.space import Point
 
@@ -176,4 +176,4 @@ def _provenance(facts: DeviceFacts) -> dict[str, Value]:
         "kernelbed": __version__,
         "numpy": np.__version__,
         "cuda_bindings": cuda.bindings.__version__,
-    } | ({} if facts.is_gpu else {"host_runs": "ptx"})
+    } | ({"limits": limits_text(facts)} if facts.is_gpu else {"host_runs": "ptx"})

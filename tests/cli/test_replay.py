@@ -9,9 +9,9 @@ import pytest
 from pipeline import Status, open_results
 from pipeline.cli.main import main
 from pipeline.cli.replay import IDENTICAL, REROUNDED, TOLERATED, UNJUDGED, environment_changes, tensor_verdicts
-from pipeline.sweep.rebuild import Rebuilder
 from pipeline.errors import ConfigError
 from pipeline.results.record import Outcome, Verification
+from pipeline.sweep.rebuild import Rebuilder
 
 SOURCE = """
 #include "../common/twice.cuh"

@@ -12,10 +12,14 @@ constexpr int kMostShares = 1024;
 
 // On Hopper and later, the second launch gets ready while the first runs.
 __device__ inline void let_next_launch_start() {
-  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.launch_dependents;");
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 __device__ inline void wait_for_previous_launch() {
-  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.wait;" ::: "memory");
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // A partial sum is a packed row-major batch x m x n tensor of the accumulator's type.

@@ -3,7 +3,11 @@
 
 namespace kb {
 
-constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
+#if __CUDA_ARCH__ >= 800
+constexpr bool kHasAsyncCopy = true;
+#else
+constexpr bool kHasAsyncCopy = false;
+#endif
 
 // One thread's copies in flight.
 class AsyncCopies {

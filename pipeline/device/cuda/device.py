@@ -62,12 +62,15 @@ class CudaKernel:
         pointer, size = check(cu.cuModuleGetGlobal(self._module, self._binary.lowered_symbols[name].encode()))
         return int(pointer), size
 
-    def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
+    def launch_config(self, geometry: Geometry) -> tuple[cu.CUlaunchConfig, cu.CUfunction]:
         self._check_threads(math.prod(geometry.block))
         for name, sizes, limits in (("grid", geometry.grid, MAX_GRID), ("block", geometry.block, MAX_BLOCK)):
             if sizes[0] > limits[0] or sizes[1] > limits[1] or sizes[2] > limits[2]:
                 raise NotSupported(f"a {name} of {sizes} exceeds the device's limit of {limits}")
-        config = self._configure(geometry)
+        return self._configure(geometry), self._function
+
+    def bind(self, geometry: Geometry, arguments: Sequence[bytes]) -> Work:
+        config, _ = self.launch_config(geometry)
         values = [ctypes.create_string_buffer(argument, len(argument)) for argument in arguments]
         addresses = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
 

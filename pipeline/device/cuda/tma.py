@@ -6,22 +6,16 @@ from cuda.bindings import driver as cu
 
 from pipeline.device.parameters import TENSOR_MAP_BYTES
 from pipeline.device.protocol import DeviceFacts, TensorMapSpec
-from pipeline.device.tensor_maps import check_tensor_map, moved_type
+from pipeline.device.tensor_maps import check_tensor_map, driver_names
 from pipeline.errors import InvalidProblem
-
-_TYPE_NAMES = {"u": "UINT", "s": "INT", "f": "FLOAT", "bf": "BFLOAT"}
 
 
 def encode_tensor_map(spec: TensorMapSpec, facts: DeviceFacts) -> bytes:
     check_tensor_map(spec, facts)
-    dtype = moved_type(spec)
-    letters = dtype.rstrip("0123456789")
-    swizzle = f"{spec.swizzle}B" if spec.swizzle else "NONE"
-    promotion = f"L2_{spec.l2_promotion}B" if spec.l2_promotion else "NONE"
-    fill = "NAN_REQUEST_ZERO_FMA" if spec.nan_fill else "NONE"
+    dtype, swizzle, promotion, fill = driver_names(spec)
     box = [*map(list, spec.corners), *spec.box] if spec.corners else [[cu.cuuint32_t(size) for size in spec.box]]
     status, tensor_map = (cu.cuTensorMapEncodeIm2col if spec.corners else cu.cuTensorMapEncodeTiled)(
-        getattr(cu.CUtensorMapDataType, "CU_TENSOR_MAP_DATA_TYPE_" + dtype.replace(letters, _TYPE_NAMES[letters])),
+        getattr(cu.CUtensorMapDataType, dtype),
         len(spec.extent),
         spec.pointer,
         [cu.cuuint64_t(size) for size in spec.extent],
@@ -30,9 +24,9 @@ def encode_tensor_map(spec: TensorMapSpec, facts: DeviceFacts) -> bytes:
         *box,
         [cu.cuuint32_t(step) for step in spec.steps or [1] * len(spec.extent)],
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
-        getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
-        getattr(cu.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{fill}"),
+        getattr(cu.CUtensorMapSwizzle, swizzle),
+        getattr(cu.CUtensorMapL2promotion, promotion),
+        getattr(cu.CUtensorMapFloatOOBfill, fill),
     )
     if status:
         raise InvalidProblem(

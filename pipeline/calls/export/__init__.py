@@ -1,0 +1,1 @@
+"""One case as a CUDA file that needs only nvcc."""

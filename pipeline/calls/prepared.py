@@ -1,0 +1,180 @@
+"""A subject made ready for arrays of one shape. A call only puts in their addresses, and launches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import combinations
+from operator import or_
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pipeline.calls.arguments import Arguments, Place
+from pipeline.calls.arrays import LEGACY_STREAM, Library, span
+from pipeline.calls.recipe import Recipe, SetSymbol, Step, Zero
+from pipeline.calls.site import site_of
+from pipeline.device.arguments import geometry, open_library
+from pipeline.device.launch import Launch, Stream
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import ConfigError, NotSupported
+from pipeline.subjects.protocol import Subject, TensorPlan
+from pipeline.subjects.python.arrays import Strided, as_strided
+
+CALLS_KEPT = 16384  # by each function, for arrays of different shapes
+ALIGNMENT = 16  # bytes: the widest load, and what TMA needs
+
+Action = Callable[[list[int], int], None]  # takes a call's pointers and its stream
+
+
+class Prepared:
+    """Takes the `given` arrays in their order, and returns them followed by the outputs that it `makes`.
+
+    A call's pointers are theirs, then the scratch workspace, the persistent one, a null pointer and the stream.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        tensors: Mapping[str, TensorPlan],
+        facts: DeviceFacts,
+        library: Library,
+        given: Mapping[str, Any],
+        makes: Mapping[str, Strided],
+    ) -> None:
+        self._recipe = recipe = Recipe(subject, tensors, facts)
+        self._site, self._names, self._pointer = site_of(facts), [*given, *makes], library.pointer
+        like = next(iter(given.values()))
+        self._makers = [library.maker(name, like, layout) for name, layout in makes.items()]
+        self._stream = library.stream(facts.ordinal) if facts.is_gpu else int
+        self._spans = [span(as_strided(tensors[name].spec)) for name in self._names]
+        self._reach = [size + -size % ALIGNMENT for size in self._spans]
+        self._pairs = [  # of a written array and another that the caller gave
+            (first, second)
+            for first, second in combinations(range(len(given)), 2)
+            if any(tensors[self._names[each]].role != "input" for each in (first, second))
+        ]
+
+        (scratch, self._scratch_bytes), (kept, self._kept_bytes) = map(recipe.workspace, (False, True))
+        count = len(self._names)
+        places: dict[str, Place] = dict.fromkeys(recipe.tensors, (count + 2, 0))
+        places |= {name: (index, 0) for index, name in enumerate(self._names)}
+        places |= {name: (count, offset) for name, offset in scratch.items()}
+        places |= {name: (count + 1, offset) for name, offset in kept.items()}
+        self._places = places
+        self._kept_for = hash((*(each.key for each in recipe.binaries.values()), *map(recipe.tensors.get, kept)))
+        self._has_workspace = bool(self._scratch_bytes or self._kept_bytes)
+        if self._has_workspace and library.name != "DLPack":
+            whole = Strided((self._scratch_bytes + self._kept_bytes,), (1,), np.dtype(np.uint8))
+            self._make_workspace = library.maker("workspace", like, whole)
+        self._site.queue.run(self._bind, [], [], 0)
+
+    def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        arrays = [*arrays, *[make() for make in self._makers]]
+        pointers = list(map(self._pointer, arrays))
+        if reduce(or_, pointers) % ALIGNMENT:
+            self._check_alignment(pointers)
+        for first, second in self._pairs:
+            if -self._spans[second] < pointers[second] - pointers[first] < self._spans[first]:
+                self._check_overlap(first, second, pointers)
+        self._site.queue.run(self._run, pointers, self._reach, self._stream())
+        return arrays
+
+    def _bind(self, *_: object) -> None:
+        self._once, self._actions = (list(map(self._action, each)) for each in (self._recipe.once, self._recipe.steps))
+
+    def _run(self, pointers: list[int], stream: int) -> None:
+        scratch = kept = 0
+        is_new = False
+        if self._has_workspace:
+            site = self._site
+            if is_new := site.queue.is_capturing(stream):  # the graph gets its own, so that it may run on any stream
+                scratch = self._pointer(_held := self._make_workspace())
+                kept = scratch + self._scratch_bytes
+            else:
+                scratch = site.scratch(stream, self._scratch_bytes)
+                if self._kept_bytes and not (kept := site.persistent.get((stream, self._kept_for), 0)):
+                    kept = site.persistent[stream, self._kept_for] = site.queue.device.allocate(self._kept_bytes)
+                    is_new = True
+        pointers = [*pointers, scratch, kept, 0, stream or LEGACY_STREAM]
+        for action in (*self._once, *self._actions) if is_new else self._actions:
+            action(pointers, stream)
+
+    def _action(self, step: Step) -> Action:
+        queue, recipe = self._site.queue, self._recipe
+        if isinstance(step, Launch):
+            return self._launching(step)
+        (index, offset), nbytes = self._places[step.tensor], recipe.tensors[step.tensor].spec.nbytes
+        if not nbytes:
+            return _nothing
+        if isinstance(step, Zero):
+            return lambda pointers, stream: queue.zero(pointers[index] + offset, nbytes, stream)
+        assert isinstance(step, SetSymbol)
+        symbol, size = self._site.kernel(recipe.binaries[step.build]).symbol(step.symbol)
+        if nbytes > size:
+            raise NotSupported(
+                f"kernel.constants.{step.symbol}: the value is {nbytes} bytes, but the symbol is {size}."
+            )
+        nbytes = self._spans[index] if index < len(self._spans) else nbytes
+        return lambda pointers, stream: queue.copy(symbol, pointers[index] + offset, nbytes, stream)
+
+    def _launching(self, launch: Launch) -> Action:
+        queue, binary = self._site.queue, self._recipe.binaries[launch.build]
+        arguments = Arguments(queue, launch, binary, self._recipe.specs, self._places)
+        if launch.build.is_launcher:
+            start = _calling(open_library(queue.device, launch, binary).call, launch, arguments)
+        else:
+            shape = geometry(launch, kernel := self._site.kernel(binary))
+            if 0 in shape.grid:
+                return _nothing
+            start = queue.launcher(kernel, shape, arguments.values)
+        point_at = arguments.point_at
+
+        def action(pointers: list[int], stream: int) -> None:
+            point_at(pointers)
+            start(stream)
+
+        return action
+
+    def _check_alignment(self, pointers: list[int]) -> None:
+        for name, pointer, nbytes in zip(self._names, pointers, self._spans, strict=True):
+            if nbytes and pointer % ALIGNMENT:
+                raise ConfigError(
+                    f"{name}: its alignment is {pointer & -pointer} bytes, and kernels need {ALIGNMENT}. "
+                    "Pass a copy, or start the slice elsewhere."
+                )
+
+    def _check_overlap(self, first: int, second: int, pointers: list[int]) -> None:
+        """Slices of one wider array interleave, and may still share no element."""
+        one, other = (
+            _unbacked(as_strided(self._recipe.specs[self._names[at]]), pointers[at]) for at in (first, second)
+        )
+        if np.shares_memory(one, other):
+            raise ConfigError(
+                f"{self._names[second]}: it overlaps {self._names[first]}, and the kernel writes one of them. "
+                "It was verified with tensors apart, so pass a copy."
+            )
+
+
+def _calling(call: Callable[[list[bytes]], None], launch: Launch, arguments: Arguments) -> Callable[[int], None]:
+    def start(stream: int) -> None:
+        if stream and Stream() not in launch.args:
+            raise NotSupported(f"{launch.key}.args: the launcher takes no stream, so it runs only on the default one.")
+        call(list(map(bytes, arguments.values)))
+
+    return start
+
+
+def _unbacked(layout: Strided, pointer: int) -> np.ndarray:
+    """An array that only has addresses. It must never be read."""
+    strides = tuple(stride * layout.item.itemsize for stride in layout.strides)
+    fields = {
+        "shape": layout.shape,
+        "strides": strides,
+        "typestr": f"|V{layout.item.itemsize}",
+        "data": (pointer, True),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=fields))
+
+
+def _nothing(pointers: list[int], stream: int) -> None:
+    pass
