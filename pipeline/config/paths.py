@@ -12,6 +12,7 @@ from pipeline.config.tree import map_text
 RESOLVER = "kernelbed.beside"  # calls `beside`, for a path that is known only once it is interpolated
 
 _NO_NEW_PATH = re.compile(r"|\?\?\?|\$\{[\w.]*\.(source|path|function|python|include_dirs|force_include)\}")
+_WITH_NO_PATHS = ("problem", "device", "timing", "profile", "stages")
 _PATH_KEY = re.compile(
     r"((verify\.)?kernel|baselines\.[^.]+)\.((launches\.\d+\.)?source|(include_dirs|force_include)(\.\d+)?)"
     r"|(tensors\.[^.]+\.)?init\.path|verify\.stored\.[^.]+\.path|sweep\.problems|output\.path"
@@ -33,7 +34,9 @@ def map_paths(value: Any, change: Callable[[str, str], str], key: str = "") -> A
             return f"{change(path, key)}:{function}"
         return change(text, key) if _PATH_KEY.fullmatch(key) else text
 
-    return map_text(value, changed, key)
+    if key or not isinstance(value, dict):
+        return map_text(value, changed, key)
+    return {name: each if name in _WITH_NO_PATHS else map_text(each, changed, name) for name, each in value.items()}
 
 
 def from_base(value: Any, key: str, home: Path, folder: Path) -> Any:

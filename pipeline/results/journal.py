@@ -101,6 +101,7 @@ class BlobFolder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._whole: set[StoredTensor] = set()  # the latest case's, most of which the next one shares
         self.source_text = lru_cache(maxsize=1024)(partial(blobs.source_text, folder))
         self.tensor_slabs = partial(blobs.tensor_slabs, folder)
 
@@ -108,7 +109,9 @@ class BlobFolder:
         """Like a damaged line, a damaged blob costs only the cases that have it, which a resume runs again."""
         with suppress(ConfigError):
             record = entry.record(self.source_text, {})
-            if all(blobs.has_tensor(self._folder, tensor) for tensor in record.outcome.stored_tensors()):
+            tensors = set(record.outcome.stored_tensors())
+            if all(blobs.has_tensor(self._folder, tensor) for tensor in tensors - self._whole):
+                self._whole = tensors
                 return record
         return None
 

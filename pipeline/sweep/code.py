@@ -7,17 +7,29 @@ import numpy as np
 
 from pipeline.measure.machine_code import machine_code
 from pipeline.results.blobs import put_tensor
-from pipeline.results.record import Outcome, StoredTensor
+from pipeline.results.record import Outcome, StoredTensor, Value
 from pipeline.sweep.worker import Order
 
 
-def attach_code(outcome: Outcome, order: Order) -> None:
-    binaries = [order.binaries[build] for build in dict.fromkeys(each.build for each in order.plan.subject.launches)]
-    for index, binary in enumerate(binaries):
-        stored = {kind: _stored(path, kind, order.blob_folder) for kind, path in binary.code.items()}
-        outcome.code[f"{index}:{binary.lowered_name}"] = stored
-    if binaries:
-        outcome.metrics |= machine_code(binaries, order.plan.operation.facts.capability)
+class CodeStore:
+    """For one run. Neighbouring cases often share their kernels."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[object, dict[str, dict[str, StoredTensor]], dict[str, Value]] = (None, {}, {})
+
+    def attach(self, outcome: Outcome, order: Order) -> None:
+        builds = dict.fromkeys(each.build for each in order.plan.subject.launches)
+        binaries = [order.binaries[build] for build in builds]
+        if (key := (order.blob_folder, *(each.key for each in binaries))) != self._latest[0]:
+            code = {
+                f"{index}:{each.lowered_name}": {
+                    kind: _stored(path, kind, order.blob_folder) for kind, path in each.code.items()
+                }
+                for index, each in enumerate(binaries)
+            }
+            self._latest = key, code, machine_code(binaries, order.plan.operation.facts.capability) if binaries else {}
+        outcome.code |= self._latest[1]
+        outcome.metrics |= self._latest[2]
 
 
 def _stored(path: Path, kind: str, blob_folder: Path) -> StoredTensor:

@@ -58,11 +58,12 @@ class Planned:
         return case, replace(result, files_read={})
 
     def record(self, result: Outcome | ConfigError) -> CaseRecord:
+        tree, unresolved = self.resolved.tree, self.resolved.unresolved
         return CaseRecord(
             case=self.case,
             slot=self.slot,
-            config=dump(self.resolved.tree),
-            request=dump(self.resolved.unresolved),
+            config=(config := dump(tree)),
+            request=config if repr(unresolved) == repr(tree) else dump(unresolved),
             columns=self.columns,
             provenance=_provenance(self.devices[0]) | {"folder": str(self.resolved.config.folder)},
             sources=self.inputs.sources,

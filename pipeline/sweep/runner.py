@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,6 +25,7 @@ from pipeline.sweep.worker_process import WorkerProcess
 if TYPE_CHECKING:
     from pipeline.compiler.program import Binary, Build
     from pipeline.device.protocol import DeviceFacts
+    from pipeline.sweep.code import CodeStore
     from pipeline.sweep.planner import Planned
 
 Result = tuple["Planned", Outcome | ConfigError]
@@ -118,6 +120,12 @@ class Runner:
             yield from self._release_held()
             self._tell_of_waits()
 
+    @cached_property
+    def _code(self) -> "CodeStore":
+        from pipeline.sweep.code import CodeStore  # NumPy can wait until the first worker has started
+
+        return CodeStore()
+
     def _all_workers(self) -> "list[WorkerProcess[Planned]]":
         return [*self._spare_workers, *self._workers.values()]
 
@@ -190,9 +198,7 @@ class Runner:
         """None too if a baseline ended the worker: the order then goes to the next one."""
         oldest, result = next(iter(worker.orders), None), worker.collect()
         if oldest and result and isinstance(result[1], Outcome):
-            from pipeline.sweep.code import attach_code  # NumPy can wait until the first worker has started
-
-            attach_code(result[1], oldest[1])
+            self._code.attach(result[1], oldest[1])
         blamed = worker.deadline.blamed() if worker.has_ended else ""
         if not (blamed and oldest and result and isinstance(result[1], Outcome)):
             return result
