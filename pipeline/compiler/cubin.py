@@ -21,6 +21,10 @@ _SURELY_HOST_CODE = re.compile(r"<<<|\bmain\s*\(|\bPYBIND11_MODULE\b")
 # --minimal saves a fifth of a small kernel's time, by leaving out textures and the runtime API.
 _NEEDS_ALL_BUILT_INS = re.compile(r"\b(cuda[A-Z]|tex(\dD|Cube)|surf(\dD|Cube))")
 _FIT_MINIMAL = frozenset({"cuda_fp16.h", "cuda_bf16.h", "math_constants.h"})
+# After some options, such as -G and -Ofc=max, NVRTC makes worse code for the rest of its process's life.
+_LEAVES_NO_TRACE = re.compile(
+    r"--?(std|U|lineinfo|use_fast_math|fmad|ftz|prec-(div|sqrt)|maxrregcount|restrict|extra-device-vectorization)(=.*)?"
+)
 
 # For sources that compiled only at the second try, so that a sweep pays for the first try once.
 _needs_adapting: dict[int, bool] = {}
@@ -93,7 +97,8 @@ def _run_nvrtc(build: Build, arch: str, reading: Reading) -> Output:
     unit = assemble(build, reading.files)
     prelude = "".join(f"#include <{name}>\n" for name in ("stand_ins/signature.cuh", *reading.stand_ins))
     names = signature.name_expressions(build)
-    return nvrtc.run(prelude + unit.main, unit.headers, _options(build, arch, unit, reading), names)
+    run = nvrtc.run if all(map(_LEAVES_NO_TRACE.fullmatch, build.options)) else nvrtc.run_apart
+    return run(prelude + unit.main, unit.headers, _options(build, arch, unit, reading), names)
 
 
 def _options(build: Build, arch: str, unit: Unit, reading: Reading) -> list[str]:

@@ -1,5 +1,9 @@
 """One run of NVRTC."""
 
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -40,6 +44,17 @@ def run(main: str, headers: dict[str, str], options: Sequence[str], names: Seque
         nvrtc.nvrtcDestroyProgram(program)
 
 
+def run_apart(main: str, headers: dict[str, str], options: Sequence[str], names: Sequence[str]) -> Output:
+    """In a process of its own, which stays in our group and so ends with us."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=pickle.dumps((main, headers, options, names)),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+    )
+    return Output(f"error: NVRTC ended with status {done.returncode}") if done.returncode else pickle.loads(done.stdout)
+
+
 def _check(result: tuple) -> tuple:
     if result[0]:
         raise KernelbedError(f"NVRTC failed with {result[0].name}.")
@@ -59,3 +74,8 @@ def _encoded(texts: Sequence[str]) -> list[bytes]:
 
 def _text(data: bytes) -> str:
     return data.rstrip(b"\0").decode(errors="replace")
+
+
+if __name__ == "__main__":
+    nvrtc_library()
+    pickle.dump(run(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

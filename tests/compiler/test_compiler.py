@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -187,3 +190,30 @@ def test_a_macro_among_the_members_of_a_class_and_a_dependent_launch_compile(hop
       cudaTriggerProgrammaticLaunchCompletion();
     }"""
     assert [parameter.size for parameter in compile_kernel(Build(write(source), "k"), hopper).parameters] == [4, 8]
+
+
+def test_a_debug_build_leaves_later_builds_as_they_would_be(write, tmp_path):
+    """It needs a process in which NVRTC has not yet run."""
+    script = """
+import sys
+from dataclasses import replace
+from pathlib import Path
+from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.program import Build
+from pipeline.config.request import load_request
+from pipeline.device.host.limits import host_facts
+from pipeline.measure.machine_code import machine_code
+from pipeline.operations.plan import plan_case
+
+facts = replace(host_facts("sm_80"), kind="cuda")
+words = ["kernel=conv2d_tiled", "problem.n=32", "problem.pad=1", "kernel.params.tile_m=32", "kernel.params.tile_n=32"]
+build = plan_case(load_request(None, words).base, facts).subject.launches[0].build
+for options in ((), ("-G",), ("-Ofc=max",)):
+    compile_kernel(Build(Path(sys.argv[1]), "k", options=options), facts)
+    again = replace(build, defines=(*build.defines, ("AFTER", str(options))))
+    print(machine_code([compile_kernel(again, facts)], (8, 0))["machine_code"])
+"""
+    source, environment = write("__global__ void k(float* y) { *y = 1; }"), {"KERNELBED_CACHE": str(tmp_path / "cache")}
+    digests = subprocess.check_output([sys.executable, "-c", script, source], env=os.environ | environment, text=True)
+    assert len(digests.split()) == 3
+    assert len(set(digests.split())) == 1
