@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.device.discovery import Found
     from pipeline.device.protocol import DeviceFacts
 
-_LIMITS = ("sm_count", "shared_bytes_per_block", "shared_bytes_per_sm", "max_threads_per_sm", "l2_bytes")
+_LIMITS = ("sm_count", "shared_bytes_per_block", "shared_bytes_per_sm", "max_threads_per_sm", "l2_bytes", "bandwidth")
 
 
 def devices_for(config: Config) -> "Found":
@@ -30,7 +30,7 @@ def describe_devices(config: Config) -> str:
 
 def limits_text(facts: "DeviceFacts") -> str:
     """What a plan takes from a GPU, beside its architecture."""
-    return " ".join(f"{name}={getattr(facts, name)}" for name in _LIMITS)
+    return " ".join(f"{name}={getattr(facts, name):.0f}" for name in _LIMITS)
 
 
 def recorded_facts(provenance: Mapping[str, object]) -> "DeviceFacts":

@@ -1,6 +1,7 @@
 """How long a variant of the Hopper kernel should take: its slowest resource, then what cannot overlap with the loop.
 
-The constants are least-squares fits to sweeps on an H100. Only the order of the estimates matters.
+The constants are least-squares fits to sweeps on an H100; benchmarks/fit_costs.py fits them again. Only the order of
+the estimates matters.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, Variant, ceil_div
 from pipeline.operations.gemm.hopper.view import Operand
 
-_FITTED_MHZ = 1750
+FITTED_MHZ = 1750
 _FITTED_BANDWIDTH = 3.35e12
 
 
@@ -127,7 +128,7 @@ COSTS = Costs()
 
 
 def estimate_us(variant: Variant) -> float:
-    return cycles(work_of(variant), COSTS) / _FITTED_MHZ
+    return cycles(work_of(variant), COSTS) / FITTED_MHZ
 
 
 def cycles(work: Work, costs: Costs) -> float:
