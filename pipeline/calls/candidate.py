@@ -1,5 +1,6 @@
 """A case that passed, rebuilt so that it can be planned for another problem or device."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -92,4 +93,5 @@ class Candidate:
         point = {f"problem.{name}": value for name, value in values.items()}
         if gpu is not None:
             return point | {"device.kind": "cuda", "device.ids": [gpu]}
-        return point | {"device.kind": "host", "device.arch": self.record.provenance["arch"]}
+        arch = re.sub(r"sm_7\d$", "sm_75", str(self.record.provenance["arch"]))  # the host stands in for no Volta
+        return point | {"device.kind": "host", "device.arch": arch}

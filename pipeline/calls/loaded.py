@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
@@ -66,8 +67,10 @@ class Loaded:
         }
         kinds = [name for name in problem_columns(table) if not all(map(_is_number_or_absent, table[name]))]
         self._families = list(group_rows(table, self._rank, kinds).values())
-        self._folder = TemporaryDirectory(prefix="kernelbed-load-")
-        rebuilder = Rebuilder(results, Path(self._folder.name).resolve(), ())
+        folder = TemporaryDirectory(prefix="kernelbed-load-")
+        weakref.finalize(self, folder.cleanup)
+        weakref.finalize(self, results.close)
+        rebuilder = Rebuilder(results, Path(folder.name).resolve(), ())
         self._candidate = cache(lambda row: Candidate(rebuilder, results.record(str(table["case"][row]))))
         self._verified: set[Hashable] | None = set() if verify else None
         self._functions: dict[Hashable, Function] = {}

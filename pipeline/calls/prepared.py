@@ -1,5 +1,6 @@
 """A subject made ready for arrays of one shape. A call only puts in their addresses, and launches."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import combinations
@@ -15,6 +16,7 @@ from pipeline.calls.recipe import Recipe, SetSymbol, Step, Zero
 from pipeline.calls.site import site_of
 from pipeline.device.arguments import geometry, open_library
 from pipeline.device.launch import Launch, Stream
+from pipeline.device.launcher import STREAM as STREAM_OF_EACH_THREAD
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, NotSupported
 from pipeline.subjects.protocol import Subject, TensorPlan
@@ -41,12 +43,13 @@ class Prepared:
         given: Mapping[str, Any],
         makes: Mapping[str, Strided],
     ) -> None:
-        self._recipe = recipe = Recipe(subject, tensors, facts)
+        recipe = Recipe(subject, tensors, facts)
         self._site, self._names, self._pointer = site_of(facts), [*given, *makes], library.pointer
         like = next(iter(given.values()))
         self._makers = [library.maker(name, like, layout) for name, layout in makes.items()]
         self._stream = library.stream(facts.ordinal) if facts.is_gpu else int
-        self._spans = [span(as_strided(tensors[name].spec)) for name in self._names]
+        self._layouts = [as_strided(tensors[name].spec) for name in self._names]
+        self._spans = list(map(span, self._layouts))
         self._reach = [size + -size % ALIGNMENT for size in self._spans]
         self._pairs = [  # of a written array and another that the caller gave
             (first, second)
@@ -60,13 +63,18 @@ class Prepared:
         places |= {name: (index, 0) for index, name in enumerate(self._names)}
         places |= {name: (count, offset) for name, offset in scratch.items()}
         places |= {name: (count + 1, offset) for name, offset in kept.items()}
-        self._places = places
         self._kept_for = hash((*(each.key for each in recipe.binaries.values()), *map(recipe.tensors.get, kept)))
         self._has_workspace = bool(self._scratch_bytes or self._kept_bytes)
         if self._has_workspace and library.name != "DLPack":
             whole = Strided((self._scratch_bytes + self._kept_bytes,), (1,), np.dtype(np.uint8))
             self._make_workspace = library.maker("workspace", like, whole)
-        self._site.queue.run(self._bind, [], [], 0)
+
+        def bind(*_: object) -> None:
+            self._once, self._actions = (
+                [self._action(step, recipe, places) for step in steps] for steps in (recipe.once, recipe.steps)
+            )
+
+        self._site.queue.run(bind, [], [], 0)
 
     def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
         arrays = [*arrays, *[make() for make in self._makers]]
@@ -79,9 +87,6 @@ class Prepared:
         self._site.queue.run(self._run, pointers, self._reach, self._stream())
         return arrays
 
-    def _bind(self, *_: object) -> None:
-        self._once, self._actions = (list(map(self._action, each)) for each in (self._recipe.once, self._recipe.steps))
-
     def _run(self, pointers: list[int], stream: int) -> None:
         scratch = kept = 0
         is_new = False
@@ -91,19 +96,20 @@ class Prepared:
                 scratch = self._pointer(_held := self._make_workspace())
                 kept = scratch + self._scratch_bytes
             else:
-                scratch = site.scratch(stream, self._scratch_bytes)
-                if self._kept_bytes and not (kept := site.persistent.get((stream, self._kept_for), 0)):
-                    kept = site.persistent[stream, self._kept_for] = site.queue.device.allocate(self._kept_bytes)
+                owner = threading.get_ident() if stream == STREAM_OF_EACH_THREAD else stream
+                scratch = site.scratch(owner, self._scratch_bytes)
+                if self._kept_bytes and not (kept := site.persistent.get((owner, self._kept_for), 0)):
+                    kept = site.persistent[owner, self._kept_for] = site.queue.device.allocate(self._kept_bytes)
                     is_new = True
         pointers = [*pointers, scratch, kept, 0, stream or LEGACY_STREAM]
         for action in (*self._once, *self._actions) if is_new else self._actions:
             action(pointers, stream)
 
-    def _action(self, step: Step) -> Action:
-        queue, recipe = self._site.queue, self._recipe
+    def _action(self, step: Step, recipe: Recipe, places: Mapping[str, Place]) -> Action:
+        queue = self._site.queue
         if isinstance(step, Launch):
-            return self._launching(step)
-        (index, offset), nbytes = self._places[step.tensor], recipe.tensors[step.tensor].spec.nbytes
+            return self._launching(step, recipe, places)
+        (index, offset), nbytes = places[step.tensor], recipe.tensors[step.tensor].spec.nbytes
         if not nbytes:
             return _nothing
         if isinstance(step, Zero):
@@ -117,9 +123,9 @@ class Prepared:
         nbytes = self._spans[index] if index < len(self._spans) else nbytes
         return lambda pointers, stream: queue.copy(symbol, pointers[index] + offset, nbytes, stream)
 
-    def _launching(self, launch: Launch) -> Action:
-        queue, binary = self._site.queue, self._recipe.binaries[launch.build]
-        arguments = Arguments(queue, launch, binary, self._recipe.specs, self._places)
+    def _launching(self, launch: Launch, recipe: Recipe, places: Mapping[str, Place]) -> Action:
+        queue, binary = self._site.queue, recipe.binaries[launch.build]
+        arguments = Arguments(queue, launch, binary, recipe.specs, places)
         if launch.build.is_launcher:
             start = _calling(open_library(queue.device, launch, binary).call, launch, arguments)
         else:
@@ -145,9 +151,7 @@ class Prepared:
 
     def _check_overlap(self, first: int, second: int, pointers: list[int]) -> None:
         """Slices of one wider array interleave, and may still share no element."""
-        one, other = (
-            _unbacked(as_strided(self._recipe.specs[self._names[at]]), pointers[at]) for at in (first, second)
-        )
+        one, other = (_unbacked(self._layouts[at], pointers[at]) for at in (first, second))
         if np.shares_memory(one, other):
             raise ConfigError(
                 f"{self._names[second]}: it overlaps {self._names[first]}, and the kernel writes one of them. "
