@@ -1,6 +1,7 @@
 """A caller's arrays: NumPy's, PyTorch's, CuPy's, and any other that DLPack describes. Nothing here copies one."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -55,7 +56,8 @@ class _Numpy(Library):
         return Described(str(array.dtype), array.shape, _in_items(name, array), None, array.flags.writeable)
 
     def maker(self, name: str, like: Any, layout: Strided) -> Callable[[], Any]:
-        return lambda: np.ndarray(layout.shape, layout.item, np.empty(span(layout), np.uint8), 0, _in_bytes(layout))
+        nbytes, strides = span(layout), layout.byte_strides
+        return lambda: np.ndarray(layout.shape, layout.item, np.empty(nbytes, np.uint8), 0, strides)
 
 
 class _Torch(Library):
@@ -95,11 +97,11 @@ class _Cupy(Library):
         return Described(str(array.dtype), array.shape, _in_items(name, array), array.data.device_id)
 
     def maker(self, name: str, like: Any, layout: Strided) -> Callable[[], Any]:
-        cupy, device = self._cupy, like.device
+        cupy, device, nbytes, strides = self._cupy, like.device, span(layout), layout.byte_strides
 
         def make() -> Any:
             with device:
-                return cupy.ndarray(layout.shape, layout.item, cupy.cuda.alloc(span(layout)), _in_bytes(layout))
+                return cupy.ndarray(layout.shape, layout.item, cupy.cuda.alloc(nbytes), strides)
 
         return make
 
@@ -202,17 +204,13 @@ def describe_all(arrays: dict[str, Any]) -> tuple[Library, dict[str, Described]]
 
 
 def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def span(layout: Strided) -> int:
     """The bytes from its first element to the end of its last."""
     last = sum((size - 1) * stride for size, stride in zip(layout.shape, layout.strides, strict=True))
     return (last + 1) * layout.item.itemsize if all(layout.shape) else 0
-
-
-def _in_bytes(layout: Strided) -> tuple[int, ...]:
-    return tuple(stride * layout.item.itemsize for stride in layout.strides)
 
 
 def _in_items(name: str, array: Any) -> tuple[int, ...]:

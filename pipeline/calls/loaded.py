@@ -26,6 +26,8 @@ from pipeline.operations.protocol import Operation
 from pipeline.results.reader import Results, open_results
 from pipeline.results.selection import contests, current_rows, group_rows, problem_columns, ranked_rows
 from pipeline.results.summary import varying
+from pipeline.results.wording import is_doubt
+from pipeline.subjects.protocol import Subject
 from pipeline.subjects.python.arrays import as_strided
 from pipeline.subjects.python.function import PythonFunction
 from pipeline.sweep.rebuild import Rebuilder
@@ -108,13 +110,14 @@ class Loaded:
                     broken[constraint] = None
                     continue
                 candidate.check(operation, described, values)
-                function = _function(operation, library, arrays, spelt)
+                subject = plan_subject(operation, operation.config.kernel, "kernel")
+                function = _function(operation, subject, library, arrays, spelt)
             except (CaseError, ConfigError) as error:
                 failures.append(error)
                 if len(failures) == _MOST_FAILURES:
                     break
                 continue
-            self._vouch_for(row, operation, values, gpu)
+            self._vouch_for(row, operation, subject, values, gpu)
             return function
         if failures:
             raise failures[0]
@@ -146,7 +149,8 @@ class Loaded:
         self, rows: list[int], arrays: Mapping[str, Described], given: Values, gpu: int | None
     ) -> Iterator[_Fit]:
         table, first = self._table, self._candidate(rows[0])
-        names = [*first.problem, *first.operation({}, gpu).tensors]
+        as_swept = first.operation({}, gpu)
+        names = [*first.problem, *as_swept.tensors]
         for name in (name for name in (*arrays, *given) if name not in names):
             raise ConfigError(f"{name}: the experiment has no such tensor or problem value. {suggestion(name, names)}")
         for name in arrays.keys() & first.problem.keys():
@@ -154,7 +158,7 @@ class Loaded:
         for name, value in given.items():
             if name not in first.problem:
                 raise ConfigError(f"{name}: this is a {type(value).__name__}. Pass a NumPy, PyTorch or DLPack array.")
-            swept = first.operation({}, gpu).names[name]
+            swept = as_swept.names[name]
             if (isinstance(swept, str | bool) or isinstance(value, str | bool)) and value != swept:
                 raise ConfigError(f"{name}: no case passed with {value!r}. Sweep it, or pass {swept!r}.")
         values = first.sizes.read(arrays, given)
@@ -169,23 +173,24 @@ class Loaded:
                 (self._rank[row] > 0, table["device"][row] != device, differing, distance, self._rank[row]), row, values
             )
 
-    def _vouch_for(self, row: int, operation: Operation, values: Values, gpu: int | None) -> None:
+    def _vouch_for(self, row: int, operation: Operation, subject: Subject, values: Values, gpu: int | None) -> None:
         candidate = self._candidate(row)
         case = f"case {candidate.record.case} of {self._results.path}"
         if self._verified is not None:
-            builds = tuple(each.build for each in plan_subject(operation, operation.config.kernel, "kernel").launches)
+            builds = tuple(each.build for each in subject.launches)
             if (key := (row, gpu, builds, *(each.spec for each in operation.tensors.values()))) not in self._verified:
                 candidate.verify(values, gpu)
                 self._verified.add(key)
         elif not self._table["thorough"][row]:
             warnings.warn(f"{case} had no thorough checks. load(..., verify=True) runs them.", stacklevel=4)
-        for warning in candidate.record.outcome.warnings:
-            if warning.startswith(("fragile", "race")):
-                warnings.warn(f"{case}: {warning}", stacklevel=4)
+        for warning in filter(is_doubt, candidate.record.outcome.warnings):
+            warnings.warn(f"{case}: {warning}", stacklevel=4)
 
 
-def _function(operation: Operation, library: Library, arrays: Mapping[str, Any], spelt: Mapping[str, str]) -> Function:
-    subject, tensors = plan_subject(operation, operation.config.kernel, "kernel"), operation.tensors
+def _function(
+    operation: Operation, subject: Subject, library: Library, arrays: Mapping[str, Any], spelt: Mapping[str, str]
+) -> Function:
+    tensors = operation.tensors
     outputs = [name for name, tensor in tensors.items() if tensor.role in ("output", "inout")]
     makes = {name: as_strided(tensors[name].spec) for name in outputs if name not in arrays}
     call: Callable[[Sequence[Any]], Sequence[Any]]

@@ -170,10 +170,9 @@ def _calling(call: Callable[[list[bytes]], None], launch: Launch, arguments: Arg
 
 def _unbacked(layout: Strided, pointer: int) -> np.ndarray:
     """An array that only has addresses. It must never be read."""
-    strides = tuple(stride * layout.item.itemsize for stride in layout.strides)
     fields = {
         "shape": layout.shape,
-        "strides": strides,
+        "strides": layout.byte_strides,
         "typestr": f"|V{layout.item.itemsize}",
         "data": (pointer, True),
     }

@@ -23,8 +23,8 @@ from pipeline.errors import CaseError, CompileError, NotInstalled
 _SOURCE = "unit.cu"
 _HEADERS = "headers"
 _SECOND_OPINION_CPU_S = 10
-# What NVRTC allows unasked; and a CPU build of PyTorch lacks the header that the macro turns off.
-_OPTIONS = ("--expt-relaxed-constexpr", "--extended-lambda", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
+AS_NVRTC = ("--expt-relaxed-constexpr", "--extended-lambda")  # what NVRTC allows unasked
+_OPTIONS = (*AS_NVRTC, "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")  # a CPU build of PyTorch lacks the header it turns off
 # What C++20 broke: new keywords, `name <` as a template, aggregates, comparisons, char8_t, and what left the library.
 _MAY_BE_OLDER = re.compile(
     r"error: (expected|no instance of constructor|more than one operator|.*(char8_t|has no member))"
@@ -56,7 +56,7 @@ class Job:
 
     def run(self, *arguments: str, cpu_limit_s: int | None = None) -> str:
         """Returns nvcc's log. It stays in our process group, and so ends with us."""
-        command = [toolkit.nvcc(), f"-gencode=arch={self.arch.replace('sm', 'compute')},code={self.arch}"]
+        command = [toolkit.nvcc(), target_option(self.arch)]
         command += [f"-I{_HEADERS}", *_OPTIONS, *usual_options(self.build), *arguments]
         # nvcc passes its arguments through a shell, so folders go by the environment.
         environment = os.environ | {
@@ -84,6 +84,10 @@ class Job:
         """With the paths of NVIDIA's headers spelt as NVRTC spells them."""
         text = (self.folder / name).read_text(errors="replace")
         return re.sub(r'(?m)(^\s*\.file\s+\d+ ")([^"]+)', lambda line: line[1] + os.path.normpath(line[2]), text)
+
+
+def target_option(arch: str) -> str:
+    return f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
 
 
 @contextmanager

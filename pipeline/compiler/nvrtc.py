@@ -1,6 +1,5 @@
 """One run of NVRTC."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from cuda.bindings import nvrtc
 from pipeline.compiler.output import Output
 from pipeline.compiler.toolkit import nvrtc_library
 from pipeline.errors import KernelbedError
+from pipeline.resources import child_environment
 
 _NOWHERE = "/dev/null/kernel.cu"  # its folder is searched for headers, and must not be the current one
 
@@ -50,7 +50,7 @@ def run_apart(main: str, headers: dict[str, str], options: Sequence[str], names:
         [sys.executable, "-P", "-m", __name__],
         input=pickle.dumps((main, headers, options, names)),
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=child_environment(),
     )
     return Output(f"error: NVRTC ended with status {done.returncode}") if done.returncode else pickle.loads(done.stdout)
 

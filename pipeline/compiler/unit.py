@@ -32,6 +32,12 @@ def sort_defines(build: Build, files: Mapping[Path, str]) -> tuple[dict[str, str
     return settled, [(name, value) for name, value in settled.items() if name not in public]
 
 
+def hidden_from(text: str, defines: list[tuple[str, str]]) -> str:
+    """The text, which sees none of the defines and cannot change them."""
+    hide = "".join(f"#undef {name}\n" for name, _ in defines)
+    return f"{hide}{text}\n{hide}{define_lines(defines)}" if defines else text
+
+
 def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
     """A build's define takes the place of the source's own, which would otherwise win and make all variants alike."""
     names = {path: f"kernelbed_{number}.cuh" for number, path in enumerate(files)}
@@ -48,8 +54,8 @@ def assemble(build: Build, files: Mapping[Path, str]) -> Unit:
     def shielded(operand: str, includer: Path) -> str:
         if not private or includer.is_relative_to(INCLUDE):
             return operand
-        name, hide = f"kernelbed_shield_{len(headers)}.cuh", "".join(f"#undef {name}\n" for name, _ in private)
-        headers[name] = f"{hide}#include {operand}\n{hide}{define_lines(private)}"
+        name = f"kernelbed_shield_{len(headers)}.cuh"
+        headers[name] = hidden_from(f"#include {operand}", private)
         return f'"{name}"'
 
     def local(path: Path, includer: Path) -> str:

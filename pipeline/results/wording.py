@@ -76,11 +76,14 @@ def status_counts(summary: Summary, rows: Sequence[int]) -> str:
     return counted(len(rows), "case") + (f": {', '.join(parts)}" if parts else "")
 
 
+def is_doubt(warning: str) -> bool:
+    """Whether the thorough checks gave it, of a kernel that passed."""
+    return warning.startswith(("fragile", "race"))
+
+
 def thorough_counts(summary: Summary, rows: Sequence[int]) -> str:
     thorough, warnings = summary["thorough"], summary["warnings"]
-    fragile = sum(
-        any(line.startswith(("fragile", "race")) for line in as_text(warnings[row]).splitlines()) for row in rows
-    )
+    fragile = sum(any(map(is_doubt, as_text(warnings[row]).splitlines())) for row in rows)
     text = f"{sum(bool(thorough[row]) for row in rows):,} had the thorough checks"
     return f"{text}, and {fragile:,} of those drew a warning" if fragile else text
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+from pipeline.resources import child_environment
+
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _CAUSES = {
     signal.SIGSEGV: "an illegal address",
@@ -34,7 +36,7 @@ class Child:
             stdin=subprocess.DEVNULL,
             pass_fds=(*arguments, self._watched.fileno()),
             start_new_session=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=child_environment(),
         )
         theirs.close()
         # The system kills the child's whole group when the lifeline is written to, or closes at our death.

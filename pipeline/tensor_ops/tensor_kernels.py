@@ -57,11 +57,11 @@ def launch(device: Device, build: Build, items: int, *arguments: bytes) -> None:
     if not items:
         return
     bound, key = _memory(device).bound, (build, items, arguments)
-    if key not in bound:
+    if not (work := bound.get(key)):
         if len(bound) == _LAUNCHES_KEPT:
             bound.clear()
-        bound[key] = _bind(device, build, items, arguments)
-    bound[key]()
+        work = bound[key] = _bind(device, build, items, arguments)
+    work()
 
 
 def _bind(device: Device, build: Build, items: int, arguments: Sequence[bytes]) -> Work:

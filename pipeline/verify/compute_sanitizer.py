@@ -3,7 +3,6 @@
 There each tensor is an allocation of its exact size, since a guard band would hide a stray access from the tool.
 """
 
-import os
 import pickle
 import re
 import shutil
@@ -23,6 +22,7 @@ from pipeline.compiler.program import Binary, Build
 from pipeline.device.discovery import open_device
 from pipeline.device.protocol import Device, DeviceFacts
 from pipeline.errors import NotInstalled, NotSupported, how_to_install
+from pipeline.resources import child_environment
 from pipeline.subjects.protocol import Site, Subject
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
@@ -85,7 +85,7 @@ def _run_tool(program: str, folder: Path, tool: str) -> Findings:
         capture_output=True,
         text=True,
         errors="replace",
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=child_environment(),
     )
     findings = read_log(log.read_text(errors="replace") if log.exists() else "", tool)
     if not findings.fault and not findings.obstacle and _DONE not in result.stdout:

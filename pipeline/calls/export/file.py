@@ -22,7 +22,7 @@ from pipeline.operations.baselines import plan_subject
 from pipeline.resources import KERNELS
 from pipeline.results.reader import Results
 from pipeline.results.record import CaseRecord
-from pipeline.results.wording import setting_fields
+from pipeline.results.wording import is_doubt, setting_fields
 from pipeline.sweep.devices import recorded_facts
 from pipeline.sweep.identity import SHIPPED
 from pipeline.sweep.rebuild import Rebuilder
@@ -81,7 +81,7 @@ def export_case(results: Results, case: str, path: Path) -> Exported:
     launcher = LauncherText(recipe, addresses)
     own = [each for build in recipe.binaries for each in sort_options(build).options]
     standard = () if any(map(names_a_standard, recipe.binaries)) else ("-std=c++20",)
-    as_verified = (*standard, "--expt-relaxed-constexpr", "--extended-lambda", *own)
+    as_verified = (*standard, *nvcc.AS_NVRTC, *own)
     options = () if candidate.is_builtin else tuple(dict.fromkeys(as_verified))
     declaration = launcher.declaration(f"{name}_launch")
     parts = [comment("\n".join(_about(record, recipe, launcher, path, name, options, notes))), *kernels]
@@ -123,7 +123,7 @@ def _kernels(recipe: Recipe, name: str, is_builtin: bool, addresses: Addresses) 
 def _notes(record: CaseRecord, recipe: Recipe, is_builtin: bool) -> Iterator[str]:
     if record.outcome.status != Status.PASSED:
         yield "This case was not verified."
-    yield from (each for each in record.outcome.warnings if each.startswith(("fragile", "race")))
+    yield from filter(is_doubt, record.outcome.warnings)
     if not recipe.facts.is_gpu and (is_builtin or "sm_count" in record.config):
         yield f"It was planned for the host device's {recipe.facts.sm_count} SMs. For speed, sweep on your GPU."
     installed = {path: text for build in recipe.binaries for path, text in source_files(build).items()}
@@ -145,8 +145,7 @@ def _about(
     yield f"Case {record.case}, {record.outcome.status}. {_STAMP} {__version__}."
     yield from (f"  {label:<9}{text}" for label, text in setting_fields(record.columns) if text and label != "tensors")
     yield from notes
-    arch = recipe.facts.arch
-    target = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
+    target = nvcc.target_option(recipe.facts.arch)
     yield from ("", f"  {shlex.join(('nvcc', target, *options, '-c', path.name))}", "")
     yield from (f"  {launcher.declaration(f'{name}_launch')};", "")
     yield "It queues the kernel for this one problem, and does not wait. Device pointers, aligned to 16 bytes:"

@@ -9,7 +9,7 @@ from pipeline.compiler.host_code import device_code, has_host_functions
 from pipeline.compiler.program import Build
 from pipeline.compiler.sources import INCLUDE, find_header, is_library, normal, operands
 from pipeline.compiler.stand_ins import stand_ins_for
-from pipeline.compiler.unit import assemble, sort_defines
+from pipeline.compiler.unit import assemble, hidden_from, sort_defines
 
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*\n?", re.MULTILINE)
 _GUARDED = re.compile(r"\s*#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b.*#\s*endif\s*", re.DOTALL)
@@ -93,21 +93,14 @@ class Inlined:
     def _included(self, operand: str, includer: Path, open_files: tuple[Path, ...], is_conditional: bool) -> str:
         if path := self._locate(operand, includer):
             text = self._text(path, open_files, is_conditional)
-            is_ours = path.is_relative_to(INCLUDE) and not self._namespace
-            return self._shielded(text) if text and is_ours and not includer.is_relative_to(INCLUDE) else text
+            is_ours = path.is_relative_to(INCLUDE) and not (self._namespace or includer.is_relative_to(INCLUDE))
+            return hidden_from(text, self._private) if text and is_ours else text
         if operand[1:-1] in self._dropped:
             return ""
         if self._namespace:
             self.libraries[operand] = None
             return ""
-        return self._shielded(f"#include {operand}")
-
-    def _shielded(self, text: str) -> str:
-        """A define such as T or BM would break a library's templates."""
-        if not self._private:
-            return text
-        hide = "".join(f"#undef {name}\n" for name, _ in self._private)
-        return f"{hide}{text}\n{hide}{define_lines(self._private)}"
+        return hidden_from(f"#include {operand}", self._private)
 
     def _locate(self, operand: str, includer: Path) -> Path | None:
         return find_header(

@@ -25,6 +25,10 @@ class Strided(NamedTuple):
     strides: tuple[int, ...]  # in items
     item: np.dtype
 
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.item.itemsize for stride in self.strides)
+
 
 class Placement(NamedTuple):
     address: int
@@ -117,8 +121,8 @@ class Arrays:
 
 class Numpy(Arrays):
     def view(self, ref: TensorRef) -> np.ndarray:
-        shape, strides, item = as_strided(ref.spec)
-        return np.ndarray(shape, item, _host_bytes(ref), strides=[stride * item.itemsize for stride in strides])
+        layout = as_strided(ref.spec)
+        return np.ndarray(layout.shape, layout.item, _host_bytes(ref), strides=layout.byte_strides)
 
     def placement(self, array: np.ndarray) -> Placement:
         return Placement(array.ctypes.data, array.shape, array.strides)
@@ -201,9 +205,9 @@ class Cupy(Arrays):
         self._stream = library.cuda.Stream(non_blocking=False)
 
     def view(self, ref: TensorRef) -> Any:
-        cuda, (shape, strides, item) = self.library.cuda, as_strided(ref.spec)
+        cuda, layout = self.library.cuda, as_strided(ref.spec)
         memory = cuda.MemoryPointer(cuda.UnownedMemory(ref.pointer, ref.spec.nbytes, None, self.facts.ordinal), 0)
-        return self.library.ndarray(shape, item, memory, tuple(stride * item.itemsize for stride in strides))
+        return self.library.ndarray(layout.shape, layout.item, memory, layout.byte_strides)
 
     def to_numpy(self, array: Any) -> np.ndarray:
         return array.get()
