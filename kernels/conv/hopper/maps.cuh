@@ -76,4 +76,22 @@ __device__ inline void multicast_box(SharedAddress to, const Filters<Transposed>
   multicast_box(to, filters.map, filters.start(corner), done, eviction, blocks);
 }
 
+// The X that a strided dgrad writes: an im2col map of each phase's pixels.
+struct Phases {
+  hopper::TensorMap maps[kPhaseCount];
+};
+
+__device__ inline void prefetch(const Phases& phases) {
+  for (const hopper::TensorMap& map : phases.maps) prefetch(map);
+}
+
+__device__ inline void store_box(const Phases& phases, Corner corner, SharedAddress from) {
+  const Position at = position_of(corner.outer);
+  if (at.image < kImages)
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.im2col_no_offs.bulk_group [%0, {%1, %2, %3, %4}], [%5];"
+                 ::"l"(&phases.maps[corner.batch]), "r"(corner.inner), "r"(at.column), "r"(at.row), "r"(at.image),
+                   "r"(from) : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
 }  // namespace kb::conv

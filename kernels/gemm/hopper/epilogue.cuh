@@ -83,7 +83,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kPairs = BoxColumns / 8 * kPairsInFragment;
   static_assert(kTileM % kBandRows == 0 && (kSplit == 1 || kColumns % BoxColumns == 0));
   static_assert(kPairs % 2 == 0 && (kTransposed || !kGatedRows) && (RunBytes > 0 || kGroups == 0));
-  static_assert(!ROWS::kScattered || (RunBytes > 0 && !kTransposed));
+  static_assert(!ROWS::kScattered || !kTransposed);
   static_assert(!kTransposed || kElementBytes == 2, "stmatrix transposes only 16-bit values");
 
   using Word = Encoding<Pair<ElementD>>;  // keeps a pair packed

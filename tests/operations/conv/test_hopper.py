@@ -27,6 +27,10 @@ CASES = {
     "fprop, a step past the last tap": hopper((1, 9, 9, 64, 64, 3, 3), "fprop", **tile(64, 56, swap=True, tile_k=128)),
     "dgrad, shared filters": hopper((3, 11, 12, 64, 128, 3, 3), "dgrad", "pad=1", **tile(64, 64, cluster_m=2)),
     "dgrad, held boxes": hopper((3, 16, 15, 128, 64, 3, 3), "dgrad", "pad=1 stride=2", **tile(128, 128)),
+    "dgrad, phases stored by TMA": hopper(
+        (3, 12, 18, 136, 64, 3, 3), "dgrad", f"pad=1 stride=[2,3] {SCALED}", **tile(128, 128)
+    ),
+    "dgrad, split phases": hopper((1, 10, 10, 24, 136, 2, 2), "dgrad", "stride=2 tensors=tf32", split_k=2),
     "dgrad, phases with no tap": hopper((2, 8, 7, 24, 72, 1, 1), "dgrad", "stride=2", epilogue="direct"),
     "dgrad, phases of one pixel": hopper((1, 2, 2, 64, 8, 2, 2), "dgrad", f"stride=2 {SCALED}"),
     "dgrad, one channel": hopper((2, 9, 9, 1, 8, 3, 3), "dgrad", "stride=2 dilation=[1,2]", tile_n=32),
@@ -66,10 +70,12 @@ def test_a_real_layer_is_right(verify, gpu, name, direction):
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
-def test_a_real_layer_is_one_launch_that_does_not_spill(direction):
+def test_a_real_layer_is_one_launch_with_no_local_memory(direction):
     shape, settings = LAYERS["3 x 3, strided"]
     (launch,) = planned(hopper(shape, direction, settings), H100).subject.launches
-    assert compile_kernel(launch.build, H100).resources.spill_bytes == 0
+    binary = compile_kernel(launch.build, H100)
+    assert binary.resources.spill_bytes == 0
+    assert ".local" not in binary.code["ptx"].read_text()
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)

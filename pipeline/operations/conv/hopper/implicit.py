@@ -1,13 +1,13 @@
 """A convolution as a launch of the Hopper GEMM's kernel, in the variant that its cost model expects to be fastest."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from pipeline.device.launch import TensorMap
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
-from pipeline.operations.conv.hopper.operands import Implicit, filters, patches, pixels
+from pipeline.operations.conv.hopper.operands import Implicit, filters, patches, phase_maps, phases_suit_tma, pixels
 from pipeline.operations.conv.hopper.walk import Walk
 from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.conv.repack import Copies
@@ -35,29 +35,23 @@ def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     for place, (name, operand) in enumerate((("A", variant.view.a), ("B", variant.view.b))):
         if isinstance(operand.lines, Implicit) and isinstance(plain := args[place], TensorMap):
             macros[f"{name}_MAP"], args[place] = operand.lines.cuda(operand.transposed), operand.lines.tensor_map(plain)
+    if variant.view.is_scattered and isinstance(plain := args[2], TensorMap):
+        macros["D_MAP"], args[2] = "kb::conv::Phases", phase_maps(problem, gemm.walk, plain)
     build = replace(launch.build, source=_SOURCE, defines=tuple(macros.items()))
     return copies.around(replace(kernel, launches=(*repacks, replace(launch, build=build, args=tuple(args)))))
 
 
-@dataclass
-class _ImplicitGemm:
-    conv: ConvProblem
-    walk: Walk
-    copies: Copies
-    problem: GemmProblem = field(init=False)  # its sizes, types and epilogue; `view` has the operands
-    view: View = field(init=False)
+class _ImplicitGemm(ABC):
+    problem: GemmProblem  # its sizes, types and epilogue; `view` has the operands
+    view: View
 
-    @cached_property
-    def line(self) -> int:
-        return LINE_BYTES * 8 // self.conv.inputs[0].dtype.bits
+    def __init__(self, conv: ConvProblem, walk: Walk) -> None:
+        self.conv, self.walk = conv, walk
+        self.line = LINE_BYTES * 8 // conv.inputs[0].dtype.bits
+        self.channels = round_up(conv.channels[conv.direction == "dgrad"], self.line)  # the terms of one tap
 
-    @cached_property
-    def channels(self) -> int:
-        """The terms of one tap."""
-        return round_up(self.conv.channels[self.conv.direction == "dgrad"], self.line)
-
-    def choose(self, facts: DeviceFacts, params: Params) -> Variant:
-        raise NotImplementedError
+    @abstractmethod
+    def choose(self, facts: DeviceFacts, params: Params) -> Variant: ...
 
     def macros(self, variant: Variant) -> dict[str, str]:
         return self.walk.macros | {"TAPS": str(self.conv.taps), "CHANNELS": str(self.channels)}
@@ -67,7 +61,7 @@ class _OverTaps(_ImplicitGemm):
     """fprop and dgrad: a row for each pixel of the output, and a term for each tap and channel."""
 
     def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
-        super().__init__(conv, walk, copies)
+        super().__init__(conv, walk)
         (image, w), is_backward, phases = conv.inputs, conv.direction == "dgrad", len(walk.phases)
         # A phase with no tap sums one step of zeros.
         self.depths = [max(down.number * across.number * self.channels, self.line) for down, across in walk.phases]
@@ -86,7 +80,7 @@ class _OverTaps(_ImplicitGemm):
         )
         if is_backward and conv.stride != (1, 1):  # a phase of one pixel needs the stride between pixels too
             c, d = plain.c and replace(plain.c, row_stride=columns), replace(plain.d, row_stride=columns)
-            self.view = replace(self.view, c=c, d=d, is_scattered=True)
+            self.view = replace(self.view, c=c, d=d, is_scattered=True, has_d_map=phases_suit_tma(conv))
 
     def choose(self, facts: DeviceFacts, params: Params) -> Variant:
         given = dict(params)
@@ -115,7 +109,7 @@ class _OverPixels(_ImplicitGemm):
     """wgrad: a row for each filter, a column for each tap and channel, and a term for each pixel of Y."""
 
     def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
-        super().__init__(conv, walk, copies)
+        super().__init__(conv, walk)
         if conv.taps > 1 and conv.channels[0] != self.channels:
             extent = (*conv.w.extent[:3], self.channels)
             addend = conv.addend and copies.packed(conv.addend, extent)

@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pipeline.device.launch import TensorMap
+from pipeline.device.launch import Struct, TensorMap
 from pipeline.operations.conv.hopper.walk import Walk
+from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.conv.repack import Copies
 from pipeline.operations.gemm.hopper.variant import round_up
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix, Operand
 from pipeline.tensor.spec import TensorSpec
+
+_MOST_PHASE_MAPS = 16  # they are parameters, of 128 bytes each
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,26 @@ def pixels(y: TensorSpec, copies: Copies) -> Matrix:
     """A line for each pixel."""
     aligned = _aligned(y, copies)
     return Matrix(aligned.name, y.dtype, math.prod(y.extent[:3]), y.extent[3], 1, aligned.extent[3], 1, 0)
+
+
+def phases_suit_tma(dgrad: ConvProblem) -> bool:
+    """TMA cannot skip a pixel, so every phase must have as many."""
+    return math.prod(dgrad.stride) <= _MOST_PHASE_MAPS and all(axis.size % axis.stride == 0 for axis in dgrad.axes)
+
+
+def phase_maps(dgrad: ConvProblem, walk: Walk, plain: TensorMap) -> Struct:
+    """Of X, with the box, swizzle and type of the map that a plain D would have."""
+    (n, h, w, c), (down, across) = dgrad.x.extent, dgrad.stride
+    pixel = c * dgrad.x.dtype.bits // 8
+    first = replace(
+        plain,
+        box=plain.box[:2],
+        extent=(c, w // across, h // down, n),
+        stride_bytes=(across * pixel, down * w * pixel, h * w * pixel),
+        corners=((0, 0), (0, 0)),
+    )
+    starts = (row.remainder * w + column.remainder for row, column in walk.phases)
+    return Struct(tuple(replace(first, offset_bytes=start * pixel) for start in starts))
 
 
 def _implicit(spec: TensorSpec, rows: int, columns: int, phases: int, pitch: int, walk: Walk | None = None) -> Implicit:

@@ -39,7 +39,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
 
 
 def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
-    """The last launch is the product, and its first two arguments are the maps of A and B."""
+    """The last launch is the product, and its first arguments are the maps of A, B and any others."""
     view = variant.view
     launches, workspace, maps = [], [], []
     for operand, rows, depth, sharers in (

@@ -234,7 +234,7 @@ class Variant:
         """The widest plain store that D allows; 0 if TMA can store it."""
         lines = self.view.d_lines
         widest = math.gcd(lines.row_alignment, lines.columns * lines.element_bytes) if lines else 0
-        return widest if self.view.groups or self.view.is_scattered else widest % TMA_ALIGNMENT
+        return widest if self.view.groups or not self.view.has_d_map else widest % TMA_ALIGNMENT
 
     @property
     def shared_bytes(self) -> int:

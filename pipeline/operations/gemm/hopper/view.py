@@ -153,6 +153,7 @@ class View:
     is_block_scaled: bool = False
     groups: int = 0
     is_scattered: bool = False  # the rows of C and D are not evenly spaced
+    has_d_map: bool = True  # if not, TMA cannot store D whatever its alignment
 
     @staticmethod
     def of(problem: GemmProblem) -> "View":
