@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from pipeline.config.operations import operations_by_builtin
 from pipeline.config.schema import Config, Value
 from pipeline.errors import ConfigError, suggestion
 
@@ -73,7 +74,8 @@ def _known_columns(base: Config) -> dict[str, str]:
     for tensor in base.tensors:
         known |= {f"{tensor}_{field}": f"tensors.{tensor}.{field}" for field in _TENSOR_FIELDS}
     known |= {name: f"kernel.params.{name}" for name in base.kernel.params}
-    known |= {name: f"problem.{name}" for name in base.problem}
+    operation = operations_by_builtin().get(str(base.kernel.builtin))
+    known |= {name: f"problem.{name}" for name in (*base.problem, *(operation.problem if operation else ()))}
     return known | {key: key for key in known.values()}
 
 

@@ -77,3 +77,13 @@ def test_another_encoding_is_named(read):
 def test_the_deepbench_list_is_read_whole(shared, gemm):
     columns, names = read_problems(shared / "shapes" / "deepbench.csv", gemm, max_rows=100)
     assert (len(names), names[0], columns["problem.m"][0]) == (48, "train_002", 1760)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "header", "key"),
+    [("gemm_grouped", "groups", "groups"), ("gemm", "With Bias", "with_bias"), ("conv2d", "groups", "groups")],
+)
+def test_a_column_may_name_any_problem_value_of_a_built_in(tmp_path, kernel, header, key):
+    (tmp_path / "list.csv").write_text(f"k,{header}\n8,4\n")
+    columns, _ = read_problems(tmp_path / "list.csv", load_request(None, [f"kernel={kernel}"]).base, max_rows=3)
+    assert columns == {"problem.k": [8], f"problem.{key}": [4]}
