@@ -55,7 +55,7 @@ class Reads:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self._is_noting and not isinstance(arguments[0], int):
             name = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100, as it also folds ".."
-            if "__pycache__" in name:
+            if name.endswith(".pyc"):
                 with suppress(ValueError):
                     self._is_written.setdefault(Path(source_from_cache(name)), False)
             else:
