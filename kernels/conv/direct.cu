@@ -42,10 +42,10 @@ __global__ void __launch_bounds__(THREADS)
   for (int i = 0; i < kRows; ++i)
 #pragma unroll
     for (int j = 0; j < kColumns; ++j) {
-      const tiled::Sums<Accumulator, 1> sum{convert<Accumulator>(sums[i][j])};
+      const Accumulator sum = convert<Accumulator>(sums[i][j]);
       if (row + i >= m || column + j >= n) continue;
-      if (splits > 1) partials[((s64(split) * groups + group) * m + row + i) * n + column + j] = sum.values[0];
-      else output.store({group, group, m}, row + i, column + j, n, sum);
+      if (splits > 1) partials[((s64(split) * groups + group) * m + row + i) * n + column + j] = sum;
+      else tiled::store_one(output, {group, group, m}, row + i, column + j, n, sum);
     }
 }
 

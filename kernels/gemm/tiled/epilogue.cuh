@@ -7,6 +7,13 @@
 
 namespace kb::tiled {
 
+// How many elements D has from (row, column) on, along kMajor.
+template <Major kMajor>
+__device__ inline int count_from(Part part, int row, int column, int n) {
+  const int rows = part.end_row - row, columns = n - column;
+  return rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
+}
+
 // Scale is the real type in which the two terms are scaled and added. Complex values are scaled part by part.
 template <class C, class D, class Scale>
 struct Epilogue {
@@ -18,15 +25,18 @@ struct Epilogue {
   D d;
   Scale alpha, beta;
 
+  template <int N>
+  __device__ auto fetch(Part part, int row, int column, int n) const {
+    return c.template read<N>(part.batch, row, column, beta == 0 ? 0 : count_from<kMajor>(part, row, column, n));
+  }
+
   template <class T, int N>
-  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums) const {
-    const int rows = part.end_row - row, columns = n - column;
-    const int count = rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
-    const auto old = c.template read<N>(part.batch, row, column, beta == 0 ? 0 : count);
+  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums,
+                        const Packed<typename C::Element, N>& old) const {
     Packed<typename D::Element, N> result{};
 #pragma unroll
     for (int i = 0; i < N; ++i) result.set(i, combine(sums.values[i], old.get(i)));
-    d.write(part.batch, row, column, count, result);
+    d.write(part.batch, row, column, count_from<kMajor>(part, row, column, n), result);
   }
 
  private:
@@ -56,10 +66,14 @@ struct FusedEpilogue {
   ScaleB b_scale;
   Bias bias;
 
+  template <int N>
+  __device__ Absent fetch(Part, int, int, int) const {
+    return {};
+  }
+
   template <class T, int N>
-  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums) const {
-    const int rows = part.end_row - row, columns = n - column;
-    const int count = rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
+  __device__ void store(Part part, int row, int column, int n, const Sums<T, N>& sums, Absent) const {
+    const int count = count_from<kMajor>(part, row, column, n);
     Packed<Result, N> result{};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
@@ -93,5 +107,10 @@ struct FusedEpilogue {
     return x;
   }
 };
+
+template <class Output, class T>
+__device__ inline void store_one(const Output& output, Part part, int row, int column, int n, T sum) {
+  output.store(part, row, column, n, Sums<T, 1>{sum}, output.template fetch<1>(part, row, column, n));
+}
 
 }  // namespace kb::tiled

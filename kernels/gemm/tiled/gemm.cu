@@ -3,17 +3,22 @@
 #include "mainloop.cuh"
 #include "simt_warp.cuh"
 #include "tensor_op_warp.cuh"
+#include "tile_sums.cuh"
 
 namespace kb::tiled {
 
-template <class Loop, class Output>
-__global__ void __launch_bounds__(Loop::kThreads) gemm(typename Loop::Operands operands, Output output) {
-  static_assert(Loop::kSlices == 1);
+// With kSplit, the grid has a row of blocks for each stretch of k.
+template <class Loop, class Output, int kWarpsAtOnce, bool kSplit, int kResident>
+__global__ void __launch_bounds__(Loop::kThreads, kResident)
+    gemm(typename Loop::Operands operands, Output output, void* partials, unsigned* counters) {
+  using Tile = TileSums<Loop, Output::kMajor, kWarpsAtOnce>;
   typename Loop::Warp warp;
-  const auto at = Loop::run(operands, 0, 1, warp);
-  warp.template for_each_run<Output::kMajor>([&](int row, int column, const auto& sums) {
-    output.store(at, at.row + row, at.column + column, operands.extents.n, sums);
-  });
+  const auto block = Loop::place_block(operands);
+  if (block.end_row == 0) return;
+  Loop::run(operands, block, kSplit ? blockIdx.y : 0, kSplit ? gridDim.y : 1, warp);
+  const typename Tile::template ToOutput<Output> to_output{output, block, operands.extents.n};
+  if constexpr (kSplit) Tile::add_splits(warp, partials, counters, to_output);
+  else Tile::add_slices(warp, to_output);
 }
 
 }  // namespace kb::tiled

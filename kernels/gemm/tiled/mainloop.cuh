@@ -5,6 +5,8 @@
 
 namespace kb::tiled {
 
+extern __shared__ __align__(128) unsigned char tiled_shared[];
+
 // A dense A has no metadata.
 template <class Tile, int kThreads>
 struct TileLoader<Tile, Absent, kThreads> {
@@ -35,22 +37,21 @@ class Mainloop {
     Grouping groups;
   };
 
-  // Where a warp's sums belong.
+  // Where a block's or a warp's sums belong.
   struct Position : Part {
     int row, column, slice;
   };
 
   // Sums one of `splits` stretches of k, which are whole numbers of tiles.
-  static __device__ Position run(const Operands& operands, int split, int splits, Warp& warp) {
-    extern __shared__ __align__(128) unsigned char tiled_shared[];
+  static __device__ Position run(const Operands& operands, Position block, unsigned split, unsigned splits,
+                                 Warp& warp) {
     Stage* const stages = reinterpret_cast<Stage*>(tiled_shared);
 
-    const Position block = place_block(operands), within = place_warp();
+    const Position within = place_warp();
     const Position own{block, block.row + within.row, block.column + within.column, within.slice};
-    if (is_given<Grouping> && block.end_row == 0) return own;
-    const int k = operands.extents.k, tiles = (k + Block::kK - 1) / Block::kK;
-    const int first_k = s64(tiles) * split / splits * Block::kK;
-    const int end_k = split + 1 == splits ? k : s64(tiles) * (split + 1) / splits * Block::kK;
+    const unsigned k = operands.extents.k, tiles = (k + Block::kK - 1) / Block::kK;
+    const auto start = [&](unsigned part) { return (tiles / splits * part + min(part, tiles % splits)) * Block::kK; };
+    const int first_k = start(split), end_k = min(start(split + 1), k);
     Loaders loaders(operands, block, first_k, end_k);
     AsyncCopies copies;
 #pragma unroll 1
@@ -83,6 +84,7 @@ class Mainloop {
         (kScaled ? unscaled : warp).multiply(fragments);
         fragments = next;
       }
+      warp.end_turn();
       if constexpr (kScaled) {
         const int tile_k = end_k - k_left;
         if ((tile_k + Block::kK) % kScaleBlock == 0 || k_left <= Block::kK)
@@ -91,6 +93,26 @@ class Mainloop {
     }
     loaders.template wait<0>(copies);
     return own;
+  }
+
+  // Blocks go down bands of a few tile rows, so that those which run together share operands in the L2.
+  // With groups, the grid has as many rows of tiles as any offsets could need, and a spare block has no rows.
+  static __device__ Position place_block(const Operands& operands) {
+    constexpr unsigned kBand = 8;
+    const Extents extents = operands.extents;
+    const unsigned columns = (extents.n + Block::kN - 1) / Block::kN;
+    const unsigned rows = is_given<Grouping> ? gridDim.x / columns : (extents.m + Block::kM - 1) / Block::kM;
+    if (!is_given<Grouping> && rows == 1 && blockIdx.x < columns)  // in a short kernel, the divisions below would show
+      return {{0, 0, extents.m}, 0, int(blockIdx.x) * Block::kN, 0};
+    const int batch = blockIdx.x / (rows * columns);
+    const unsigned tile = blockIdx.x % (rows * columns);
+    const unsigned first_row = tile / (kBand * columns) * kBand, in_band = tile % (kBand * columns);
+    const unsigned height = rows - first_row < kBand ? rows - first_row : kBand;
+    const int tile_row = first_row + in_band % height;
+    int row = tile_row * Block::kM;
+    Part part{batch, batch, extents.m};
+    if constexpr (is_given<Grouping>) part = operands.groups.find_tile(tile_row, Block::kM, extents.m, row);
+    return {part, row, int(in_band / height) * Block::kN, 0};
   }
 
   static __device__ Position place_warp() {
@@ -152,24 +174,6 @@ class Mainloop {
       if constexpr (kAsync) copies.wait<kPending>();
     }
   };
-
-  // Blocks go down bands of a few tile rows, so that those which run together share operands in the L2.
-  // With groups, the grid has as many rows of tiles as any offsets could need.
-  static __device__ Position place_block(const Operands& operands) {
-    constexpr unsigned kBand = 8;
-    const Extents extents = operands.extents;
-    const unsigned columns = (extents.n + Block::kN - 1) / Block::kN;
-    const unsigned rows = is_given<Grouping> ? gridDim.x / columns : (extents.m + Block::kM - 1) / Block::kM;
-    const int batch = blockIdx.x / (rows * columns);
-    const unsigned tile = blockIdx.x % (rows * columns);
-    const unsigned first_row = tile / (kBand * columns) * kBand, in_band = tile % (kBand * columns);
-    const unsigned height = rows - first_row < kBand ? rows - first_row : kBand;
-    const int tile_row = first_row + in_band % height;
-    int row = tile_row * Block::kM;
-    Part part{batch, batch, extents.m};
-    if constexpr (is_given<Grouping>) part = operands.groups.find_tile(tile_row, Block::kM, extents.m, row);
-    return {part, row, int(in_band / height) * Block::kN, 0};
-  }
 };
 
 }  // namespace kb::tiled

@@ -1,6 +1,5 @@
-// A GEMM in two launches, for k shared among a block's warps (sliced-K) or among the grid's rows of blocks (split-K).
-// Each share writes its own partial sum, and the second launch adds them in a fixed order. Gating comes this way too,
-// since it joins columns that lie in different tiles.
+// gemm_sliced_k: each slice of a block's k writes its own partial sum, and a second launch adds them in a fixed order.
+// That launch also does the gating for every tiled GEMM, since gating joins columns that lie in different tiles.
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "simt_warp.cuh"
@@ -10,28 +9,16 @@ namespace kb::tiled {
 
 constexpr int kMostShares = 1024;
 
-// On Hopper and later, the second launch gets ready while the first runs.
-__device__ inline void let_next_launch_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-__device__ inline void wait_for_previous_launch() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 // A partial sum is a packed row-major batch x m x n tensor of the accumulator's type.
 template <class Loop>
 __global__ void __launch_bounds__(Loop::kThreads)
     multiply_shares(typename Loop::Operands operands, typename Loop::Warp::Accumulator* const* partials) {
-  let_next_launch_start();
-  auto* const share = partials[blockIdx.y * Loop::kSlices + Loop::place_warp().slice];
   typename Loop::Warp warp;
-  const auto at = Loop::run(operands, blockIdx.y, gridDim.y, warp);
+  const auto block = Loop::place_block(operands);
+  if (block.end_row == 0) return;
+  const auto at = Loop::run(operands, block, 0, 1, warp);
   const Extents extents = operands.extents;
-  auto* const partial = share + s64(at.batch) * extents.m * extents.n;
+  auto* const partial = partials[at.slice] + s64(at.batch) * extents.m * extents.n;
   warp.template for_each_run<Major::row>([&](int row, int column, const auto& sums) {
     row += at.row, column += at.column;
 #pragma unroll
@@ -47,7 +34,6 @@ __global__ void add_shares(const Accumulator* const* partials, int shares, Exten
   __shared__ const Accumulator* starts[kMostShares];
   for (int share = threadIdx.x; share < shares; share += blockDim.x) starts[share] = partials[share];
   __syncthreads();
-  wait_for_previous_launch();
 
   const int columns = Output::kGated ? extents.n / 2 : extents.n;
   const s64 index = s64(blockIdx.x) * blockDim.x + threadIdx.x, line = index / columns;
@@ -68,7 +54,7 @@ __global__ void add_shares(const Accumulator* const* partials, int shares, Exten
   if constexpr (Output::kGated)
     output.store_gated(part, row, column, extents.n, total(column), total(column + columns));
   else
-    output.store(part, row, column, extents.n, Sums<Arithmetic<Accumulator>, 1>{total(column)});
+    store_one(output, part, row, column, extents.n, total(column));
 }
 
 }  // namespace kb::tiled

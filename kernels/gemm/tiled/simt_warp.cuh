@@ -81,7 +81,28 @@ struct SimtTile {
   }
 };
 
-template <class A_, class B_, class Instruction, class Block_, class Own>
+// An operand that runs along k and stays so, which lets cp.async bring it several stages ahead. One 16-byte load
+// fetches several k of one row. Each row's 16-byte chunks are permuted, so that 8 rows meet in no bank.
+template <class Word, int kRows_, int kDepth_>
+struct SimtLines {
+  static constexpr int kRows = kRows_, kDepth = kDepth_, kRun = 16 / sizeof(Word);
+  static constexpr int kLineBytes = kDepth * sizeof(Word), kPermuted = greatest_common_divisor(kLineBytes / 16, 8);
+  static constexpr bool kKeepsRuns = true;
+
+  alignas(16) unsigned char data[kRows * kLineBytes];
+
+  __device__ unsigned char* locate(Place at, Place step) {
+    const unsigned lines = step.row % 8, bytes = step.k * sizeof(Word) % (16 * kPermuted);
+    const unsigned line = at.row + lines, byte = at.k * sizeof(Word) + bytes;
+    unsigned char* const near = data + int(line * kLineBytes + (byte ^ line / (8 / kPermuted) % kPermuted * 16));
+    return near + int((step.row - lines) * kLineBytes + step.k * sizeof(Word) - bytes);
+  }
+
+  static __device__ void store(void* first, const Packed<Word, kRun>& run) { run.store(first); }
+};
+
+// kLinesA and kLinesB say which operands are SimtLines. With either, a step takes 16 bytes of k.
+template <class A_, class B_, class Instruction, class Block_, class Own, bool kLinesA, bool kLinesB>
 class SimtWarp {
   using Word = typename Instruction::Word;
   using Sum = typename Instruction::Sum;
@@ -89,8 +110,9 @@ class SimtWarp {
   // Lanes form a 4 x 8 grid, and each has groups of neighbouring rows and columns, up to 16 bytes wide.
   static constexpr int kLanesM = 4, kLanesN = 8;
   static constexpr int kRows = Own::kM / kLanesM, kColumns = Own::kN / kLanesN;
-  static constexpr int kGroupM = greatest_common_divisor(kRows, 16 / sizeof(Word));
-  static constexpr int kGroupN = greatest_common_divisor(kColumns, 16 / sizeof(Word));
+  static constexpr int kGroupM = kLinesA ? 1 : greatest_common_divisor(kRows, 16 / sizeof(Word));
+  static constexpr int kGroupN = kLinesB ? 1 : greatest_common_divisor(kColumns, 16 / sizeof(Word));
+  static constexpr int kWords = kLinesA || kLinesB ? 16 / sizeof(Word) : 1, kStepK = kWords * Instruction::kK;
   static_assert(Own::kM % kLanesM == 0 && Own::kN % kLanesN == 0 &&
                 Own::kK % (16 / sizeof(Word) * Instruction::kK) == 0);
 
@@ -100,38 +122,42 @@ class SimtWarp {
   using E = Absent;
   using Block = Block_;
   using Accumulator = typename Instruction::Accumulator;
-  static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / Instruction::kK;
+  static constexpr int kM = Own::kM, kN = Own::kN, kK = Own::kK, kSteps = kK / kStepK;
   static constexpr int kCompression = 1;
 
   struct Stage : Absent {
     using Metadata = Absent;
-    SimtTile<A, Instruction, Block::kM, Block::kK> a;
-    SimtTile<B, Instruction, Block::kN, Block::kK> b;
+    Choose<kLinesA, SimtLines<Word, Block::kM, Block::kK>, SimtTile<A, Instruction, Block::kM, Block::kK>> a;
+    Choose<kLinesB, SimtLines<Word, Block::kN, Block::kK>, SimtTile<B, Instruction, Block::kN, Block::kK>> b;
   };
 
   struct Fragments {
-    Word a[kRows], b[kColumns];
+    Word a[kWords][kRows], b[kWords][kColumns];
   };
 
   static __device__ Fragments load(Stage& stage, int row, int column, int k, int step) {
     Fragments fragments;
-    const Place ahead = {0, step * Instruction::kK};
-    load_groups<kGroupM, kLanesM>(fragments.a, stage.a.locate({row + row_of(0), k}, ahead));
-    load_groups<kGroupN, kLanesN>(fragments.b, stage.b.locate({column + column_of(0), k}, ahead));
+    load_words<kLinesA, kGroupM, kLanesM>(fragments.a, stage.a, {row + row_of(0), k}, step * kStepK);
+    load_words<kLinesB, kGroupN, kLanesN>(fragments.b, stage.b, {column + column_of(0), k}, step * kStepK);
     return fragments;
   }
 
   // The inner loop goes to and fro, so each instruction shares an operand with the last, and reads one fewer.
   __device__ void multiply(const Fragments& __restrict__ fragments) __restrict__ {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
+    for (int word = 0; word < kWords; ++word) {
 #pragma unroll
-      for (int turn = 0; turn < kColumns; ++turn) {
-        const int j = i % 2 ? kColumns - 1 - turn : turn;
-        sums_[i][j] = Instruction::multiply_add(fragments.a[i], fragments.b[j], sums_[i][j]);
+      for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+        for (int turn = 0; turn < kColumns; ++turn) {
+          const int j = i % 2 ? kColumns - 1 - turn : turn;
+          sums_[i][j] = Instruction::multiply_add(fragments.a[word][i], fragments.b[word][j], sums_[i][j]);
+        }
       }
     }
   }
+
+  __device__ void end_turn() const {}
 
   // Adds the other's sums, each times scale(row, column), and clears them.
   template <class Scale>
@@ -174,12 +200,21 @@ class SimtWarp {
     return (j / kGroupN * kLanesN + lane) * kGroupN + j % kGroupN;
   }
 
-  template <int kGroup, int kLanes, int kCount>
-  static __device__ void load_groups(Word (&to)[kCount], const unsigned char* first) {
+  template <bool kLines, int kGroup, int kLanes, int kCount, class Tile>
+  static __device__ void load_words(Word (&to)[kWords][kCount], Tile& tile, Place at, int ahead) {
 #pragma unroll
     for (int i = 0; i < kCount; i += kGroup) {
-      const auto group = Packed<Word, kGroup>::load(first + i * kLanes * sizeof(Word));
-      memcpy(to + i, &group, sizeof group);
+      if constexpr (kLines) {
+        const auto run = Packed<Word, kWords>::load(tile.locate(at, {i * kLanes, ahead}));
+#pragma unroll
+        for (int word = 0; word < kWords; ++word) to[word][i] = run.get(word);
+      } else {
+#pragma unroll
+        for (int word = 0; word < kWords; ++word) {
+          const auto group = Packed<Word, kGroup>::load(tile.locate(at, {i * kLanes, ahead + word * Instruction::kK}));
+          memcpy(to[word] + i, &group, sizeof group);
+        }
+      }
     }
   }
 

@@ -136,7 +136,8 @@ class TensorOpWarp {
 #pragma unroll
     for (int i = 0; i < kTilesM; ++i) {
 #pragma unroll
-      for (int j = 0; j < kTilesN; ++j) {
+      for (int turn = 0; turn < kTilesN; ++turn) {
+        const int j = i % 2 ? kTilesN - 1 - turn : turn;  // to and fro, so that each shares an operand with the last
         const Word* const a = fragments.a + i * Instruction::kWordsA;
         const Word* const b = fragments.b + j * Instruction::kWordsB;
         if constexpr (kSparse) {
@@ -150,6 +151,15 @@ class TensorOpWarp {
           Instruction::multiply_add(sums_[i][j], a, b);
         }
       }
+    }
+  }
+
+  // When a warp's sums are those of one f64 instruction, ptxas 13.0 starts the loop's first before its last has ended,
+  // and products are lost. It does wait before an addition.
+  __device__ void end_turn() {
+    if constexpr (is_same<Accumulator, f64> && kTilesM * kTilesN == 1) {
+#pragma unroll
+      for (Register& sum : sums_[0][0]) asm volatile("add.rn.f64 %0, %0, 0d0000000000000000;" : "+d"(sum));
     }
   }
 

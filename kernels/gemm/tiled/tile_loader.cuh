@@ -9,6 +9,16 @@ namespace kb::tiled {
 
 __device__ constexpr int greatest_common_divisor(int a, int b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
+// The power of two that leaves each thread the fewest runs. Eight threads read a whole line of L2.
+__device__ constexpr int threads_per_line(int threads, int lines, int runs) {
+  int best = 0, fewest = 0;
+  for (int each = 1; threads % each == 0 && each < 2 * runs; each *= 2) {
+    const int count = (runs + each - 1) / each * ((lines * each + threads - 1) / threads);
+    if (best < 8 || count <= fewest) best = each, fewest = count;
+  }
+  return best;
+}
+
 // An operand is rows x k, so B is seen transposed.
 struct Place {
   int row, k;
@@ -19,18 +29,17 @@ struct Place {
 // What lies outside is loaded from here. A load that may not happen costs register moves, and they wait for its data.
 alignas(16) __device__ const char kZeros[64] = {};
 
-// A tile is a set of lines along the Source's fastest axis, and each
-// line is cut into runs. A run goes by cp.async if the Tile keeps it as it is and its pieces have 4 bytes or more, and
-// through registers otherwise.
+// A tile is a set of lines along the Source's fastest axis, and each line is cut into runs. A run goes by cp.async if
+// the Tile keeps it as it is and its pieces have 4 bytes or more, and through registers otherwise.
 template <class Tile, class Source, int kThreads>
 class TileLoader {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
   static constexpr int kRun = Tile::kRun;
   static constexpr int kLines = kAlongK ? Tile::kRows : Tile::kDepth;
   static constexpr int kRunsPerLine = (kAlongK ? Tile::kDepth : Tile::kRows) / kRun;
-  static constexpr int kThreadsPerLine = greatest_common_divisor(kThreads, kRunsPerLine);
+  static constexpr int kThreadsPerLine = threads_per_line(kThreads, kLines, kRunsPerLine);
   static constexpr int kLinesPerPass = kThreads / kThreadsPerLine;
-  static constexpr int kRunsPerPass = kRunsPerLine / kThreadsPerLine;
+  static constexpr int kRunsPerPass = (kRunsPerLine + kThreadsPerLine - 1) / kThreadsPerLine;
   static constexpr int kRuns = (kLines + kLinesPerPass - 1) / kLinesPerPass * kRunsPerPass;
 
   using Element = typename Source::Element;
@@ -86,7 +95,10 @@ class TileLoader {
   }
 
   __device__ bool in_tile(int i) const {
-    return kLines % kLinesPerPass == 0 || (kAlongK ? own_.row + step_to(i).row : own_.k + step_to(i).k) < kLines;
+    constexpr Place kOwnAtMost = place(kLinesPerPass - 1, kThreadsPerLine - 1);
+    const Place step = step_to(i);
+    return (kOwnAtMost.row + step.row < Tile::kRows || own_.row + step.row < Tile::kRows) &&
+           (kOwnAtMost.k + step.k < Tile::kDepth || own_.k + step.k < Tile::kDepth);
   }
 
   // How many elements the operand has from the start of run i, along it.

@@ -52,6 +52,19 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
     raise type(refusals[families[-1]])(f"No kernel of {builtin} takes this problem. {reasons}")
 
 
+def plan_for_any_m(builtin: str, problem: GemmProblem, facts: DeviceFacts) -> GemmKernel:
+    """With one of a few builds that serve every m. A tiled kernel is tiled for the next m of 4, 6, 8, 12, 16..."""
+    if not facts.is_gpu:
+        return plan_builtin(builtin, problem, facts, {})
+    with suppress(NotSupported):
+        return plan_builtin("gemm_hopper", problem, facts, {"any_m": True})
+    step = max(1 << (problem.m - 1).bit_length() >> 2, 1)
+    usual = plan_builtin(builtin, problem.with_rows(-(-problem.m // step) * step), facts, {})
+    if usual.name == "gemm_hopper":
+        return plan_builtin(builtin, problem, facts, {})
+    return plan_builtin(usual.name, problem, facts, usual.params)
+
+
 def _way_out(builtin: str, family: str, problem: GemmProblem, facts: DeviceFacts, given: Params) -> str:
     """For a family that takes the problem with no setting of its tunables, where another does."""
 

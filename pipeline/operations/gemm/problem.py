@@ -102,6 +102,12 @@ class GemmProblem:
         """With no bias, activation or gating, so `d` is m x n."""
         return replace(self, d=d, bias=None, activation="none", gated=False)
 
+    def with_rows(self, m: int) -> "GemmProblem":
+        """For planning alone, since the strides and the scales stay as they are."""
+        a, c, d = (spec and replace(spec, extent=(m, spec.extent[1])) for spec in (self.a, self.c, self.d))
+        assert a and d
+        return replace(self, a=a, c=c, d=d)
+
     def unscaled(self) -> "GemmProblem":
         return replace(self, a_scale=None, b_scale=None)
 

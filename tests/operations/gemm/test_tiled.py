@@ -10,6 +10,7 @@ from pipeline.compiler.compile import compile_kernel
 from pipeline.device.arguments import run
 from pipeline.device.host.device import host_facts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported
+from pipeline.operations.gemm.choose import plan_for_any_m
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import multistage, simt, sliced_k, sparse_mma
 from pipeline.operations.gemm.tiled.cores import MMA_ROWS, mma_shapes
@@ -18,6 +19,8 @@ from pipeline.tensor.dtypes import DTYPES
 from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.sparse import VALID_NIBBLES, expand
 from pipeline.tensor.spec import TensorSpec
+
+from .cases import A100, H100
 
 LAYOUTS = {"r": "row_major", "c": "column_major", "i": "row_major_interleaved_4", "j": "column_major_interleaved_3"}
 MARGIN = 256  # bytes on each side of a tensor
@@ -82,6 +85,7 @@ def check(device, family, problem, values=None, **params):
         values["E"] = random.choice(VALID_NIBBLES[16], (*problem.e.shape, 4)) @ 16 ** np.arange(4)
         a = expand(a, values["E"], 16)
 
+    values |= {each.spec.name: np.zeros(each.spec.shape, int) for each in plan.workspace if each.persistent}
     expected = values | {"D": problem.alpha * product(problem, a, b) + problem.beta * values.get("C", 0)}
     for partial in plan.partials:
         taken = [k for k in range(problem.k) if 0 <= k % partial.period - partial.start < partial.width]
@@ -308,3 +312,45 @@ def random_case(seed):
 def test_random_tilings_give_the_product(device, seed):
     family, problem, params = random_case(seed)
     check(device, family, problem, **params)
+
+
+@pytest.mark.parametrize("tile_k", [4, 8, 16, 32])
+def test_a_warp_with_one_f64_instruction_loses_no_products(device, tile_k):
+    shapes = {"tile_m": 32, "tile_n": 16, "tile_k": tile_k, "warp_m": 16, "warp_n": 8}
+    check(device, multistage, gemm(F64, (32, 392 if device.facts.is_gpu else 16, 1600)), **shapes, stages=6)
+
+
+@pytest.mark.parametrize(("types", "facts"), [(F32, H100), ("bf16 bf16 bf16 bf16 f32", A100)])
+def test_a_few_builds_serve_every_m(types, facts):
+    sizes = [*range(1, 70), *range(70, 8193, 61), 8192]
+    plans = [plan_for_any_m("gemm", gemm(types, (m, 4096, 4096)), facts) for m in sizes]
+    assert 8 <= len({step.build for plan in plans for step in plan.launches}) <= 24
+
+
+@pytest.mark.parametrize(("family", "types"), [(simt, F32), (multistage, F64), (multistage, F16)])
+@pytest.mark.parametrize("shape", [(1, 504, 1000), (24, 88, 2000), (328, 200, 264)])
+def test_the_tilings_chosen_for_a_gpu_give_the_product_and_can_be_given_again(device, family, types, shape):
+    for layouts in ("rcr", "crc"):
+        problem = gemm(types, shape, layouts, beta=1)
+        chosen = family.plan(problem, H100 if not device.facts.is_gpu else device.facts, {})
+        assert check(device, family, problem, **chosen.params).launches == chosen.launches
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_warps_and_blocks_share_k_and_a_tile_leaves_in_several_passes(device, transpose):
+    shapes = {"tile_m": 56, "tile_n": 80, "tile_k": 8, "warp_m": 28, "warp_n": 40, "k_warps": 2, "stages": 2}
+    problem = gemm(F32, (60, 100, 92), "rrc", batch=2, beta=1)
+    check(device, simt, problem, **shapes, split_k=3, transpose=transpose, vectorize=True)
+
+
+@pytest.mark.parametrize("given", [{"tile_k": 8}, {"tile_m": 256}, {"warp_n": 8}, {"stages": 2}, {"split_k": 7}])
+@pytest.mark.parametrize("types", [F32, "cf32 cf32 cf32 cf32 cf32"])
+def test_the_search_completes_a_tiling_that_is_given_in_part(types, given):
+    assert given.items() <= simt.plan(gemm(types, (1000, 1000, 4096)), H100, given).params.items()
+
+
+@pytest.mark.parametrize("key", ["tile_m", "stages", "split_k"])
+@pytest.mark.parametrize(("family", "types"), [(simt, F32), (multistage, F16)])
+def test_a_count_too_large_for_any_card_is_refused(family, types, key):
+    with pytest.raises(NotSupported, match=key):
+        family.plan(gemm(types, (1000, 1000, 4096)), H100, {key: 10**30})

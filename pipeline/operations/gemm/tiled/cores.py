@@ -1,7 +1,9 @@
 """The two ways that a warp multiplies, and what each asks of the problem and of shared memory."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import InvalidProblem, NotSupported
@@ -75,7 +77,7 @@ class SimtCore:
     problem: GemmProblem
     instruction: Shape
     math: Math = "simt"
-    edge_cost: int = 12  # moving an element of A or B takes about as long as this many products
+    keeps_lines: bool = False  # an operand that runs along k is not transposed on its way to shared memory
 
     def __post_init__(self) -> None:
         if self.problem.e:
@@ -98,18 +100,22 @@ class SimtCore:
         return max(4, self.problem.accumulator.bits // 8)
 
     @property
+    def unit(self) -> str:
+        return "simt"
+
+    @property
+    def staged_bytes(self) -> int:
+        return self.sum_bytes
+
+    @property
     def products_per_clock(self) -> float:
         """Roughly, on one SM."""
         return 512 * self.instruction.k / (self.sum_bytes * self.problem.accumulator.parts)
 
     @property
-    def output_run(self) -> int:
-        return VECTOR_BYTES // self.sum_bytes
-
-    @property
     def vector_k(self) -> int:
         """How much of k one vector of a shared tile holds."""
-        return self.output_run * self.instruction.k
+        return VECTOR_BYTES // self.sum_bytes * self.instruction.k
 
     @property
     def warp_grain(self) -> Shape:
@@ -118,18 +124,40 @@ class SimtCore:
     def operand(self, matrix: Matrix) -> Matrix:
         return matrix.in_runs(self.vector_k, matrix.natural_major if self.instruction.k == 1 else "row")
 
-    def stage_bytes(self, a: Major, b: Major, tile: Shape) -> int:
+    def stage_bytes(self, a: Matrix, b: Matrix, tile: Shape) -> int:
         runs = tile.k // self.vector_k
-        skew = VECTOR_BYTES * max(1, 8 // runs) * runs
-        return (tile.m + tile.n) * runs * VECTOR_BYTES + skew * (a, b).count("row")
+        skew = VECTOR_BYTES * np.maximum(1, 8 // runs) * runs
+        transposed = sum(each.major == "row" and not self.is_in_lines(each) for each in (a, b))
+        return (tile.m + tile.n) * runs * VECTOR_BYTES + skew * transposed
 
-    def cuda(self, a: str, b: str, e: str, tile: str, warp: str) -> str:
+    def cuda(self, a: Matrix, b: Matrix, e: str, tile: str, warp: str) -> str:
         if self.instruction.k == 1:
             product = "exclusive_or" if self.problem.operator == "xor" else "multiply"
             instruction = template("Fma", self.problem.accumulator.cuda, f"kb::Product::{product}")
         else:
             instruction = template("Dp4a", self.problem.a.dtype.cuda, self.problem.b.dtype.cuda)
-        return template("SimtWarp", a, b, instruction, tile, warp)
+        return template("SimtWarp", a.cuda, b.cuda, instruction, tile, warp, *map(self.is_in_lines, (a, b)))
+
+    def is_in_lines(self, matrix: Matrix) -> bool:
+        return self.keeps_lines and matrix.major == "row" and self._needs_no_conversion(matrix)
+
+    def is_async(self, matrix: Matrix) -> bool:
+        keeps_runs = self.is_in_lines(matrix) or (matrix.major == "column" and self._needs_no_conversion(matrix))
+        return keeps_runs and matrix.may_go_by_cp_async
+
+    def fragment_registers(self, a: Matrix, b: Matrix, warp: Shape) -> Any:
+        step_bytes = VECTOR_BYTES if self.is_in_lines(a) or self.is_in_lines(b) else self.sum_bytes
+        return 2 * (warp.m // 4 + warp.n // 8) * step_bytes // 4
+
+    def fragment_loads(self, matrix: Matrix, rows: Any, lanes: int) -> tuple[Any, Any]:
+        """A warp's instructions and passes over the banks, for one of k."""
+        words, in_vector = rows // lanes, VECTOR_BYTES // self.sum_bytes
+        at_once = in_vector if self.is_in_lines(matrix) else np.gcd(words, in_vector)
+        loads = words / at_once / self.instruction.k
+        return loads, loads * (1 + (at_once == in_vector))
+
+    def _needs_no_conversion(self, matrix: Matrix) -> bool:
+        return matrix.dtype == self.problem.accumulator and matrix.dtype.bits >= 32
 
 
 @dataclass(frozen=True)
@@ -139,7 +167,6 @@ class TensorCore:
     problem: GemmProblem
     instruction: Shape
     math: Math = "tensor_op"
-    output_run: int = 2
 
     @property
     def sum_bytes(self) -> int:
@@ -151,8 +178,12 @@ class TensorCore:
         return {64: 128, 128: 32}.get(self._bits, 16384 / self._bits)
 
     @property
-    def edge_cost(self) -> int:
-        return 8 if self._bits >= 64 else 32
+    def unit(self) -> str:
+        return "dmma" if self._bits >= 64 else "mma"
+
+    @property
+    def staged_bytes(self) -> int:
+        return max(4, self.sum_bytes)
 
     @property
     def vector_k(self) -> int:
@@ -165,19 +196,38 @@ class TensorCore:
     def operand(self, matrix: Matrix) -> Matrix:
         return matrix.in_runs(self.vector_k, matrix.natural_major if self._bits >= 16 else "row")
 
-    def stage_bytes(self, a: Major, b: Major, tile: Shape) -> int:
+    def stage_bytes(self, a: Matrix, b: Matrix, tile: Shape) -> int:
+        b_bytes = self._tile_bytes(b.major, tile.n, tile.k)
         if not self.problem.e:
-            return self._tile_bytes(a, tile.m, tile.k) + self._tile_bytes(b, tile.n, tile.k)
-        return self._tile_bytes(a, tile.m, tile.k // 2) + self._tile_bytes(b, tile.n, tile.k) + tile.m * tile.k // 8
+            return self._tile_bytes(a.major, tile.m, tile.k) + b_bytes
+        return self._tile_bytes(a.major, tile.m, tile.k // 2) + b_bytes + tile.m * tile.k // 8
 
-    def cuda(self, a: str, b: str, e: str, tile: str, warp: str) -> str:
+    def cuda(self, a: Matrix, b: Matrix, e: str, tile: str, warp: str) -> str:
         problem = self.problem
         product = "exclusive_or" if problem.operator == "xor" else "both" if self._bits == 1 else "multiply"
         types = ", ".join(dtype.cuda for dtype in (problem.a.dtype, problem.b.dtype, problem.accumulator))
         sparse = "true" if problem.e else "false"
         mma = f"kb::Mma<{types}, {self.instruction.m}, {self.instruction.k}, kb::Product::{product}, {sparse}>"
         promote = self._bits == 8 and not problem.accumulator.is_integer and not problem.fast_accumulation
-        return template("TensorOpWarp", a, b, e, mma, tile, warp, promote)
+        return template("TensorOpWarp", a.cuda, b.cuda, e, mma, tile, warp, promote)
+
+    def is_in_lines(self, matrix: Matrix) -> bool:
+        return False
+
+    def is_async(self, matrix: Matrix) -> bool:
+        return matrix.may_go_by_cp_async
+
+    def fragment_registers(self, a: Matrix, b: Matrix, warp: Shape) -> Any:
+        two_sets = 2 * (warp.m + warp.n) * self.instruction.k * self._bits // (32 * 32)
+        return two_sets + 16 * (self._bits >= 64)  # the compiler loads single words further ahead
+
+    def fragment_loads(self, matrix: Matrix, rows: Any, lanes: int) -> tuple[Any, Any]:
+        """A warp's instructions and passes over the banks, for one of k."""
+        passes = rows * self._bits / 8 / 128
+        return passes / 4 if self._goes_by_ldmatrix(matrix.major) else rows / 32, passes
+
+    def _goes_by_ldmatrix(self, major: Major) -> bool:
+        return self._bits <= 32 if major == "row" else self._bits == 16
 
     @property
     def _bits(self) -> int:
@@ -185,8 +235,8 @@ class TensorCore:
 
     def _tile_bytes(self, major: Major, rows: int, depth: int) -> int:
         lines, length = (rows, depth) if major == "row" else (depth, rows)
-        by_ldmatrix = self._bits <= 32 if major == "row" else self._bits == 16
-        return lines * (length * self._bits // 8 + (0 if by_ldmatrix else self._bits // 2 if major == "row" else 32))
+        padding = 0 if self._goes_by_ldmatrix(major) else self._bits // 2 if major == "row" else 32
+        return lines * (length * self._bits // 8 + padding)
 
 
 Core = SimtCore | TensorCore

@@ -27,6 +27,7 @@ class Matrix:
     batch_stride: int
     major: Major = "row"  # the axis that runs of neighbours follow
     vectorized: bool = False
+    is_implicit: bool = False  # each run's place is worked out, as in a convolution
 
     @classmethod
     def of(cls, spec: TensorSpec) -> "Matrix":
@@ -40,6 +41,10 @@ class Matrix:
     @property
     def natural_major(self) -> Major:
         return "column" if self.strides[0] == 1 and (self.strides[1] != 1 or self.extent[1] == 1) else "row"
+
+    @property
+    def may_go_by_cp_async(self) -> bool:
+        return self.vectorized or (self.interleave == (1, 1) and self.dtype.bits >= 32 and not self.is_implicit)
 
     def in_runs(self, run: int, major: Major) -> "Matrix":
         """Moves `run` neighbours in one access, if every run is whole and aligned."""
@@ -57,8 +62,14 @@ class Matrix:
         return Struct((Pointer(self.tensor), *(Scalar(step, "s64") for step in (self.batch_stride, *self.strides))))
 
 
+def output_major(problem: GemmProblem, vectorize: bool) -> Major:
+    d = Matrix.of(problem.d)
+    is_whole_bytes = all(spec.dtype.bits >= 8 for spec in (problem.d, problem.beta and problem.c) if spec)
+    return d.natural_major if vectorize and is_whole_bytes and not starts_anywhere(problem, d) else "row"
+
+
 def epilogue(problem: GemmProblem, run: int | None) -> tuple[str, Struct]:
-    """`run` is the most neighbours that a thread holds, or None to store them one by one."""
+    """`run` is the neighbours that a thread holds, or None to store them one by one."""
     d = Matrix.of(problem.d)
     c = Matrix.of(problem.c) if problem.c and problem.beta else replace(d, tensor=None)
     if d.dtype.kind != "complex" and "complex" in (problem.accumulator.kind, c.dtype.kind):

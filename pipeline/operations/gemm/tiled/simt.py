@@ -1,30 +1,32 @@
 """gemm_simt: every type and layout, on every device, with no tensor cores."""
 
+from dataclasses import replace
+
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.operations.gemm.tiled import choice
-from pipeline.operations.gemm.tiled.cores import Shape, SimtCore, simt_shapes
-from pipeline.operations.gemm.tiled.plan import Tiling
+from pipeline.operations.gemm.tiled import choice, search
+from pipeline.operations.gemm.tiled.cores import SimtCore, simt_shapes
+from pipeline.operations.gemm.tiled.plan import Tiling, operands_of
 from pipeline.subjects.protocol import Params
 
-TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k", "vectorize")
+TUNABLES = (*choice.TUNABLES, "transpose")
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
-    core = SimtCore(problem, simt_shapes(problem)[0])
-    small = choice.is_small(problem)
-    if small:
-        m, n, splits = *choice.given_tile(params, 32, 32), choice.count(params, "split_k", 1)
-    else:
-        m, n, splits = choice.choose_tile(core, facts, params)
-    k = choice.count(params, "tile_k", 4 * core.vector_k)
-    tiling = Tiling(
-        core,
-        tile=Shape(m, n, k),
-        warp=Shape(*choice.choose_warp(core, m, n, params), k),
-        stages=choice.count(params, "stages", 3 if facts.capability >= (8, 0) else 2, least=2),
-        vectorize=choice.choose_vectorize(params, not small),
-        splits=splits,
-    )
-    return tiling.plan("gemm_simt", TUNABLES, facts)
+    return choose_tiling(problem, facts, params).plan("gemm_simt", TUNABLES, facts)
+
+
+def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Tiling:
+    is_generic = choice.is_small(problem) and not facts.is_gpu
+    vectorize, transposes = choice.flag(params, "vectorize", not is_generic), choice.flag(params, "transpose", True)
+    core = SimtCore(problem, simt_shapes(problem)[0], keeps_lines=not transposes)
+    operands = operands_of(core, vectorize)
+    if is_generic:
+        return choice.small_tiling(core, operands, facts, params)
+    cores, lined = [core], replace(core, keeps_lines=True)
+    is_open = not params.keys() & {"transpose", *choice.SHAPE_TUNABLES}
+    if is_open and facts.capability >= (8, 0) and any(map(lined.is_in_lines, operands)):
+        cores.append(lined)
+    tilings = (search.fastest_tiling(each, operands, facts, params) for each in cores)
+    return min(tilings, key=lambda tiling: float(search.estimates(tiling, facts)))

@@ -7,7 +7,7 @@ from pipeline.operations.gemm.kernel import GemmKernel, PartialSum
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import choice
 from pipeline.operations.gemm.tiled.cores import Core, Shape, SimtCore, mma_shapes, simt_shapes
-from pipeline.operations.gemm.tiled.plan import Tiling
+from pipeline.operations.gemm.tiled.plan import Tiling, operands_of
 from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.spec import TensorSpec
 
@@ -20,18 +20,24 @@ OP_CLASSES = ("simt", "tensor_op")
 DEFAULT_SLICES = 2
 
 
+class _Sliced(Tiling):
+    staging_bytes = 0  # its sums leave straight from registers
+
+
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if problem.e:
         raise NotSupported("gemm_sliced_k takes a dense A. Use kernel=gemm_sparse.")
     core = _choose_core(problem, facts, params)
     m, n = choice.given_tile(params, 64, 64) if core.sum_bytes <= 4 else choice.given_tile(params, 32, 32)
     tile_k, warp_k = _choose_depths(core, params)
-    tiling = Tiling(
+    vectorize = choice.flag(params, "vectorize", not choice.is_small(problem))
+    tiling = _Sliced(
         core,
+        operands_of(core, vectorize),
         tile=Shape(m, n, tile_k),
         warp=Shape(*choice.choose_warp(core, m, n, params), warp_k),
         stages=2,
-        vectorize=choice.choose_vectorize(params, not choice.is_small(problem)),
+        vectorize=vectorize,
     )
     tiling.check(facts)
 
@@ -41,7 +47,7 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     )
     return GemmKernel(
         "gemm_sliced_k",
-        tiling.launches_through([Pointer(name) for name in names], facts),
+        tiling.launches_through([Pointer(name) for name in names]),
         tiling.params(TUNABLES),
         workspace=tuple(TensorPlan(spec, "workspace", is_stored=True) for spec in specs),
         math=core.math,

@@ -4,10 +4,10 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.operations.gemm.tiled import multistage
+from pipeline.operations.gemm.tiled import choice, multistage
 from pipeline.subjects.protocol import Params
 
-TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "split_k", "vectorize")
+TUNABLES = choice.TUNABLES
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:

@@ -1,0 +1,177 @@
+"""How long each of many tilings should take: its slowest resource, then what cannot overlap with the loop.
+
+The constants are least-squares fits to sweeps on an H100 and an H200; benchmarks/fit_costs.py fits them again.
+Only the order of the estimates matters.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.device.protocol import DeviceFacts
+from pipeline.operations.gemm.estimates import Resources
+from pipeline.operations.gemm.tiled.cores import VECTOR_BYTES
+from pipeline.operations.gemm.tiled.plan import Tiling
+
+_FITTED_BYTES_PER_CLOCK = 12.8  # of DRAM, for each SM
+_SCHEDULERS = 4
+_LINE_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In SM cycles, for each unit of the `Work` field of the same name."""
+
+    products: float
+    lone_products: float
+    lined_products: float
+    crowded_products: float
+    starved_products: float
+    long_products: float
+    loads: float
+    copies: float
+    held_copies: float
+    steps: float
+    barriers: float
+    turns: float
+    chained: float
+    shared: float = 0.974
+    received: float = 0.00801
+    l2: float = 0.0179
+    dram: float = 0.075
+    dram_runs: float = 0.416
+    shared_lines: float = 0.0155
+    round_trips: float = 745
+    launch: float = 8410
+    starts: float = 1270
+    first_stages: float = 0.0582
+    staged: float = 0.0163
+    written: float = 0.0641
+    meetings: float = 2330
+    partials: float = 0.112
+    gathered: float = 0.00766
+    splits: float = 148
+    sharpness: float = 5.31  # of the maximum over the resources
+
+
+class Work(NamedTuple):
+    """What the busiest SM does, or for a resource that all share, the total over the number of SMs."""
+
+    products: Any  # cycles of the cores
+    lone_products: Any  # the same over the warps of a scheduler, which has nothing else to run while they wait
+    lined_products: Any  # those whose operands are not transposed, and so meet in register banks
+    crowded_products: Any  # more, since the last blocks go several at a time to the first SMs that are free
+    starved_products: Any  # those that a short ring leaves open to a late load
+    long_products: Any  # times the length of the loop, which may outgrow the instruction cache
+    loads: Any  # from shared memory, by each scheduler
+    copies: Any  # by cp.async
+    held_copies: Any  # through registers
+    steps: Any
+    barriers: Any  # that no other block covers
+    turns: Any  # of the ring, one after another
+    chained: Any  # one warp's instructions in them
+    shared: Any  # passes over the banks
+    received: Any  # bytes
+    l2: Any
+    dram: Any
+    dram_runs: Any  # contiguous pieces
+    shared_lines: Any  # bytes of a neighbour's that come with a tile's, where it is narrower than a line of L2
+    round_trips: Any  # to memory
+    launch: Any
+    starts: Any  # round trips before a block's first product
+    first_stages: Any  # bytes
+    staged: Any  # bytes of sums that pass through shared memory
+    written: Any  # bytes of D
+    meetings: Any  # of a tile's splits
+    partials: Any  # bytes
+    gathered: Any  # those that the last block of a tile reads
+    splits: Any
+
+
+_BY_UNIT = {  # simt, mma and dmma; they share the rest
+    "products": (0.752, 0.553, 0.702),
+    "lone_products": (0.436, 0.00834, 0.256),
+    "lined_products": (0.062, 0.1, 0.1),
+    "crowded_products": (0.486, 0.486, 0.462),
+    "starved_products": (0.00656, 0.0077, 0.0389),
+    "long_products": (0.0131, 0.00932, 0.0208),
+    "loads": (1.37, 0.481, 0.0764),
+    "copies": (15.1, 22.4, 14.1),
+    "held_copies": (43.4, 64.7, 6),
+    "steps": (29, 6.87, 1.04),
+    "barriers": (4.17, 31.2, 3.75),
+    "turns": (80, 200, 230),
+    "chained": (4.32, 8.02, 3.34),
+}
+COSTS = {
+    unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
+    for at, unit in enumerate(("simt", "mma", "dmma"))
+}
+_FIRST_FIELDS = ("products", "turns", "shared", "received", "l2", "dram", "round_trips", "launch")
+cycles = Resources(Work._fields, *_FIRST_FIELDS).cycles
+
+
+def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
+    """The tiling's sizes may be arrays."""
+    core, problem, sms = tiling.core, tiling.core.problem, facts.sm_count
+    tile, warp, warps, splits = tiling.tile, tiling.warp, tiling.threads // 32, tiling.splits
+    blocks = np.maximum(tiling.blocks, 1.0) * splits
+    own_blocks = -(-blocks // sms)
+    resident = np.clip(tiling.resident(facts), 1, own_blocks)
+    rounds, turns = -(-own_blocks // resident), -(-max(problem.k, 1) // (tile.k * splits))
+    warp_turns = own_blocks * turns * warps / _SCHEDULERS  # of each scheduler
+
+    products = warp.m * warp.n * warp.k * _SCHEDULERS / core.products_per_clock
+    loads = passes = copies = held_copies = received = l2 = dram = dram_runs = shared_lines = 0.0
+    sides = zip(tiling.operands, (problem.m, problem.n), tile[:2], warp[:2], (4, 8), strict=True)
+    for matrix, extent, rows, warp_rows, lanes in sides:
+        size = matrix.dtype.bits / 8
+        its_loads, its_passes = core.fragment_loads(matrix, warp_rows, lanes)
+        loads, passes = loads + its_loads * warp.k, passes + its_passes * warp.k
+        pieces = tiling.runs_each(matrix, rows) * (1 if matrix.vectorized else core.vector_k)
+        copies = copies + pieces * core.is_async(matrix)
+        held_copies = held_copies + pieces * (not core.is_async(matrix))
+        received += np.minimum(rows, extent) * tile.k * size
+        l2 += extent / -(-max(extent, 1) // rows) * tile.k * size
+        whole = extent * problem.k * size * problem.batch / sms
+        dram += whole
+        run_bytes = np.minimum((tile.k if matrix.major == "row" else rows) * size, 32 * VECTOR_BYTES)
+        dram_runs += whole / run_bytes
+        if matrix.major == "column":
+            shared_lines += whole * np.maximum(_LINE_BYTES / run_bytes - 1, 0) * (rows < extent)
+    is_async = all(map(core.is_async, tiling.operands))
+    bytes_per_clock = facts.bandwidth / facts.clock_hz / sms if facts.bandwidth and facts.clock_hz else 0
+    slowness = _FITTED_BYTES_PER_CLOCK / (bytes_per_clock or _FITTED_BYTES_PER_CLOCK)
+    sum_bytes, is_split = tile.m * tile.n * core.staged_bytes, splits > 1
+    return Work(
+        products=warp_turns * products,
+        lone_products=warp_turns * products * _SCHEDULERS / np.maximum(resident * warps, _SCHEDULERS),
+        lined_products=warp_turns * products * sum(map(core.is_in_lines, tiling.operands)),
+        crowded_products=warp_turns * products * (rounds * resident / own_blocks - 1),
+        starved_products=warp_turns * products / (tiling.stages - 1) ** 2,
+        long_products=warp_turns * products * (products / 2000) ** 2,
+        loads=warp_turns * loads,
+        copies=warp_turns * copies,
+        held_copies=warp_turns * held_copies,
+        steps=warp_turns,
+        barriers=own_blocks * turns / resident,
+        turns=rounds * turns,
+        chained=rounds * turns * (loads + copies + held_copies),
+        shared=own_blocks * turns * (warps * passes + tiling.stage_bytes / 128),
+        received=own_blocks * turns * received,
+        l2=blocks * turns * l2 / sms,
+        dram=slowness * dram,
+        dram_runs=slowness * dram_runs,
+        shared_lines=slowness * shared_lines,
+        round_trips=rounds * turns / (tiling.stages - 1 if is_async else 1),
+        launch=1,
+        starts=own_blocks / resident * (1 if is_async else tiling.stages - 1),
+        first_stages=resident * received,
+        staged=own_blocks * sum_bytes * tiling.slices,
+        written=-(-tiling.blocks // sms) * tile.m * tile.n * problem.d.dtype.bits / 8,
+        meetings=is_split * own_blocks / resident,
+        partials=is_split * own_blocks * sum_bytes,
+        gathered=is_split * splits * sum_bytes * -(-tiling.blocks // sms),
+        splits=splits - 1,
+    )
