@@ -21,6 +21,8 @@ CASES = {
     "multistage": ("kernel=gemm_multistage", "problem.m=64", "problem.n=64", "problem.k=512", "kernel.params.stages=3"),
     "one consumer": hopper(128, 192, 256, "tensors.C.dtype=f32", tile_k=64, tile_n=96),
     "many tiles": hopper(256, 384, 256, "tensors.C.dtype=f32", tile_k=64, tile_m=128, tile_n=128, cluster_m=2),
+    "parked": hopper(600, 512, 128, "tensors=e4m3", tile_m=128, tile_n=128),
+    "beta": hopper(64, 64, 256, "problem.beta=1", tile_k=64),
     "fp8": hopper(64, 64, 512, "tensors=e4m3"),
 }
 
@@ -37,8 +39,10 @@ WAITS = {
     "hopper/mma.cuh": ["many tiles", "one consumer", "many tiles", "one consumer", "fp8"],
     "hopper/epilogue.cuh": [
         None,  # a GPU keeps a block's shared memory until its stores have read it
+        "parked",
         "many tiles",
     ],
+    "hopper/staged_c.cuh": ["beta"],
 }
 MUTANTS = [(file, at, case) for file, cases in WAITS.items() for at, case in enumerate(cases) if case]
 

@@ -33,6 +33,9 @@ __device__ __forceinline__ void consume(const Call& call, int consumer, Epilogue
         tails.hand_over(sums, scheduler);
       } else {
         if (scheduler.is_helped()) tails.collect(sums, scheduler);
+#if STAGES_C
+        StagedC<BOX_COLUMNS>::add(sums, ring, call, consumer);
+#endif
         epilogue.take(sums, scheduler.tile());
       }
     } while (scheduler.advance());
@@ -48,6 +51,9 @@ gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
 #endif
 #if BOX_COLUMNS && !RUN_BYTES
      const __grid_constant__ D_MAP d_map,
+#endif
+#if STAGES_C
+     const __grid_constant__ TensorMap c_map,
 #endif
 #if ANY_M
      const __grid_constant__ Call call,
@@ -65,18 +71,22 @@ gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
 #if !BOX_COLUMNS || RUN_BYTES
   const auto& d_map = reinterpret_cast<const D_MAP&>(a);  // never read
 #endif
+#if !STAGES_C
+  const auto& c_map = reinterpret_cast<const TensorMap&>(a);  // never read
+#endif
   const int warp = warp_uniform(threadIdx.x / 32), loader = warp - kConsumerThreads / 32;
   if (warp == 2 && elect_one()) {
     prefetch(a), prefetch(b);
     if constexpr (kSparse) prefetch(e);
     if constexpr (BOX_COLUMNS && !RUN_BYTES) prefetch(d_map);
+    if constexpr (kStagesC) prefetch(c_map);
   }
   if (kGroups > 0 && warp == 3) GroupTable::fill(offsets, call.m);
   Ring::init(warp);
 
   if (loader >= 0) {
     if constexpr (kMovesRegisters) shrink_registers<kLoaderRegisters>();
-    if (loader == 0 && elect_one()) load_a(call, a, e);
+    if (loader == 0 && elect_one()) load_a(call, a, e, c_map);
     if (loader == 1 && elect_one()) load_b(call, b);
     if (kBlockScaled && loader == 2) load_scales(call, vectors);
   } else {

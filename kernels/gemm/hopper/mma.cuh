@@ -12,6 +12,7 @@ class Accumulator {
 
   __device__ int first_row() const { return consumer_ * kBands * kBandRows; }
   __device__ const Band& band(int index) const { return bands_[index]; }
+  __device__ Band& band(int index) { return bands_[index]; }
 
   // Fragments are counted through all the bands.
   __device__ __forceinline__ Fragment fragment(int index) const {
@@ -42,8 +43,7 @@ class Accumulator {
     for (int turn = 0; turn < scheduler.steps(); ++turn, ring.advance()) {
       ring.wait_until_full();
       if constexpr (kPromote) {
-        promote_step<Width>(ring);
-        meanwhile(turn);
+        promote_step<Width>(ring, [&] { meanwhile(turn); });
       } else if constexpr (kRunsAhead) {
         start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
         wait_for_wgmmas<1>();
@@ -128,7 +128,7 @@ class Accumulator {
   }
 
   // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here.
-  template <int Width> __device__ __forceinline__ void promote_step(const Ring& ring) {
+  template <int Width, class Work> __device__ __forceinline__ void promote_step(const Ring& ring, Work meanwhile) {
     BlockScales scales;
     if constexpr (kBlockScaled) scales.read<Width>(shared_memory + ring.offset() + kOffsetScales, first_row());
 #pragma unroll
@@ -138,6 +138,7 @@ class Accumulator {
 #pragma unroll
       for (int i = 0; i < kInstructions; ++i) multiply<Width>(step_sums_, band, ring.offset(), i, i > 0);
       commit_wgmmas();
+      if (band == 0) meanwhile();
       wait_for_wgmmas<0>();
       step_sums_.pin<Width>();
       if (band == kBands - 1) Ring::release(ring.stage());

@@ -12,7 +12,14 @@ struct Sharing {
   unsigned short blocks;
 };
 
-template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, bool Woven,
+// TMA is slow to fill lines with zeros, so a second map has a box that ends at the operand's last row.
+struct EdgedMap {
+  TensorMap whole, edge;
+};
+__device__ inline void prefetch(const EdgedMap& maps) { prefetch(maps.whole), prefetch(maps.edge); }
+
+// If it is Trimmed, rows past the edge are not loaded. They feed only sums that are never stored.
+template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, bool Woven, bool Trimmed,
           Eviction kEviction>
 struct Operand {
   // A line is a run of contiguous elements: along K, or along the rows when the operand is transposed.
@@ -21,16 +28,28 @@ struct Operand {
   static constexpr int kBoxes = ceil_div(Transposed ? Rows : Depth, kLine);
   static constexpr int kBoxBytes = (Transposed ? Depth : Rows) * kLineBytes;
   static constexpr int kBytes = kBoxes * kBoxBytes;
-  static constexpr int kLoadedBytes = kBoxes * Sharers * BoxLines * kLineBytes;
   static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
 
-  // kLoadedBytes of the tile, which is all of it unless it is ragged. `skip` is the lines before those.
+  // That one call of load() by each sharer brings. `left` is the operand's rows from the tile's first on.
+  __device__ static int loaded_bytes(int left) {
+    const int boxes = Trimmed && Transposed ? smaller(ceil_div(max(left, 0), kLine), kBoxes) : kBoxes;
+    return boxes * (Trimmed && !Transposed ? smaller(max(left, 0), Rows) : Sharers * BoxLines) * kLineBytes;
+  }
+
+  __device__ static void load(SharedAddress tile, const EdgedMap& maps, int row, int left, int step, int batch,
+                              Sharing sharing, Barrier done, int = 0) {
+    const int lines = left - sharing.place * BoxLines;
+    if (lines > 0) load(tile, lines < BoxLines ? maps.edge : maps.whole, row, left, step, batch, sharing, done);
+  }
+
+  // All of the tile, unless it is ragged. Then `skip` is the lines that earlier calls loaded.
   template <class Map>
-  __device__ static void load(SharedAddress tile, const Map& map, int row, int step, int batch, Sharing sharing,
-                              Barrier done, int skip = 0) {
+  __device__ static void load(SharedAddress tile, const Map& map, int row, int left, int step, int batch,
+                              Sharing sharing, Barrier done, int skip = 0) {
     const int first_line = skip + sharing.place * BoxLines, k = step * Depth;
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
+      if (Trimmed && Transposed && box * kLine >= left) break;
       const SharedAddress to = tile + box * kBoxBytes + first_line * kLineBytes;
       const Corner at{(Transposed ? row : k) + box * kLine, (Transposed ? k : row) + first_line, Batched ? batch : 0};
       if constexpr (Woven && Sharers > 1) multicast_woven_box(to, map, at, done, kEviction, sharing.blocks);
@@ -60,9 +79,9 @@ struct Operand {
 
 constexpr int kCompression = kSparse ? 2 : 1;
 using OperandA = Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINES, kClusterN, A_BATCHED, kGatedRows,
-                         Eviction::A_EVICTION>;
-using OperandB =
-    Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns, Eviction::B_EVICTION>;
+                         A_TRIMMED, Eviction::A_EVICTION>;
+using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns, B_TRIMMED,
+                         Eviction::B_EVICTION>;
 
 static_assert(!B_TRANSPOSED || kInputBytes == 2);
 

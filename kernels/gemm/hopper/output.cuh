@@ -1,17 +1,9 @@
 // From sums to elements of D: scales, alpha, beta, the bias, the activation, gating, and one rounding.
 #pragma once
+#include "boxes.cuh"
 #include "split_k.cuh"
 
 namespace kb::hopper {
-
-// Neighbours in one row.
-template <class T> struct alignas(2 * sizeof(T)) Pair {
-  T first, second;
-};
-
-// D has half the rows or half the columns of the sums, if they are gated.
-constexpr int kRowsToOne = kGatedRows ? 2 : 1, kColumnsToOne = kGatedColumns ? 2 : 1;
-constexpr int kPairsInFragment = 2 / kRowsToOne;  // that a thread has of each 8 columns of a band of D
 
 template <class T, long long RowStride, long long ColumnStride, long long BatchStride> struct Matrix {
   static constexpr bool kAlignedPairs = ColumnStride == 1 && (RowStride | BatchStride | kN) % 2 == 0 && !kRaggedColumns;
@@ -39,7 +31,10 @@ __device__ __forceinline__ bool holds(Tile tile, int row, int column) {
          (kWholeColumns || tile.column + column < tile.end_column());
 }
 
-// C is fetched while the tile is summed: into registers if there are enough, and else as far as L2.
+constexpr bool kReadsC = kHasBeta && !kStagesC;
+
+// A C that cannot come through the ring is fetched while the tile is summed: into registers if there are enough, and
+// else as far as L2.
 template <class Source> class Addend {
  public:
   __device__ explicit Addend(const ElementC* c) : c_{c} {}
@@ -51,7 +46,7 @@ template <class Source> class Addend {
 #pragma unroll
         for (int pair = 0; pair < 2 * kFragments; ++pair)
           if (owns(band * kFragments + pair / 2)) held_[band][pair] = load(sums, tile, band, pair);
-    } else if constexpr (kHasBeta && (kStridesC.row == 1 || kStridesC.column == 1)) {
+    } else if constexpr (kReadsC && (kStridesC.row == 1 || kStridesC.column == 1)) {
       prefetch_lines(tile);
     }
   }
@@ -76,7 +71,7 @@ template <class Source> class Addend {
     const int row = row_of(sums, band, pair), column = column_of(pair);
     const ElementC* from = c_.at(tile.batch, source_row(tile.row + row), source_column(tile.column + column));
     Raw raw{};
-    if (!kHasBeta || !holds(tile, row, column)) return raw;
+    if (!kReadsC || !holds(tile, row, column)) return raw;
     if constexpr (kIsPacked) {
       raw = *reinterpret_cast<const Raw*>(from);
     } else {
@@ -164,9 +159,9 @@ class Output {
   __device__ __forceinline__ Scale linear(Sum sum, ElementC old, int band, int pair, int second) const {
     Scale x = Scale(sum);
     if constexpr (RowScale::kIsGiven && !kBlockScaled) x *= call_.alpha * row_scale_.get<Scale>(band, pair % 2);
-    else if constexpr (kHasAlpha) x = call_.alpha * x;
+    else if constexpr (kHasAlpha && !kStagesC) x = call_.alpha * x;
     if constexpr (ColumnScale::kIsGiven && !kBlockScaled) x *= column_scale_.get<Scale>(pair / 2, second);
-    if constexpr (kHasBeta) x += call_.beta * convert<Scale>(old);
+    if constexpr (kReadsC) x += call_.beta * convert<Scale>(old);
     if constexpr (RowBias::kIsGiven) x += row_bias_.get<Scale>(band, pair % 2);
     if constexpr (ColumnBias::kIsGiven) x += column_bias_.get<Scale>(pair / 2, second);
     return x;

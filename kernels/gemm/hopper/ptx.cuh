@@ -157,6 +157,15 @@ template <bool Transposed> __device__ inline void store_matrices(SharedAddress l
                  ::"r"(line), "r"(upper), "r"(lower) : "memory");
 }
 
+template <bool Transposed> __device__ inline void load_matrices(SharedAddress line, unsigned& upper, unsigned& lower) {
+  if constexpr (Transposed)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(upper), "=r"(lower) : "r"(line) : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(upper), "=r"(lower) : "r"(line) : "memory");
+}
+
 __device__ inline unsigned long long pack_words(unsigned low, unsigned high) {
   unsigned long long both;
   asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));

@@ -24,6 +24,7 @@ class Implicit(Matrix):
     channel_major: Major
     channels: int  # of one group
     sizes: tuple[int, ...]
+    is_implicit: bool = True
 
     @property
     def natural_major(self) -> Major:

@@ -55,6 +55,9 @@ CASES = {
     "fast fp8 into fp8": words(
         (300, 208, 256), "rcr", "tensors=e4m3 tensors.C.dtype=e4m3 problem.fast_accumulation=true"
     ),
+    "parked fp8": words((2100, 2600, 640), "rcr", "tensors=e4m3", **tile(256, 128, cluster_n=2)),
+    "C through the ring": words((2104, 2600, 200), "rrr", SCALED, **tile(256, 168, cluster_n=2)),
+    "C for owners alone": words((2304, 2048, 2048), "rcc", SCALED, **tile(128, 256, schedule="stream_k")),
     "integers": words((300, 200, 777), "rrr", f"tensors=s8 tensors.B.dtype=u8 {SCALED}"),
     "integers scaled into s8": words((300, 208, 512), "rcr", "tensors=s8 tensors.C.dtype=s8 problem.alpha=0.001"),
     "tf32": words((300, 200, 333), "crc", "tensors=tf32"),
@@ -69,6 +72,11 @@ SMALL_CASES = {
     "held boxes": words((300, 600, 320), **tile(128, 256, cluster_m=2)),
     "more held boxes than steps": words((300, 600, 64), "rrr", **tile(128, 216)),
     "transposed boxes": words((400, 400, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
+    "parked fp8": words((300, 600, 384), "rcr", "tensors=e4m3", **tile(256, 128, cluster_n=2)),
+    "parked with few steps": words((400, 400, 64), "rcr", SCALED, **tile(256, 192, stages=2)),
+    "C through the ring": words((304, 400, 200), "rrr", SCALED, **tile(128, 168, cluster_n=2)),
+    "C for owners alone": words((384, 128, 1536), "rcc", SCALED, **tile(64, 128, schedule="stream_k", tile_k=64)),
+    "f32 C in one tile": words((100, 120, 64), "rcr", f"tensors.C.dtype=f32 {SCALED}", **tile(128, 64)),
     "one consumer": words((200, 136, 400), **tile(64, 64, tile_k=64, stages=3)),
     "four sharers": words((300, 300, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
     "short tiles": words((3, 301, 1024), **tile(24, 8, swap=True)),

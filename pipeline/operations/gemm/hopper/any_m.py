@@ -85,10 +85,8 @@ def _fitted(anchors: Sequence[Variant], view: View, m: int, given: Given) -> Ite
 
 def _view(problem: GemmProblem) -> View:
     """Of two rows, since one row alone has no stride."""
-    a, c, d = (spec and replace(spec, extent=(2, spec.extent[1])) for spec in (problem.a, problem.c, problem.d))
-    assert a and d
     View.of(problem)  # for its refusals
-    view = View.of(replace(problem, a=a, c=c, d=d))
+    view = View.of(problem.with_rows(2))
     by_row = all(each.column_stride == 1 for each in (view.a.lines, view.c or view.d, view.d)) and not view.a.transposed
     if problem.batch > 1 or problem.e or not by_row:
         raise NotSupported("gemm_hopper: any_m takes a dense A, C and D with contiguous rows, and no batch.")

@@ -9,10 +9,12 @@ from itertools import product
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, NotSupported, suggestion
 from pipeline.operations.gemm.hopper import rules
-from pipeline.operations.gemm.hopper.cost import estimate_us
+from pipeline.operations.gemm.hopper.cost import estimate_us, rough_cycles
 from pipeline.operations.gemm.hopper.variant import (
     BAND_ROWS,
     EPILOGUES,
@@ -24,7 +26,8 @@ from pipeline.operations.gemm.hopper.variant import (
     ceil_div,
     round_up,
 )
-from pipeline.operations.gemm.hopper.view import View
+from pipeline.operations.gemm.hopper.view import LARGEST_EXTENT, View
+from pipeline.operations.gemm.hopper.work import FITTED_BANDWIDTH
 from pipeline.subjects.protocol import Params
 
 TUNABLES = (
@@ -32,14 +35,20 @@ TUNABLES = (
     *("schedule", "split_k", "epilogue", "swap", "group"),
 )
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
-_FINALISTS = 8  # variants of each schedule that are also tried with multicast
+_SHORTLIST = 8  # variants that get a full estimate, besides half as many of each kind
+_FINALISTS = 4  # that are also tried with multicast
 _WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
+_MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with those of one step
+_SPARSE_EFFORT = 8  # the rough estimate knows nothing of sparsity
+_DEEP = 16  # times the longer side of D
 _GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
-_BYTES_IN_FLIGHT_EACH_SM = 96 << 10  # enough to keep DRAM busy; longer queues only share it out unevenly
+_SECONDS_IN_FLIGHT = 3.88e-6  # enough to keep DRAM busy; longer queues only share it out unevenly
 
 Given = dict[str, Any]
+# A view, the tile's m and n, the cluster's, a schedule and split_k.
+Outline = tuple[View, int, int, int, int, str, int]
 
 
 def choose_variant(view: View, facts: DeviceFacts, params: Params) -> Variant:
@@ -67,6 +76,8 @@ def _check_value(name: str, value: object) -> None:
             raise ConfigError(f"{key}: {value!r} is neither true nor false.")
     elif not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise ConfigError(f"{key}: {value!r} is not a count. Use a whole number from 1, or leave it out.")
+    elif value > LARGEST_EXTENT:
+        raise NotSupported(f"{key}: {value} is more than any device takes. Use a smaller value.")
 
 
 @lru_cache(maxsize=256)
@@ -74,23 +85,56 @@ def _cheapest(view: View, facts: DeviceFacts, params: tuple[tuple[str, Any], ...
     return ranked_variants(view, facts, dict(params))[0]
 
 
-def ranked_variants(view: View, facts: DeviceFacts, given: Given) -> list[Variant]:
+def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 1) -> list[Variant]:
     """The worthwhile variants that have the given tunables, the fastest by estimate first."""
     if view.e and given.get("swap"):
         raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
     if view.groups:
         return _working(list(_grouped_variants(view, facts, given)), given)
-    timed = [(estimate_us(each), each) for each in _working(list(_plain_variants(view, facts, given)), given)]
-    timed.sort(key=itemgetter(0))
-    seen: Counter[str] = Counter()
-    for _, variant in list(timed):
-        seen[variant.schedule] += 1
-        if seen[variant.schedule] > _FINALISTS:
-            continue
+    effort *= _SPARSE_EFFORT if view.e else 1
+    shortlist = _shortlist(view, facts, given, effort * _SHORTLIST)
+    timed = sorted(((estimate_us(each), each) for each in shortlist), key=itemgetter(0))
+    for _, variant in timed[: effort * _FINALISTS]:
         paired = [] if "cluster_m" in given or variant.cluster_m > 1 else [replace(variant, cluster_m=2)]
         paired += [] if "cluster_n" in given or variant.cluster_n > 1 else [replace(variant, cluster_n=2)]
         timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
+
+
+def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list[Variant]:
+    """The best by a rough estimate, and a few of each other kind that come near it."""
+
+    def variant_of(outline: Outline) -> Variant:
+        side, tile_m, tile_n, *cluster, schedule, split_k = outline
+        tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
+        return Variant(side, facts, tile_m, tile_n, tile_k, cluster[0], cluster[1], schedule, split_k)
+
+    outlines: list[Outline] = []
+    costs = []
+    # Swapped, block scales differ from column to column, which fills the registers of all but narrow tiles.
+    may_swap = not view.e and not (view.is_block_scaled and view.rows > BAND_ROWS)
+    for swap in (given["swap"],) if "swap" in given else (False, True) if may_swap else (False,):
+        side = view.swap() if swap else view
+        its = list(_outlines(side, facts, given))
+        _, tile_m, tile_n, _, _, schedules, split_k = zip(*its, strict=True)
+        sizes = np.array([tile_m, tile_n, split_k, [each == "stream_k" for each in schedules]], float)
+        costs.append(rough_cycles(side, facts, *sizes))
+        outlines += its
+    cost, bar = np.concatenate(costs), math.inf
+    chosen: list[Variant] = []
+    seen: Counter[object] = Counter()
+    for index in cost.argsort(kind="stable").tolist():
+        if cost[index] > bar:
+            break
+        side, *_, cluster_m, cluster_n, schedule, _ = outlines[index]
+        kind = side.swapped, schedule, cluster_m * cluster_n
+        if len(chosen) >= count and 2 * seen[kind] >= count:
+            continue
+        seen[kind] += 1
+        if not _complete(variant := variant_of(outlines[index]), given):
+            bar = min(bar, cost[index] * (1 + count / 30))
+            chosen.append(variant)
+    return chosen or _working(list(map(variant_of, outlines)), given)
 
 
 def _working(variants: list[Variant], given: Given) -> list[Variant]:
@@ -117,22 +161,22 @@ def _grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[
         yield Variant(side, facts, *tile, tile_k, *cluster, given.get("schedule", "persistent"), split_k)
 
 
-def _plain_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
+def _outlines(view: View, facts: DeviceFacts, given: Given) -> Iterator[Outline]:
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
 
-    clusters = [(given.get("cluster_m", 1), given.get("cluster_n", 1))]
-    if (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}:
-        clusters += _WIDE_CLUSTERS
-    for swap, (cluster_m, cluster_n) in product(options("swap", (False,) if view.e else (False, True)), clusters):
-        side = view.swap() if swap else view
-        for tile_m, tile_n in product(options("tile_m", _tile_heights(side)), options("tile_n", _tile_widths(side))):
-            tiles = ceil_div(side.rows, tile_m) * ceil_div(side.columns, tile_n) * side.d.batch
-            if (cluster_m, cluster_n) != clusters[0] and not facts.sm_count // 2 < tiles <= facts.sm_count:
-                continue
-            for schedule, split_k in _schedules(tiles, facts, given):
-                tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
-                yield Variant(side, facts, tile_m, tile_n, tile_k, cluster_m, cluster_n, schedule, split_k)
+    usual = given.get("cluster_m", 1), given.get("cluster_n", 1)
+    is_slow = (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}
+    is_free = view.accumulator.bits == 32 and not given.keys() & {"tile_m", "tile_n"}
+    most_sums = _MOST_SUMS[view.promotes] if is_free else math.inf
+    for tile_m, tile_n in product(options("tile_m", _tile_heights(view)), options("tile_n", _tile_widths(view))):
+        if tile_m * tile_n > most_sums:
+            continue
+        tiles = ceil_div(view.rows, tile_m) * ceil_div(view.columns, tile_n) * view.d.batch
+        clusters = (usual, *_WIDE_CLUSTERS) if is_slow and facts.sm_count // 2 < tiles <= facts.sm_count else (usual,)
+        for schedule, split_k in _schedules(tiles, facts, given):
+            for cluster_m, cluster_n in clusters:
+                yield view, tile_m, tile_n, cluster_m, cluster_n, schedule, split_k
 
 
 def _complete(variant: Variant, given: Given) -> str | None:
@@ -161,7 +205,9 @@ def _tile_heights(view: View) -> Iterable[int]:
 
 
 def _tile_widths(view: View) -> Iterable[int]:
-    sizes = range(16, MAX_TILE + 1, 8)
+    """A transposed B is loaded 64 columns at a time. With a deep K, a much narrower tile would only load it again."""
+    is_deep = view.b.transposed and view.k >= _DEEP * max(view.rows, view.columns)
+    sizes = range(BAND_ROWS if is_deep else 16, MAX_TILE + 1, 8)
     return dict.fromkeys(_even_tiles(view.columns, sizes, 8) + _even_tiles(view.columns, sizes, 16))
 
 
@@ -198,7 +244,8 @@ def _stages(variant: Variant) -> int:
     columns = variant.tile_n if view.b.is_ragged else view.columns
     if min(view.rows, columns) <= BAND_ROWS:
         streamed = variant.a_bytes if view.rows >= columns else variant.b_bytes
-        most = min(most, max(_BYTES_IN_FLIGHT_EACH_SM * variant.facts.sm_count // (variant.blocks * streamed), 4))
+        in_flight = int(_SECONDS_IN_FLIGHT * (variant.facts.bandwidth or FITTED_BANDWIDTH))
+        most = min(most, max(in_flight // (variant.blocks * streamed), 4))
     return max(most, 2)
 
 

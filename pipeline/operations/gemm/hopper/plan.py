@@ -41,17 +41,24 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
 def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
     """The last launch is the product, and its first arguments are the maps of A, B and any others."""
     view = variant.view
-    launches, workspace, maps = [], [], []
-    for operand, rows, depth, sharers in (
-        (view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
-        (view.b, variant.width_step, variant.tile_k, variant.cluster_m),
+    launches, workspace = [], []
+    maps: list[TensorMap | Struct] = []
+    macros: Macros = {}
+    for name, operand, rows, depth, sharers in (
+        ("A", view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
+        ("B", view.b, variant.width_step, variant.tile_k, variant.cluster_m),
     ):
         lines, any_rows = operand.lines, bool(variant.anchor) and operand is (view.b if view.swapped else view.a)
         if operand.is_repacked:
             launch, copy, lines = repack(lines, f"workspace_{lines.tensor}", any_rows)
             launches.append(launch)
             workspace.append(copy)
-        maps.append(_operand_map(lines, operand, rows, depth, sharers, any_rows))
+        trims = variant.trims(operand)
+        maps.append(whole := _operand_map(lines, operand, rows, depth, sharers, any_rows or trims))
+        macros |= {f"{name}_BOX_LINES": math.prod(whole.box[1:]), f"{name}_TRIMMED": int(trims)}
+        if trims and not operand.transposed:
+            edge = replace(whole, box=(whole.box[0], (lines.rows - 1) % whole.box[1] + 1, 1))
+            macros[f"{name}_MAP"], maps[-1] = "EdgedMap", Struct((whole, edge))
     if view.e and variant.orders_metadata:
         launch, copy, metadata_map = order_metadata(variant, view.e, f"workspace_{view.e.tensor}")
         launches.append(launch)
@@ -61,7 +68,7 @@ def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
         maps.append(_tensor_map(view.e, _METADATA_BOX_WORDS, variant.tile_m))
 
     exchange = _exchange_workspace(variant)
-    launches.append(_gemm_launch(problem, variant, maps, exchange))
+    launches.append(_gemm_launch(problem, variant, maps, macros, exchange))
     return GemmKernel(
         name="gemm_hopper",
         launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
@@ -85,24 +92,28 @@ def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
 
 
 def _gemm_launch(
-    problem: GemmProblem, variant: Variant, maps: list[TensorMap], exchange: tuple[TensorPlan, ...]
+    problem: GemmProblem,
+    variant: Variant,
+    maps: list[TensorMap | Struct],
+    of_maps: Macros,
+    exchange: tuple[TensorPlan, ...],
 ) -> Launch:
     view = variant.view
     args: list[Argument] = [*maps]
     if variant.box_columns and not variant.run_bytes and view.d_lines:
         box = (variant.box_columns, variant.box_rows)[:: 1 if view.d_lines is view.d else -1]
         args.append(_tensor_map(view.d_lines, *box))
+        args += [_tensor_map(view.c_lines, *box)] if view.c_lines and variant.stages_c else []
     args += [_call(problem, variant)] if variant.anchor else []
     args += [Pointer(view.c.tensor if view.c else None), Pointer(view.d.tensor)]
     args += [Pointer(each.spec.name) for each in exchange] or [Pointer(None)] * 2
     args.append(Struct(tuple(_vector(each, problem, variant) for each in _vectors(view).values())))
     args.append(Pointer(problem.offsets.name if problem.offsets else None))
 
-    macros = _problem_macros(problem, view) | _variant_macros(variant.anchor or variant)
+    macros = _problem_macros(problem, view) | _variant_macros(variant.anchor or variant) | of_maps
     if variant.anchor:
         macros |= {"ANY_M": 1, "SIZE_N" if view.swapped else "SIZE_M": 0, "TEAMS": 0}
         macros |= {"ALPHA": 1, "BETA": int(bool(problem.beta))} | ({} if view.groups else {"GROUP": 0})
-    macros |= {"A_BOX_LINES": math.prod(maps[0].box[1:]), "B_BOX_LINES": math.prod(maps[1].box[1:])}
     is_exact = variant.schedule != "persistent" or variant.has_one_tile_each
     return Launch(
         Build(_SOURCE, "kb::hopper::gemm", tuple((name, str(value)) for name, value in macros.items())),
@@ -133,13 +144,13 @@ def _vector(vector: Vector | None, problem: GemmProblem, variant: Variant) -> Ar
     return Struct((pointer, Scalar(vector.step_stride if vector else 0, "s64")))
 
 
-def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int, any_rows: bool) -> TensorMap:
+def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int, is_whole: bool) -> TensorMap:
     line = LINE_BYTES // lines.element_bytes
     if operand.transposed:
         box, run = (line, depth // sharers), rows
     else:
         # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
-        height = rows // sharers if sharers > 1 or any_rows else min(rows, lines.rows)
+        height = rows // sharers if sharers > 1 or is_whole else min(rows, lines.rows)
         box, run = (min(line, depth), height), 2 * depth
     # L2 may fetch two lines at a time if this block is about to want the second.
     plain = replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
@@ -255,6 +266,8 @@ def _variant_macros(variant: Variant) -> Macros:
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "PARKS": int(variant.parks),
+        "STAGES_C": int(variant.stages_c),
         "HOLDS_C": int(variant.c_registers > 0),
         "E_ORDERED": int(variant.orders_metadata),
         "RUNS_AHEAD": int(variant.runs_ahead),

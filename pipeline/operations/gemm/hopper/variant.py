@@ -174,11 +174,13 @@ class Variant:
 
     @property
     def most_stages(self) -> int:
-        """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill."""
-        has_own_boxes = self.epilogue == "boxed" and not self.has_one_tile_each
-        narrow_boxes = 2 * self.consumers * BAND_ROWS * LINE_BYTES // 2 if has_own_boxes else 0
-        room = self.facts.shared_bytes_per_block - self.header_bytes - self._overhang - narrow_boxes
-        return min(room // self.stage_bytes, MAX_STAGES, self.steps * self.waves)
+        """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill. Promoting leaves no
+        registers to hold a tile in, so stages give way to one in shared memory."""
+        room = self.facts.shared_bytes_per_block - self.header_bytes - self._overhang
+        if self.epilogue == "boxed" and not self.has_one_tile_each:
+            may_park = self.view.promotes and room - self._parked_bytes >= 3 * self.stage_bytes and not self.run_bytes
+            room -= self._parked_bytes if may_park else 2 * self.consumers * BAND_ROWS * LINE_BYTES // 2
+        return min(room // self.stage_bytes, MAX_STAGES, (self.steps + 2 * bool(self.view.c_lines)) * self.waves)
 
     @property
     def boxes_offset(self) -> int:
@@ -207,10 +209,16 @@ class Variant:
         """Of each consumer, in one tile."""
         return self.bands * ceil_div(self.d_columns, self.box_columns) if self.box_columns else 0
 
+    @cached_property
+    def stages_c(self) -> bool:
+        """Whether C comes through the ring, after the tile's last step."""
+        by_tma = self.view.c_lines and self.epilogue == "boxed" and not self.run_bytes and self.split_k == 1
+        return bool(by_tma) and self.consumers * self._box_bytes <= self.stage_bytes
+
     @property
     def c_registers(self) -> int:
         """That hold C while the tile is summed; 0 if it does not fit."""
-        if not (c := self.view.c):
+        if not (c := self.view.c) or self.stages_c:
             return 0
         is_packed = (
             c.column_stride == 1 and not (c.row_stride | c.batch_stride | c.columns) % 2 and not self.view.b.is_ragged
@@ -221,11 +229,22 @@ class Variant:
         return needed if self.busy_registers + needed + SPARE_REGISTERS + for_loads <= self.consumer_registers else 0
 
     @property
+    def loads_c_late(self) -> bool:
+        return self.view.c is not None and not (self.stages_c or self.c_registers)
+
+    @cached_property
+    def parks(self) -> bool:
+        """Whether a finished tile waits in shared memory, to leave during the next."""
+        if self.epilogue != "boxed" or self.has_one_tile_each or self.run_bytes or self.held_boxes:
+            return False
+        return self.boxes_offset + self.consumers * self.boxes * self._box_bytes <= self.facts.shared_bytes_per_block
+
+    @property
     def held_boxes(self) -> int:
         """How many of them wait in registers, to leave during the next tile."""
         if self.epilogue != "boxed" or self.has_one_tile_each or self.view.promotes:
             return 0
-        for_loads = 20 if (self.view.c and not self.c_registers) or self.schedule == "stream_k" else 4
+        for_loads = 20 if self.loads_c_late or self.schedule == "stream_k" else 4
         free = self.consumer_registers - self.busy_registers - self.c_registers - SPARE_REGISTERS - for_loads
         return max(min(free // self._box_registers, self.boxes), 0)
 
@@ -238,9 +257,20 @@ class Variant:
 
     @property
     def shared_bytes(self) -> int:
-        buffers = self.consumers * (self.boxes if self.has_one_tile_each else 2)
-        box_bytes = self.box_rows * self.box_columns * self.view.d.element_bytes
-        return max(self._end_of_stages, self.boxes_offset + buffers * box_bytes)
+        buffers = self.consumers * (self.boxes if self.has_one_tile_each or self.parks else 2)
+        return max(self._end_of_stages, self.boxes_offset + buffers * self._box_bytes)
+
+    def trims(self, operand: Operand) -> bool:
+        """Whether the loaders leave out its rows past the edge."""
+        view, is_a = self.view, operand is self.view.a
+        lacks_a_map = operand.is_implicit and not operand.transposed  # for its last lines
+        if operand.is_ragged or operand.is_gated or (is_a and view.e) or lacks_a_map:
+            return False
+        extent, tile = (view.rows, self.tile_m) if is_a else (view.columns, self.tile_n)
+        if self.anchor and is_a != view.swapped:  # its rows are any m
+            return True
+        is_one_box = extent < tile and self.sharers == 1 and not operand.transposed  # which is cut to fit
+        return extent % (tile * (self.cluster_m if is_a else self.cluster_n)) > 0 and not is_one_box
 
     def _patches(self, operand: Operand, extent: int, size: int) -> int:
         """Along a ragged axis, the most that any offsets give."""
@@ -265,6 +295,15 @@ class Variant:
     @property
     def _end_of_stages(self) -> int:
         return self.header_bytes + self.stages * self.stage_bytes + self._overhang
+
+    @property
+    def _box_bytes(self) -> int:
+        return self.box_rows * self.box_columns * self.view.d.element_bytes
+
+    @property
+    def _parked_bytes(self) -> int:
+        line_bytes = round_up(self.d_columns * self.view.d.element_bytes, LINE_BYTES)
+        return self.consumers * self.bands * self.box_rows * line_bytes
 
     @property
     def _box_registers(self) -> int:

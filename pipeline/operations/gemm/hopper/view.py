@@ -14,7 +14,7 @@ _SECTOR_BYTES = 32
 _NARROW = 64
 WEAVE = 8  # lines of a gate, and then of its value
 _MOST_GROUPS = 1024  # their table is in shared memory
-_LARGEST_EXTENT = 2**30  # coordinates are 32-bit, and tiles hang over the edge
+LARGEST_EXTENT = 2**30  # coordinates are 32-bit, and tiles hang over the edge
 
 # Types that wgmma multiplies with each other, and what it can sum them in.
 _INPUTS = (
@@ -111,6 +111,11 @@ class Operand:
         return self.transposed and self.lines.element_bytes == 4
 
     @cached_property
+    def is_implicit(self) -> bool:
+        """A convolution gathers its lines."""
+        return type(self.lines) is not Matrix
+
+    @cached_property
     def is_repacked(self) -> bool:
         return not self.lines.suits_tma
 
@@ -158,8 +163,8 @@ class View:
     @staticmethod
     def of(problem: GemmProblem) -> "View":
         _require_types(problem)
-        if not all(0 < size <= _LARGEST_EXTENT for size in (problem.m, problem.n, problem.k, problem.batch)):
-            raise NotSupported(f"gemm_hopper takes m, n, k and batch from 1 to {_LARGEST_EXTENT}.")
+        if not all(0 < size <= LARGEST_EXTENT for size in (problem.m, problem.n, problem.k, problem.batch)):
+            raise NotSupported(f"gemm_hopper takes m, n, k and batch from 1 to {LARGEST_EXTENT}.")
         if not math.isfinite(problem.alpha) or not math.isfinite(problem.beta):
             raise NotSupported("gemm_hopper takes a finite alpha and beta.")
         _require_fusions(problem)
@@ -212,6 +217,16 @@ class View:
             return self.d
         has_runs_of_rows = self.d.row_stride == 1 and not (self.a.is_ragged or self.is_scattered)
         return self.d.t if has_runs_of_rows and self.d.element_bytes == 2 else None
+
+    @cached_property
+    def c_lines(self) -> Matrix | None:
+        """C likewise, if it can come through the ring in D's boxes and be added to the sums at once."""
+        a, b, c = self.a, self.b, self.c
+        waits = ((a.scale or b.scale) and not self.is_block_scaled) or a.is_gated or b.is_gated
+        if not (c and self.d_lines) or waits or self.groups or self.is_scattered or self.accumulator.name != "f32":
+            return None
+        lines = c if self.d_lines is self.d else c.t
+        return lines if lines.suits_tma and c.element_bytes == self.d.element_bytes else None
 
 
 def _require_fusions(problem: GemmProblem) -> None:
