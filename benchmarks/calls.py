@@ -11,6 +11,7 @@ import tempfile
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from time import perf_counter
@@ -28,9 +29,11 @@ def cpu(folder: Path) -> None:
     saxpy = kernelbed.load(kernelbed.run(overrides=["experiment=saxpy", f"output.path={folder / 'saxpy.h5'}"]))
     a, b = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in ((16, 1024), (1024, 1024)))
     x, y = torch.randn(2, 1024, device="cuda")
-    calls = {
+    turns = cycle([(a.clone(), b.clone().T) for _ in range(8)])  # as a model's layers have, each at its own address
+    calls: dict[str, Callable[[], object]] = {
         "torch.matmul": partial(torch.matmul, a, b.T),
         "kernelbed.matmul": partial(kernelbed.matmul, a, b.T),
+        "the same, by turns": lambda: kernelbed.matmul(*next(turns)),
         "a loaded saxpy": partial(saxpy, x=x, y=y, a=0.5),
     }
 
@@ -43,7 +46,7 @@ def cpu(folder: Path) -> None:
 
     medians = in_turn({name: partial(sample, call) for name, call in calls.items()})
     for name, us in medians.items():
-        print(f"{name:18}{us:7.2f} us of the CPU, {us / medians['torch.matmul']:.2f} times torch.matmul's")
+        print(f"{name:20}{us:7.2f} us of the CPU, {us / medians['torch.matmul']:.2f} times torch.matmul's")
 
 
 def any_m(folder: Path, n: int = 4096, k: int = 4096) -> None:

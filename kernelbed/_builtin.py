@@ -1,13 +1,14 @@
 """What the built-in functions share: their types, their refusals, and one prepared call for each kind of arguments."""
 
 import re
+import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
 
-from pipeline.calls.arrays import Described, Library, describe_all, packed_strides, signature
+from pipeline.calls.arrays import SIGNERS, Described, Library, describe_all, packed_strides
 from pipeline.calls.prepared import CALLS_KEPT, Prepared
 from pipeline.calls.site import facts_of
 from pipeline.device.protocol import DeviceFacts
@@ -46,10 +47,17 @@ class Builtin:
         self._calls: dict[Hashable, Callable[[Sequence[Any]], Sequence[Any]]] = {}
 
     def __call__(self, arrays: Sequence[Any], options: tuple[Hashable, ...]) -> Any:
-        given = [array for array in arrays if array is not None]
-        key = (*[array is None or signature(array) for array in arrays], options)
+        """Arrays that are not given are None, or left off the end."""
+        given: list[Any] = []
+        parts: list[Hashable] = [options]
+        for array in arrays:
+            if array is None:
+                parts.append(None)
+            else:
+                given.append(array)
+                parts.append(SIGNERS[type(array)](array))
         try:
-            call = self._calls.get(key)
+            call = self._calls.get(key := tuple(parts))
         except TypeError:  # an option that cannot be hashed, which planning refuses by name
             call = self._prepare(arrays, options)
         if not call:
@@ -63,7 +71,7 @@ class Builtin:
     ) -> Callable[[Sequence[Any]], Sequence[Any]]:
         # The first two are always needed, so None is refused there.
         given = {
-            name: x for at, (name, x) in enumerate(zip(self._names, arrays, strict=True)) if at < 2 or x is not None
+            name: x for at, (name, x) in enumerate(zip(self._names, arrays, strict=False)) if at < 2 or x is not None
         }
         library, described = describe_all(given)
         facts = facts_of(described[self._names[0]].gpu)
@@ -116,10 +124,15 @@ def usual_strides(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ..
     return tuple(usual[:0:-1])
 
 
-def needs_torch_op(*arrays: Any) -> bool:
+def needs_torch_op(arrays: Sequence[Any]) -> bool:
     """Whether PyTorch is tracing or recording this call, or these are no plain tensors."""
-    import torch
-
-    if torch.compiler.is_compiling() or type(arrays[0]) not in (torch.Tensor, torch.nn.Parameter):
+    torch = sys.modules["torch"]
+    if torch.compiler.is_compiling() or (
+        (kind := type(arrays[0])) is not torch.Tensor and kind is not torch.nn.Parameter
+    ):
         return True
-    return torch.is_grad_enabled() and any(getattr(array, "requires_grad", False) for array in arrays)
+    if torch.is_grad_enabled():
+        for array in arrays:
+            if getattr(array, "requires_grad", False):
+                return True
+    return False

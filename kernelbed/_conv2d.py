@@ -36,7 +36,7 @@ def conv2d(
     Channels come last: `x` is (n, h, w, c), `w` is (k, r, s, c / groups), and the result is (n, p, q, k).
     """
     window = (_pair(pad), _pair(stride), _pair(dilation))
-    if hasattr(x, "requires_grad") and needs_torch_op(x, w, bias):
+    if hasattr(x, "requires_grad") and needs_torch_op((x, w, bias)):
         from kernelbed import _torch_ops
 
         return _torch_ops.conv2d(x, w, bias, *window, groups, activation, _torch_ops.torch_type(dtype), tf32)

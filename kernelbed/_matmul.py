@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -10,8 +9,8 @@ from typing import Any, TypeVar
 from kernelbed._builtin import Builtin, Planned, check_activation, needs_torch_op, result_type, type_of, usual_strides
 from pipeline.calls.arrays import Described
 from pipeline.device.protocol import DeviceFacts
-from pipeline.errors import ConfigError, NotSupported
-from pipeline.operations.gemm.choose import plan_builtin
+from pipeline.errors import ConfigError
+from pipeline.operations.gemm.choose import plan_for_any_m
 from pipeline.operations.gemm.configured import checked_problem
 from pipeline.operations.gemm.keys import Activation
 from pipeline.subjects.protocol import Subject
@@ -44,12 +43,13 @@ def matmul(
     operand, and their shapes say whether that is by tensor, row or block. `tf32` lets float32 use tensor cores.
     """
     arrays = (a, b, c, bias, a_scale, b_scale, offsets)
-    if hasattr(a, "requires_grad") and needs_torch_op(*arrays):
+    given = (a, b) if c is bias is a_scale is b_scale is offsets is None else arrays
+    if hasattr(a, "requires_grad") and needs_torch_op(given):
         from kernelbed import _torch_ops
 
         dtype = _torch_ops.torch_type(dtype)
         return _torch_ops.matmul(*arrays, alpha, beta, activation, gated, dtype, tf32, fast_accumulation)
-    return MATMUL(arrays, (alpha, beta, activation, gated, dtype, tf32, fast_accumulation))
+    return MATMUL(given, (alpha, beta, activation, gated, dtype, tf32, fast_accumulation))
 
 
 def result_shape(a: tuple[Any, ...], b: tuple[Any, ...], gated: bool, is_grouped: bool) -> tuple[Any, ...]:
@@ -100,11 +100,7 @@ def _plan(
     options = {"alpha": _real("alpha", alpha), "beta": _real("beta", beta) if "c" in arrays else 0}
     options["fast_accumulation"] = fast_accumulation
     problem = checked_problem(specs | {"d": output}, options, activation, gated, str)
-    subject = None
-    if facts.is_gpu and facts.has_wgmma:
-        with suppress(NotSupported):
-            subject = plan_builtin("gemm_hopper", problem, facts, {"any_m": True})
-    subject = subject or plan_builtin("gemm_grouped" if is_grouped else "gemm", problem, facts, {})
+    subject = plan_for_any_m("gemm_grouped" if is_grouped else "gemm", problem, facts)
     return Planned(subject, list(specs.values()), output, shape)
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from pipeline.compiler.program import Binary
 from pipeline.device.arguments import Packer
@@ -12,6 +13,7 @@ from pipeline.tensor.ref import TensorRef
 from pipeline.tensor.spec import TensorSpec
 
 _ALIGNMENT = 128  # suits a tensor map
+_MAPS_KEPT = 512  # of each argument: one for each layer of a model
 _NOWHERE = 1 << 32  # where every tensor is, as they are packed
 
 Place = tuple[int, int]  # which of a call's pointers a tensor is at, and how many bytes after it
@@ -30,9 +32,9 @@ class Arguments:
         buffer = ctypes.create_string_buffer(sum(sizes) + _ALIGNMENT)
         self._bytes = memoryview(buffer).cast("B")[-ctypes.addressof(buffer) % _ALIGNMENT :][: sum(sizes)]
         self._words = self._bytes.cast("Q") if packed else self._bytes
-        self._pointers: list[tuple[int, int, int]] = []  # a word, and its place
-        self._maps: list[tuple[Callable[[int], None], int, int]] = []
-        self._latest: list[int] = []
+        self._places_of_words: list[tuple[int, int, int]] = []  # a word, and its place
+        self._maps: list[tuple[memoryview, Callable[[int], bytes], int, int]] = []
+        self.pointers: list[int] = []  # that the values hold now
         self.values: list[memoryview] = []
         start = 0
         for argument, data, size in zip(launch.args, packed, sizes, strict=True):
@@ -42,27 +44,36 @@ class Arguments:
             start += size
 
     def point_at(self, pointers: list[int]) -> None:
-        if pointers != (latest := self._latest):
-            self._latest, words = [], self._words  # until all are moved
-            for word, index, offset in self._pointers:
-                words[word] = pointers[index] + offset
-            for move, index, offset in self._maps:
-                if not latest or pointers[index] != latest[index]:
-                    move(pointers[index] + offset)
-            self._latest = pointers
+        self.pointers, words = [], self._words  # until all are moved
+        for word, index, offset in self._places_of_words:
+            words[word] = pointers[index] + offset
+        for tensor_map, moved, index, offset in self._maps:
+            tensor_map[:] = moved(pointers[index] + offset)
+        self.pointers = pointers
 
     def _note(self, argument: Argument, start: int) -> None:
         word = start // POINTER_BYTES
         match argument:
             case Pointer(str(tensor)) | Ref(tensor):
                 index, offset = self._places[tensor]
-                self._pointers.append((word, index, offset + self._words[word] - _NOWHERE))
+                self._places_of_words.append((word, index, offset + self._words[word] - _NOWHERE))
             case Stream():
-                self._pointers.append((word, -1, 0))
+                self._places_of_words.append((word, -1, 0))
             case TensorMap(tensor):
                 index, offset = self._places[tensor]
-                move = self._queue.map_mover(self._bytes[start : start + TENSOR_MAP_BYTES])
-                self._maps.append((move, index, offset + argument.offset_bytes))
+                tensor_map = self._bytes[start : start + TENSOR_MAP_BYTES]
+                self._maps.append((tensor_map, self._moved(tensor_map), index, offset + argument.offset_bytes))
             case Struct(fields):
                 for field, offset in zip(fields, struct_layout(argument, self._specs)[0], strict=True):
                     self._note(field, start + offset)
+
+    def _moved(self, tensor_map: memoryview) -> Callable[[int], bytes]:
+        """The map at an address. Addresses recur, and asking the driver is slow."""
+        move = self._queue.map_mover(tensor_map)
+
+        @lru_cache(_MAPS_KEPT)
+        def moved(pointer: int) -> bytes:
+            move(pointer)
+            return bytes(tensor_map)
+
+        return moved

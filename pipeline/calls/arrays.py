@@ -32,7 +32,7 @@ class Library:
     """`signature` and `pointer` run on every call, so each is one quick function."""
 
     name: str
-    signature: Callable[[Any], Hashable]  # equal for arrays that are described alike
+    signature: Callable[[Any], Hashable]  # equal for arrays that are described alike, and of one library
     pointer: Callable[[Any], int]
 
     def describe(self, name: str, array: Any) -> Described:
@@ -66,7 +66,11 @@ class _Torch(Library):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self.pointer = self._torch.Tensor.data_ptr
-        self.signature = lambda x: (x.dtype, x.shape, x.stride(), x.device, x.is_conj() or x.is_neg())
+
+    @staticmethod
+    def signature(x: Any) -> Hashable:
+        dtype = x.dtype
+        return dtype, x.shape, x.stride(), x.device, x.is_neg() or (dtype.is_complex and x.is_conj())
 
     def describe(self, name: str, array: Any) -> Described:
         if array.device.type not in ("cpu", "cuda"):
@@ -78,8 +82,8 @@ class _Torch(Library):
         )
 
     def maker(self, name: str, like: Any, layout: Strided) -> Callable[[], Any]:
-        dtype = getattr(self._torch, layout.item.name)
-        return partial(self._torch.empty_strided, layout.shape, layout.strides, dtype=dtype, device=like.device)
+        model = self._torch.empty(0, dtype=getattr(self._torch, layout.item.name), device=like.device)
+        return partial(model.new_empty_strided, layout.shape, layout.strides)  # quicker than naming them each time
 
     def stream(self, gpu: int) -> Callable[[], int]:
         return partial(self._torch._C._cuda_getCurrentRawStream, gpu)  # as Triton does: the public way makes an object
@@ -87,7 +91,7 @@ class _Torch(Library):
 
 class _Cupy(Library):
     name = "cupy"
-    signature = attrgetter("dtype", "shape", "strides", "data.device_id")
+    signature = attrgetter("dtype", "shape", "strides", "data.device_id", "__class__")
     pointer = attrgetter("data.ptr")
 
     def __init__(self) -> None:
@@ -132,7 +136,7 @@ class _DLPack(Library):
     )
 
     def __init__(self) -> None:
-        self.signature = lambda array: self._read("an array", array)[1]
+        self.signature = lambda array: (repr(type(array)), self._read("an array", array)[1])
         self.pointer = lambda array: self._read("an array", array)[0]
 
     def describe(self, name: str, array: Any) -> Described:
@@ -175,12 +179,16 @@ class _Libraries(dict[type, Library | None]):
 LIBRARIES = _Libraries()
 
 
-def signature(value: Any) -> Hashable:
-    """Of an array, or of any other argument."""
-    kind: Any = type(value)
-    if library := LIBRARIES[kind]:
-        return kind, library.signature(value)
-    return kind, value if kind.__hash__ else repr(value)
+class _Signers(dict[type, Callable[[Any], Hashable]]):
+    """By an argument's type, whether or not it is an array."""
+
+    def __missing__(self, kind: Any) -> Callable[[Any], Hashable]:
+        library = LIBRARIES[kind]
+        self[kind] = library.signature if library else (lambda x: (kind, x)) if kind.__hash__ else repr
+        return self[kind]
+
+
+SIGNERS = _Signers()
 
 
 def describe_all(arrays: dict[str, Any]) -> tuple[Library, dict[str, Described]]:

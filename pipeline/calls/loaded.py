@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.calls.arrays import LIBRARIES, Described, Library, describe_all, signature
+from pipeline.calls.arrays import LIBRARIES, SIGNERS, Described, Library, describe_all
 from pipeline.calls.candidate import Candidate
 from pipeline.calls.prepared import CALLS_KEPT, Prepared
 from pipeline.calls.python_call import PythonCall
@@ -84,7 +84,7 @@ class Loaded:
     def __call__(self, /, *unnamed: Any, **arguments: Any) -> Any:
         if unnamed:
             raise ConfigError(f"{self._results.path}: give each array and value by its name in the experiment, as x=x.")
-        key = (*arguments, *map(signature, arguments.values()))
+        key = (*arguments, *[SIGNERS[type(each)](each) for each in arguments.values()])
         if not (function := self._functions.get(key)):
             with self._lock:
                 if len(self._functions) >= CALLS_KEPT:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import combinations
-from operator import or_
+from operator import call, or_
 from types import SimpleNamespace
 from typing import Any
 
@@ -74,24 +74,30 @@ class Prepared:
                 [self._action(step, recipe, places) for step in steps] for steps in (recipe.once, recipe.steps)
             )
 
-        self._site.queue.run(bind, [], [], 0)
+        self._queue_run, self._checked = self._site.queue.run, [-1]
+        self._queue_run(bind, [], [], 0)
+        self._work = self._actions[0] if len(self._actions) == 1 and not self._has_workspace else self._run
 
     def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
-        arrays = [*arrays, *[make() for make in self._makers]]
-        pointers = list(map(self._pointer, arrays))
-        if reduce(or_, pointers) % ALIGNMENT:
+        arrays, stream = [*arrays, *map(call, self._makers)], self._stream()
+        pointers = [*map(self._pointer, arrays), 0, 0, 0, stream or LEGACY_STREAM]
+        if pointers != self._checked:
+            self._check(pointers)
+        self._queue_run(self._work, pointers, self._reach, stream)
+        return arrays
+
+    def _check(self, pointers: list[int]) -> None:
+        if reduce(or_, pointers[:-1]) % ALIGNMENT:
             self._check_alignment(pointers)
         for first, second in self._pairs:
             if -self._spans[second] < pointers[second] - pointers[first] < self._spans[first]:
                 self._check_overlap(first, second, pointers)
-        self._site.queue.run(self._run, pointers, self._reach, self._stream())
-        return arrays
+        self._checked = pointers
 
     def _run(self, pointers: list[int], stream: int) -> None:
-        scratch = kept = 0
         is_new = False
         if self._has_workspace:
-            site = self._site
+            site, kept = self._site, 0
             if is_new := site.queue.is_capturing(stream):  # the graph gets its own, so that it may run on any stream
                 scratch = self._pointer(_held := self._make_workspace())
                 kept = scratch + self._scratch_bytes
@@ -101,7 +107,7 @@ class Prepared:
                 if self._kept_bytes and not (kept := site.persistent.get((owner, self._kept_for), 0)):
                     kept = site.persistent[owner, self._kept_for] = site.queue.device.allocate(self._kept_bytes)
                     is_new = True
-        pointers = [*pointers, scratch, kept, 0, stream or LEGACY_STREAM]
+            pointers = [*pointers[:-4], scratch, kept, *pointers[-2:]]
         for action in (*self._once, *self._actions) if is_new else self._actions:
             action(pointers, stream)
 
@@ -133,16 +139,16 @@ class Prepared:
             if 0 in shape.grid:
                 return _nothing
             start = queue.launcher(kernel, shape, arguments.values)
-        point_at = arguments.point_at
 
         def action(pointers: list[int], stream: int) -> None:
-            point_at(pointers)
+            if pointers != arguments.pointers:
+                arguments.point_at(pointers)
             start(stream)
 
         return action
 
     def _check_alignment(self, pointers: list[int]) -> None:
-        for name, pointer, nbytes in zip(self._names, pointers, self._spans, strict=True):
+        for name, pointer, nbytes in zip(self._names, pointers, self._spans, strict=False):
             if nbytes and pointer % ALIGNMENT:
                 raise ConfigError(
                     f"{name}: its alignment is {pointer & -pointer} bytes, and kernels need {ALIGNMENT}. "
@@ -159,11 +165,11 @@ class Prepared:
             )
 
 
-def _calling(call: Callable[[list[bytes]], None], launch: Launch, arguments: Arguments) -> Callable[[int], None]:
+def _calling(launcher: Callable[[list[bytes]], None], launch: Launch, arguments: Arguments) -> Callable[[int], None]:
     def start(stream: int) -> None:
         if stream and Stream() not in launch.args:
             raise NotSupported(f"{launch.key}.args: the launcher takes no stream, so it runs only on the default one.")
-        call(list(map(bytes, arguments.values)))
+        launcher(list(map(bytes, arguments.values)))
 
     return start
 

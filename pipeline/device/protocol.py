@@ -129,7 +129,7 @@ class Queue(Protocol):
     def run(
         self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
     ) -> None:
-        """Calls `work(pointers, stream)`, one thread at a time. The kernels may reach `spans` bytes from each."""
+        """Calls `work(pointers, stream)`, one thread at a time. `spans` has the bytes at each array's pointer."""
 
     def launcher(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[memoryview]) -> Callable[[int], None]:
         """A call that queues one launch on a stream, with what the arguments hold by then."""

@@ -26,7 +26,7 @@ class OnGpu:
 
     def get(self, tensor):
         name = str(tensor.dtype).removeprefix("torch.")
-        bits = tensor.contiguous().view(self.torch.uint8).cpu().numpy()
+        bits = tensor.new_empty(tensor.shape).copy_(tensor).view(self.torch.uint8).cpu().numpy()
         return bits.view(getattr(ml_dtypes, name, name))
 
 

@@ -37,13 +37,13 @@ class CudaQueue:
         assert isinstance(kernel, CudaKernel)
         config, function = kernel.launch_config(geometry)
         addresses = (ctypes.c_void_p * len(arguments))(*map(_address, arguments))
-        first, latest = ctypes.addressof(addresses), 0
+        first, latest, start = ctypes.addressof(addresses), 0, cu.cuLaunchKernelEx
 
         def launch(stream: int, _keep_alive: object = (addresses, arguments)) -> None:
             nonlocal latest
             if stream != latest:
                 config.hStream, latest = cu.CUstream(stream), stream
-            if (result := cu.cuLaunchKernelEx(config, function, first, 0))[0]:
+            if (result := start(config, function, first, 0))[0]:
                 check(result)
 
         return launch

@@ -18,7 +18,7 @@ class HostQueue:
     def run(
         self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
     ) -> None:
-        ranges = _merged((start, start + span) for start, span in zip(pointers, spans, strict=True) if span)
+        ranges = _merged((start, start + span) for start, span in zip(pointers, spans, strict=False) if span)
         with _one_caller:
             for start, end in ranges:
                 library().ptx_add_allocation(start, end - start)
