@@ -15,7 +15,8 @@ baselines:
   eager: {python: "../../kernels/examples/swiglu.py:eager", arrays: torch}
 
 verify:
-  expect: {y: silu(gate) * up}
+  function: ../../kernels/examples/swiglu.py:eager  # in float64, on the GPU
+  arrays: torch
 
 timing:
   bytes: 3 * sizeof(bf16) * n
