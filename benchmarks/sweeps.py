@@ -2,7 +2,7 @@
 
     python benchmarks/sweeps.py [--keep FOLDER] [KEY=VALUE ...]
 
-kernelbed runs twice: with its default checks, and with only as many launches as Kernel Tuner makes.
+kernelbed runs twice with its default checks: as on a new machine, where it builds its sanitizer, and with that built.
 It needs a GPU and `pip install kernel_tuner`. Overrides change the problem or the space for both sides.
 """
 
@@ -22,10 +22,8 @@ from pipeline.results.reader import open_results
 HERE = Path(__file__).resolve().parent
 EXPERIMENT = HERE / "sweeps.yaml"
 CACHES = ("KERNELBED_CACHE", "CUDA_CACHE_PATH")
-CHECKS = {
-    "default_checks": [],  # exact and realistic data, each launched more than once, and the last timed launch
-    "equal_launches": ["init=normal", "verify.repeats=1"],  # as Kernel Tuner: one launch before the timed ones
-}
+RUNS = {"on_a_new_machine": False, "with_the_sanitizer_built": True}
+BUILD = ("-c", "from pipeline.device.host.interpreter import library; library()")
 
 Times = dict[tuple[int, ...], float]  # milliseconds, by variant
 
@@ -40,9 +38,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        ours = {
-            name: run_kernelbed(request, [*checks, *options.overrides], folder, name) for name, checks in CHECKS.items()
-        }
+        ours = {name: run_kernelbed(request, options.overrides, folder, name) for name in RUNS}
         if options.alone:
             return 0
         their_seconds, theirs = run_kernel_tuner(request, folder)
@@ -59,7 +55,8 @@ def main() -> int:
 
 def run_kernelbed(request: Request, overrides: list[str], folder: Path, name: str) -> tuple[float, Times]:
     path = folder / f"{name}.h5"
-    seconds = run_cold("-m", "pipeline", "-m", EXPERIMENT, "device=cuda", f"output.path={path}", *overrides)
+    command = ("-m", "pipeline", "-m", EXPERIMENT, "device=cuda", f"output.path={path}", *overrides)
+    seconds = run_cold(*command, before=BUILD if RUNS[name] else ())
     keys = [f"kernel.params.{param}" for param in request.base.kernel.params]
     with open_results(path) as results:
         rows = [case.row for case in results if case.status == "passed"]
@@ -90,9 +87,11 @@ def run_kernel_tuner(request: Request, folder: Path) -> tuple[float, Times]:
     return seconds, times
 
 
-def run_cold(*arguments: object) -> float:
+def run_cold(*arguments: object, before: tuple[str, ...] = ()) -> float:
     with tempfile.TemporaryDirectory() as caches:
         environment = os.environ | {name: f"{caches}/{name}" for name in CACHES}
+        if before:
+            subprocess.run([sys.executable, *before], env=environment, check=True)
         start = time.perf_counter()
         subprocess.run([sys.executable, *map(str, arguments)], env=environment, stdout=sys.stderr, check=True)
         return time.perf_counter() - start
