@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -66,10 +66,9 @@ class Tiled(Model):
 
     def candidates(self, problem: GemmProblem, facts: DeviceFacts) -> Candidates:
         usual = self.choose(problem, facts, {})
-        cores = [usual.core]
-        if isinstance(usual.core, SimtCore) and any(each.major == "row" for each in usual.operands):
-            cores = [replace(usual.core, keeps_lines=each) for each in (False, True)]
-        sets = [search.candidates(core, usual.operands, facts, {}) for core in cores]
+        core = usual.core
+        cores = simt.rival_cores(core, usual.operands, facts) if isinstance(core, SimtCore) else [core]
+        sets = [search.candidates(each, usual.operands, facts, {}) for each in cores]
         work = [np.column_stack(np.broadcast_arrays(*tiled_cost.work_of(each, facts))) for each in sets]
         places = [(many, index) for many, rows in zip(sets, work, strict=True) for index in range(len(rows))]
         return np.concatenate(work), lambda index: search.pick(*places[index]).params(self.tunables)

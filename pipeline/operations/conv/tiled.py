@@ -21,7 +21,10 @@ def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     core, is_small = _core(problem, facts, params), choice.is_small(problem.gemm)
     vectorize = choice.flag(params, "vectorize", not is_small)
     a, b = (core.operand(each) if vectorize else each for each in implicit_operands(problem))
-    tiling = (choice.small_tiling if is_small else search.fastest_tiling)(core, (a, b), facts, params)
+    if is_small:
+        tiling = choice.small_tiling(core, (a, b), facts, params)
+    else:
+        tiling = search.fastest_tiling([core], (a, b), facts, params)
     kernel = tiling.plan("conv2d_tiled", TUNABLES, facts)
     product, *rest = kernel.launches
     build = replace(product.build, source=_SOURCE, defines=known_sizes(problem))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, Variant, ceil_div
-from pipeline.operations.gemm.hopper.view import Operand
+from pipeline.operations.gemm.hopper.view import Matrix, Operand
 
 FITTED_BANDWIDTH = 3.35e12
 
@@ -202,6 +202,11 @@ def _straddles(operand: Operand, rows: int) -> float:
     lines = operand.lines
     pitch = 0 if operand.is_repacked else lines.row_stride
     tile_step = rows if operand.transposed and rows < lines.columns else 0
+    return _misaligned(lines, pitch, tile_step)
+
+
+def _misaligned(lines: Matrix, pitch: int, tile_step: int) -> float:
+    """The share of starts that lie within a line of L2. Both steps are in elements."""
     return 1 - math.gcd(LINE_BYTES, math.gcd(pitch, tile_step) * lines.element_bytes) / LINE_BYTES
 
 
@@ -218,8 +223,7 @@ def _box_lines(v: Variant) -> float:
     if lines is None:
         return 0
     is_upright = lines is v.view.d
-    start = math.gcd(lines.row_stride, v.d_columns if is_upright else v.tile_m) * lines.element_bytes
-    straddles = 1 - math.gcd(LINE_BYTES, start) / LINE_BYTES
+    straddles = _misaligned(lines, lines.row_stride, v.d_columns if is_upright else v.tile_m)
     return v.consumers * v.boxes * (BAND_ROWS if is_upright else v.box_columns) * (1 + straddles)
 
 

@@ -7,10 +7,7 @@ from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.cores import Core, Shape, TensorCore, mma_shapes
 from pipeline.operations.gemm.tiled.operands import Matrix
-from pipeline.operations.gemm.tiled.plan import (
-    Tiling,
-    sets_of_sums,
-)
+from pipeline.operations.gemm.tiled.plan import Tiling, sets_of_sums
 from pipeline.subjects.protocol import Params
 
 SHAPE_TUNABLES = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "k_warps")

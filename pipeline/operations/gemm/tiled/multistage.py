@@ -19,4 +19,4 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
 
 def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Tiling:
     core = choice.choose_tensor_core(problem, facts, params)
-    return search.fastest_tiling(core, operands_of(core, choice.flag(params, "vectorize", True)), facts, params)
+    return search.fastest_tiling([core], operands_of(core, choice.flag(params, "vectorize", True)), facts, params)

@@ -1,5 +1,6 @@
 """Weighing thousands of tilings at once, for the one that should be fastest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -12,12 +13,7 @@ from pipeline.operations.gemm.tiled.choice import SHAPE_TUNABLES, SUM_BYTES_PER_
 from pipeline.operations.gemm.tiled.cores import Core, Shape
 from pipeline.operations.gemm.tiled.cost import COSTS, cycles, work_of
 from pipeline.operations.gemm.tiled.operands import Matrix
-from pipeline.operations.gemm.tiled.plan import (
-    MOST_SPLITS,
-    RESERVED_SHARED_BYTES,
-    Tiling,
-    sets_of_sums,
-)
+from pipeline.operations.gemm.tiled.plan import MOST_SPLITS, RESERVED_SHARED_BYTES, Tiling, sets_of_sums
 from pipeline.subjects.protocol import Params
 
 _USUAL_TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128, 32), (16, 128), (32, 32))
@@ -29,13 +25,13 @@ _MOST_STAGES = 6
 _PROMISING = 1.3  # times the least work of any tile
 
 
-def fastest_tiling(core: Core, operands: tuple[Matrix, Matrix], facts: DeviceFacts, params: Params) -> Tiling:
-    many = candidates(core, operands, facts, params)
-    return pick(many, int(np.argmin(estimates(many, facts))))
-
-
-def estimates(tiling: Tiling, facts: DeviceFacts) -> np.ndarray:
-    return np.asarray(cycles(work_of(tiling, facts), COSTS[tiling.core.unit]))
+def fastest_tiling(
+    cores: Sequence[Core], operands: tuple[Matrix, Matrix], facts: DeviceFacts, params: Params
+) -> Tiling:
+    sets = [candidates(core, operands, facts, params) for core in cores]
+    weighed = [(many, cycles(work_of(many, facts), COSTS[many.core.unit])) for many in sets]
+    best, estimates = min(weighed, key=lambda each: np.min(each[1]))
+    return pick(best, int(np.argmin(estimates)))
 
 
 def pick(many: Tiling, which: int | np.ndarray) -> Tiling:

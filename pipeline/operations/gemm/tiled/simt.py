@@ -7,6 +7,7 @@ from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import choice, search
 from pipeline.operations.gemm.tiled.cores import SimtCore, simt_shapes
+from pipeline.operations.gemm.tiled.operands import Matrix
 from pipeline.operations.gemm.tiled.plan import Tiling, operands_of
 from pipeline.subjects.protocol import Params
 
@@ -24,9 +25,12 @@ def choose_tiling(problem: GemmProblem, facts: DeviceFacts, params: Params) -> T
     operands = operands_of(core, vectorize)
     if is_generic:
         return choice.small_tiling(core, operands, facts, params)
-    cores, lined = [core], replace(core, keeps_lines=True)
     is_open = not params.keys() & {"transpose", *choice.SHAPE_TUNABLES}
-    if is_open and facts.capability >= (8, 0) and any(map(lined.is_in_lines, operands)):
-        cores.append(lined)
-    tilings = (search.fastest_tiling(each, operands, facts, params) for each in cores)
-    return min(tilings, key=lambda tiling: float(search.estimates(tiling, facts)))
+    return search.fastest_tiling(rival_cores(core, operands, facts) if is_open else [core], operands, facts, params)
+
+
+def rival_cores(core: SimtCore, operands: tuple[Matrix, Matrix], facts: DeviceFacts) -> list[SimtCore]:
+    """One that transposes, and one that keeps lines if cp.async has any to bring."""
+    transposing, lined = (replace(core, keeps_lines=each) for each in (False, True))
+    has_lines = facts.capability >= (8, 0) and any(map(lined.is_in_lines, operands))
+    return [transposing, lined] if has_lines else [transposing]
