@@ -19,11 +19,10 @@ struct EdgedMap {
 __device__ inline void prefetch(const EdgedMap& maps) { prefetch(maps.whole), prefetch(maps.edge); }
 
 // If it is Trimmed, rows past the edge are not loaded. They feed only sums that are never stored.
-template <int Rows, int Depth, bool Transposed, int BoxLines, int Sharers, bool Batched, bool Woven, bool Trimmed,
-          Eviction kEviction>
+template <int Rows, int Depth, bool Transposed, int kLineBytes, int BoxLines, int Sharers, bool Batched, bool Woven,
+          bool Trimmed, Eviction kEviction>
 struct Operand {
   // A line is a run of contiguous elements: along K, or along the rows when the operand is transposed.
-  static constexpr int kLineBytes = Transposed ? 128 : smaller(Depth * kInputBytes, 128);
   static constexpr int kLine = kLineBytes / kInputBytes;
   static constexpr int kBoxes = ceil_div(Transposed ? Rows : Depth, kLine);
   static constexpr int kBoxBytes = (Transposed ? Depth : Rows) * kLineBytes;
@@ -78,12 +77,12 @@ struct Operand {
 };
 
 constexpr int kCompression = kSparse ? 2 : 1;
-using OperandA = Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_BOX_LINES, kClusterN, A_BATCHED, kGatedRows,
-                         A_TRIMMED, Eviction::A_EVICTION>;
-using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns, B_TRIMMED,
-                         Eviction::B_EVICTION>;
+using OperandA = Operand<kTileM, kTileK / kCompression, A_TRANSPOSED, A_LINE_BYTES, A_BOX_LINES, kClusterN, A_BATCHED,
+                         kGatedRows, A_TRIMMED, Eviction::A_EVICTION>;
+using OperandB = Operand<kTileN, kTileK, B_TRANSPOSED, B_LINE_BYTES, B_BOX_LINES, kClusterM, B_BATCHED, kGatedColumns,
+                         B_TRIMMED, Eviction::B_EVICTION>;
 
-static_assert(!B_TRANSPOSED || kInputBytes == 2);
+static_assert((!B_TRANSPOSED || kInputBytes == 2) && (!kAInRegisters || A_LINE_BYTES == 128));
 
 // 2:4 metadata in logical order: a 16-bit word for each 16 of K. TMA's narrowest box holds 128 of K, so a step of 64
 // loads its neighbour's words too.

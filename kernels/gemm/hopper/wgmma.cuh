@@ -131,8 +131,9 @@ template <int Pending> __device__ inline void wait_for_wgmmas() {
 
 // `start` counts 16-byte units. `leading` and `stride` are in bytes, as the PTX ISA defines them for a swizzled matrix.
 template <int Swizzle> __device__ inline Descriptor describe(unsigned start, int leading, int stride) {
-  static_assert(Swizzle == 64 || Swizzle == 128);
-  const unsigned low = start + (leading >> 4 << 16), high = stride >> 4 | (Swizzle == 128 ? 1u : 2u) << 30;
+  static_assert(Swizzle == 32 || Swizzle == 64 || Swizzle == 128);
+  constexpr unsigned kMode = Swizzle == 128 ? 1 : Swizzle == 64 ? 2 : 3;
+  const unsigned low = start + (leading >> 4 << 16), high = stride >> 4 | kMode << 30;
   return Descriptor(high) << 32 | low;
 }
 

@@ -34,6 +34,10 @@ CASES = {
     "dgrad, phases with no tap": hopper((2, 8, 7, 24, 72, 1, 1), "dgrad", "stride=2", epilogue="direct"),
     "dgrad, phases of one pixel": hopper((1, 2, 2, 64, 8, 2, 2), "dgrad", f"stride=2 {SCALED}"),
     "dgrad, one channel": hopper((2, 9, 9, 1, 8, 3, 3), "dgrad", "stride=2 dilation=[1,2]", tile_n=32),
+    "fprop, half lines": hopper((2, 9, 8, 160, 48, 3, 3), "fprop", "pad=1", tile_k=96),
+    "dgrad, half lines": hopper((2, 9, 8, 72, 88, 3, 3), "dgrad", "pad=1 stride=2", tile_k=32),
+    "wgrad, half lines": hopper((2, 9, 8, 96, 72, 3, 3), "wgrad", "pad=1", **tile(128, 160)),
+    "wgrad, half lines swapped": hopper((2, 9, 8, 32, 32, 3, 3), "wgrad", "pad=1", swap=True, cluster_n=2),
     "wgrad, split": hopper((3, 12, 12, 64, 64, 1, 3), "wgrad", "pad=[0,1] tensors=f16", split_k=3, tile_k=64),
     "wgrad, a plain GEMM": hopper((2, 9, 9, 40, 24, 1, 1), "wgrad"),
 }

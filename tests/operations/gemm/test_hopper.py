@@ -98,6 +98,13 @@ SMALL_CASES = {
     "tf32 through registers": words(
         (40, 520, 200), "rrr", f"tensors=tf32 {SCALED}", **tile(256, 24, swap=True, cluster_n=2)
     ),
+    "half lines": words((200, 136, 400), "rcr", **tile(128, 80, tile_k=96, cluster_m=2)),
+    "half a line a step": words((200, 136, 200), "rrr", "tensors=f16", **tile(48, 64, tile_k=32)),
+    "half lines through registers": words((100, 72, 132), "ccr", "tensors=tf32", **tile(64, 80, tile_k=48)),
+    "narrow lines across k": words((32, 16, 300), "crr", **tile(64, 16, cluster_m=2, realign="none")),
+    "narrow lines, part empty": words((8, 24, 300), "crr", **tile(64, 24, realign="none")),
+    "A realigned": words((40, 304, 200), "crr", SCALED, realign="A", swap=True),
+    "B realigned": words((304, 72, 200), "rcr", "tensors=tf32", realign="B"),
     "C too large to hold": words((300, 300, 100), "rcr", f"tensors.C.dtype=f32 {SCALED}", **tile(128, 256)),
     "sparse": words((520, 200, 512), "rcr", f"{SPARSE} tensors=f16", **tile(256, 128, cluster_m=2)),
     "long sparse": words((64, 150, 4224), "rrr", SPARSE, **tile(64, 72, tile_k=64, cluster_m=1, cluster_n=2)),
@@ -229,7 +236,7 @@ def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():
         ({"tile_m": 512}, "up to 256"),
         ({"tile_m": 256, "tile_n": 256}, "do not fit in registers"),
         ({"tile_m": 128, "tile_n": 256, "stages": 5}, "shared memory"),
-        ({"tile_k": 48}, "tile_k must be 64 or 128 or 256"),
+        ({"tile_k": 48}, "tile_k must be 32 or 64 or 96 or 128 or 256"),
         ({"cluster_m": 4, "cluster_n": 4}, "at most 8 blocks"),
         ({"schedule": "persistent", "split_k": 2}, "split_k must be 1"),
         ({"split_k": 100}, "steps of K"),

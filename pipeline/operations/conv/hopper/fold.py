@@ -9,8 +9,8 @@ from dataclasses import replace
 from pipeline.errors import NotSupported
 from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.conv.repack import Copies
-from pipeline.operations.gemm.hopper.variant import LINE_BYTES, ceil_div, round_up
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT
+from pipeline.operations.gemm.hopper.variant import ceil_div, round_up
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT
 from pipeline.tensor.spec import TensorSpec
 
 

@@ -1,8 +1,9 @@
 """A convolution as a launch of the Hopper GEMM's kernel, in the variant that its cost model expects to be fastest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pipeline.device.launch import TensorMap
 from pipeline.device.protocol import DeviceFacts
@@ -14,8 +15,8 @@ from pipeline.operations.conv.repack import Copies
 from pipeline.operations.gemm.hopper.choice import choose_variant
 from pipeline.operations.gemm.hopper.cost import estimate_us
 from pipeline.operations.gemm.hopper.plan import plan_variant
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, MAX_TILE, Variant, ceil_div, round_up
-from pipeline.operations.gemm.hopper.view import Operand, View
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, MAX_TILE, Variant, ceil_div, round_up
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, Operand, View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS
@@ -23,12 +24,11 @@ from pipeline.subjects.protocol import Params
 from pipeline.tensor.spec import TensorSpec
 
 _SOURCE = KERNELS / "conv" / "hopper" / "conv.cu"
+_MOST_WITH_HALVES = 0.85  # of the terms that whole lines give
 
 
 def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
-    copies = Copies(problem.output.name)
-    gemm = (_OverPixels if problem.direction == "wgrad" else _OverTaps)(problem, Walk.of(problem), copies)
-    variant = gemm.choose(facts, params)
+    gemm, variant = _cheapest([partial(_planned, problem, facts, *each) for each in _line_options(problem, params)])
     kernel = plan_variant(gemm.problem, variant)
     *repacks, launch = kernel.launches
     macros, args = dict(launch.build.defines) | gemm.macros(variant), list(launch.args)
@@ -38,16 +38,34 @@ def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     if variant.view.is_scattered and isinstance(plain := args[2], TensorMap):
         macros["D_MAP"], args[2] = "kb::conv::Phases", phase_maps(problem, gemm.walk, plain)
     build = replace(launch.build, source=_SOURCE, defines=tuple(macros.items()))
-    return copies.around(replace(kernel, launches=(*repacks, replace(launch, build=build, args=tuple(args)))))
+    return gemm.copies.around(replace(kernel, launches=(*repacks, replace(launch, build=build, args=tuple(args)))))
+
+
+def _line_options(problem: ConvProblem, params: Params) -> list[tuple[int, Params]]:
+    """Each tap is filled up to whole lines. Half lines waste less on channels such as 96, but TMA needs more."""
+    size, channels = problem.inputs[0].dtype.bits // 8, problem.channels[problem.direction == "dgrad"]
+    half = LINE_BYTES // 2 // size
+    padded = round_up(channels, half)
+    halves_pay = padded < _MOST_WITH_HALVES * round_up(channels, 2 * half)
+    if problem.direction == "wgrad":
+        return [(half if halves_pay and size == 2 else 2 * half, params)]
+    if "tile_k" in params:
+        return [(half if int(params["tile_k"] or 0) % (2 * half) else 2 * half, params)]
+    depths = (half, 3 * half) if halves_pay else ()
+    return [(2 * half, params), *((half, {**params, "tile_k": depth}) for depth in depths)]
+
+
+def _planned(problem: ConvProblem, facts: DeviceFacts, line: int, params: Params) -> "Planned":
+    gemm = (_OverPixels if problem.direction == "wgrad" else _OverTaps)(problem, line)
+    return gemm, gemm.choose(facts, params)
 
 
 class _ImplicitGemm(ABC):
     problem: GemmProblem  # its sizes, types and epilogue; `view` has the operands
     view: View
 
-    def __init__(self, conv: ConvProblem, walk: Walk) -> None:
-        self.conv, self.walk = conv, walk
-        self.line = LINE_BYTES * 8 // conv.inputs[0].dtype.bits
+    def __init__(self, conv: ConvProblem, line: int) -> None:
+        self.conv, self.line, self.walk, self.copies = conv, line, Walk.of(conv), Copies(conv.output.name)
         self.channels = round_up(conv.channels[conv.direction == "dgrad"], self.line)  # the terms of one tap
 
     @abstractmethod
@@ -60,8 +78,9 @@ class _ImplicitGemm(ABC):
 class _OverTaps(_ImplicitGemm):
     """fprop and dgrad: a row for each pixel of the output, and a term for each tap and channel."""
 
-    def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
-        super().__init__(conv, walk)
+    def __init__(self, conv: ConvProblem, line: int) -> None:
+        super().__init__(conv, line)
+        walk, copies = self.walk, self.copies
         (image, w), is_backward, phases = conv.inputs, conv.direction == "dgrad", len(walk.phases)
         # A phase with no tap sums one step of zeros.
         self.depths = [max(down.number * across.number * self.channels, self.line) for down, across in walk.phases]
@@ -108,8 +127,9 @@ class _OverTaps(_ImplicitGemm):
 class _OverPixels(_ImplicitGemm):
     """wgrad: a row for each filter, a column for each tap and channel, and a term for each pixel of Y."""
 
-    def __init__(self, conv: ConvProblem, walk: Walk, copies: Copies) -> None:
-        super().__init__(conv, walk)
+    def __init__(self, conv: ConvProblem, line: int) -> None:
+        super().__init__(conv, line)
+        walk, copies = self.walk, self.copies
         if conv.taps > 1 and conv.channels[0] != self.channels:
             extent = (*conv.w.extent[:3], self.channels)
             addend = conv.addend and copies.packed(conv.addend, extent)
@@ -120,11 +140,12 @@ class _OverPixels(_ImplicitGemm):
             return TensorSpec.create(spec.name, spec.dtype, (k, conv.taps * c))
 
         b = TensorSpec.create(conv.x.name, conv.x.dtype, (walk.pixels, conv.taps * c))
+        x = patches(conv.x, walk, conv.taps * c, copies)
         self.problem = replace(self.conv.gemm, b=b, c=conv.addend and result(conv.addend), d=result(conv.w))
         self.view = replace(
             View.of(self.problem),
             a=Operand(y, transposed=True) if y.dtype.bits == 16 else Operand(y.t, transposed=False),
-            b=Operand(patches(conv.x, walk, conv.taps * c, copies), transposed=True),
+            b=Operand(x, transposed=True, widest_line=line * x.element_bytes),
         )
 
     def choose(self, facts: DeviceFacts, params: Params) -> Variant:
@@ -132,14 +153,18 @@ class _OverPixels(_ImplicitGemm):
         given = dict(params)
         if self.view.b.goes_by_registers:
             _settle(given, "a wgrad in tf32", swap=True)
+        step = self.line if self.view.input_bytes == 2 else BAND_ROWS
         options: list[dict[str, int]] = [{"swap": True}]
-        options += [{"swap": False, "tile_n": width} for width in range(BAND_ROWS, MAX_TILE + 1, BAND_ROWS)]
+        options += [{"swap": False, "tile_n": width} for width in range(step, MAX_TILE + 1, step)]
         allowed = [given | each for each in options if all(given.get(name, each[name]) == each[name] for name in each)]
         if not allowed:
             raise NotSupported(
-                f"conv2d_hopper: wgrad needs swap=true, or a tile_n that is a multiple of {BAND_ROWS} up to {MAX_TILE}."
+                f"conv2d_hopper: wgrad needs swap=true, or a tile_n that is a multiple of {step} up to {MAX_TILE}."
             )
-        return _cheapest(self.view, facts, allowed)
+        return _cheapest([partial(self._with, facts, each) for each in allowed])[1]
+
+    def _with(self, facts: DeviceFacts, params: Params) -> "Planned":
+        return self, choose_variant(self.view, facts, params)
 
 
 def _settle(given: dict, subject: str, **needed: object) -> None:
@@ -148,13 +173,16 @@ def _settle(given: dict, subject: str, **needed: object) -> None:
             raise NotSupported(f"conv2d_hopper: {subject} needs {name}={str(value).lower()}.")
 
 
-def _cheapest(view: View, facts: DeviceFacts, options: Sequence[Params]) -> Variant:
-    variants, refusals = [], []
+Planned = tuple[_ImplicitGemm, Variant]
+
+
+def _cheapest(options: Sequence[Callable[[], Planned]]) -> Planned:
+    planned, refusals = [], []
     for option in options:
         try:
-            variants.append(choose_variant(view, facts, option))
+            planned.append(option())
         except NotSupported as refusal:
             refusals.append(refusal)
-    if not variants:
+    if not planned:
         raise refusals[0]
-    return min(variants, key=estimate_us)
+    return min(planned, key=lambda each: estimate_us(each[1]))

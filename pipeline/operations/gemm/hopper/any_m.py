@@ -29,7 +29,8 @@ Given = tuple[tuple[str, Any], ...]
 
 def variant_for_any_m(problem: GemmProblem, facts: DeviceFacts, params: Params) -> Variant:
     """Of the builds for this n and k, the one that is expected to be fastest for this m."""
-    view, given = _with_m(_view(problem), 2), tuple(params.items())
+    view = _with_m(_view(problem), 2).realigning(str(params.get("realign", "none")))
+    given = tuple({**params, "realign": view.realign}.items())
     if view.groups:  # they are planned by rule, from the mean group
         anchor_m = min(_GROUPED_ANCHORS, key=lambda each: (each < problem.m, abs(each - problem.m)))
         anchors: Sequence[Variant] = [choose_variant(_with_m(view, anchor_m), facts, params)]

@@ -18,7 +18,6 @@ from pipeline.operations.gemm.hopper.cost import estimate_us, rough_cycles
 from pipeline.operations.gemm.hopper.variant import (
     BAND_ROWS,
     EPILOGUES,
-    LINE_BYTES,
     MAX_CLUSTER,
     MAX_TILE,
     SCHEDULES,
@@ -26,15 +25,15 @@ from pipeline.operations.gemm.hopper.variant import (
     ceil_div,
     round_up,
 )
-from pipeline.operations.gemm.hopper.view import LARGEST_EXTENT, View
+from pipeline.operations.gemm.hopper.view import LARGEST_EXTENT, LINE_BYTES, View
 from pipeline.operations.gemm.hopper.work import FITTED_BANDWIDTH
 from pipeline.subjects.protocol import Params
 
 TUNABLES = (
     *("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n"),
-    *("schedule", "split_k", "epilogue", "swap", "group"),
+    *("schedule", "split_k", "epilogue", "swap", "group", "realign"),
 )
-_WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES}
+_WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES, "realign": ("none", "A", "B")}
 _SHORTLIST = 8  # variants that get a full estimate, besides half as many of each kind
 _FINALISTS = 4  # that are also tried with multicast
 _WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
@@ -62,7 +61,8 @@ def check_tunables(params: Params) -> None:
 
 
 def tunables_of(variant: Variant) -> Params:
-    values = {name: variant.view.swapped if name == "swap" else getattr(variant, name) for name in TUNABLES}
+    of_view = {"swap": variant.view.swapped, "realign": variant.view.realign}
+    values = {name: of_view[name] if name in of_view else getattr(variant, name) for name in TUNABLES}
     return values | {"any_m": True} if variant.anchor else values
 
 
@@ -89,6 +89,10 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 
     """The worthwhile variants that have the given tunables, the fastest by estimate first."""
     if view.e and given.get("swap"):
         raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
+    if (realign := given.get("realign", "none")) != "none":
+        if view.a.is_implicit or view.b.is_implicit:
+            raise NotSupported("gemm_hopper: realign must be none, since TMA gathers these operands where they lie.")
+        view = view.realigning(realign)
     if view.groups:
         return _working(list(_grouped_variants(view, facts, given)), given)
     effort *= _SPARSE_EFFORT if view.e else 1
@@ -113,8 +117,9 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
     costs = []
     # Swapped, block scales differ from column to column, which fills the registers of all but narrow tiles.
     may_swap = not view.e and not (view.is_block_scaled and view.rows > BAND_ROWS)
-    for swap in (given["swap"],) if "swap" in given else (False, True) if may_swap else (False,):
-        side = view.swap() if swap else view
+    swaps = (given["swap"],) if "swap" in given else (False, True) if may_swap else (False,)
+    for each, swap in product([view] if "realign" in given else _with_realignments(view), swaps):
+        side = each.swap() if swap else each
         its = list(_outlines(side, facts, given))
         _, tile_m, tile_n, _, _, schedules, split_k = zip(*its, strict=True)
         sizes = np.array([tile_m, tile_n, split_k, [each == "stream_k" for each in schedules]], float)
@@ -127,7 +132,7 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
         if cost[index] > bar:
             break
         side, *_, cluster_m, cluster_n, schedule, _ = outlines[index]
-        kind = side.swapped, schedule, cluster_m * cluster_n
+        kind = side.swapped, side.realign, schedule, cluster_m * cluster_n
         if len(chosen) >= count and 2 * seen[kind] >= count:
             continue
         seen[kind] += 1
@@ -135,6 +140,16 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
             bar = min(bar, cost[index] * (1 + count / 30))
             chosen.append(variant)
     return chosen or _working(list(map(variant_of, outlines)), given)
+
+
+def _with_realignments(view: View) -> list[View]:
+    """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on."""
+    name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
+    is_copied = small.is_repacked or view.e or small.is_implicit or large.is_implicit
+    pitch = small.lines.row_stride * small.lines.element_bytes
+    is_slow = pitch % (small.line_across if small.transposed else LINE_BYTES) > 0
+    may_pay = is_slow and not is_copied and 3 * small.lines.bytes <= large.lines.bytes
+    return [view, view.realigning(name)] if may_pay else [view]
 
 
 def _working(variants: list[Variant], given: Given) -> list[Variant]:
@@ -214,7 +229,7 @@ def _tile_widths(view: View) -> Iterable[int]:
 def _tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
     """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them."""
     line = LINE_BYTES // view.input_bytes
-    rows = tile_m + (round_up(tile_n, BAND_ROWS) if view.b.transposed else tile_n)
+    rows = tile_m + (round_up(tile_n, view.b.line_across // view.input_bytes) if view.b.transposed else tile_n)
     if view.e:  # two lines of B make one of A, and TMA is slow on half lines
         return 2 * line if 2 * (rows - tile_m // 2) * LINE_BYTES <= _LARGEST_SPARSE_STAGE else line
     for lines in () if view.promotes else (4, 2):

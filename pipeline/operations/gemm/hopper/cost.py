@@ -11,8 +11,8 @@ import numpy as np
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.estimates import Resources
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, Variant
-from pipeline.operations.gemm.hopper.view import View
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, Variant
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, View
 from pipeline.operations.gemm.hopper.work import Work, dram_slowness, work_of
 
 FITTED_MHZ = 1750

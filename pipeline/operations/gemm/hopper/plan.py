@@ -11,8 +11,8 @@ from pipeline.operations.gemm.hopper import choice
 from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
 from pipeline.operations.gemm.hopper.choice import choose_variant, tunables_of
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
-from pipeline.operations.gemm.hopper.variant import LINE_BYTES, WARPGROUP, Variant
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
+from pipeline.operations.gemm.hopper.variant import WARPGROUP, Variant
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS
@@ -54,7 +54,8 @@ def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
             launches.append(launch)
             workspace.append(copy)
         trims = variant.trims(operand)
-        maps.append(whole := _operand_map(lines, operand, rows, depth, sharers, any_rows or trims))
+        maps.append(whole := _operand_map(variant, lines, operand, rows, depth, sharers, any_rows or trims))
+        macros[f"{name}_LINE_BYTES"] = variant.line_bytes(operand)
         macros |= {f"{name}_BOX_LINES": math.prod(whole.box[1:]), f"{name}_TRIMMED": int(trims)}
         if trims and not operand.transposed:
             edge = replace(whole, box=(whole.box[0], (lines.rows - 1) % whole.box[1] + 1, 1))
@@ -144,16 +145,15 @@ def _vector(vector: Vector | None, problem: GemmProblem, variant: Variant) -> Ar
     return Struct((pointer, Scalar(vector.step_stride if vector else 0, "s64")))
 
 
-def _operand_map(lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int, is_whole: bool) -> TensorMap:
-    line = LINE_BYTES // lines.element_bytes
+def _operand_map(
+    variant: Variant, lines: Matrix, operand: Operand, rows: int, depth: int, sharers: int, is_whole: bool
+) -> TensorMap:
     if operand.transposed:
-        box, run = (line, depth // sharers), rows
+        height = depth // sharers
     else:
         # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
         height = rows // sharers if sharers > 1 or is_whole else min(rows, lines.rows)
-        box, run = (min(line, depth), height), 2 * depth
-    # L2 may fetch two lines at a time if this block is about to want the second.
-    plain = replace(_tensor_map(lines, *box), l2_promotion=2 * LINE_BYTES if run >= 2 * line else LINE_BYTES)
+    plain = _tensor_map(lines, variant.line_bytes(operand) // lines.element_bytes, height)
     return _woven(plain) if operand.is_gated else plain
 
 
@@ -186,6 +186,7 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
         extent=(lines.columns, lines.rows, lines.batch),
         stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
         swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
+        l2_promotion=LINE_BYTES,  # two lines at a time cost up to a tenth of DRAM's speed
         dtype=f"u{lines.dtype.bits}",
     )
 

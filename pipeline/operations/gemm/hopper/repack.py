@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pipeline.compiler.program import Build
 from pipeline.device.launch import Argument, Launch, Pointer, Scalar, TensorMap
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, WARPGROUP, Variant, ceil_div, round_up
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Matrix
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, WARPGROUP, Variant, ceil_div, round_up
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, Matrix
 from pipeline.resources import KERNELS
 from pipeline.subjects.protocol import TensorPlan
 from pipeline.tensor.spec import TensorSpec

@@ -2,7 +2,6 @@
 
 from pipeline.operations.gemm.hopper.variant import (
     BAND_ROWS,
-    LINE_BYTES,
     MAX_CLUSTER,
     MAX_STAGES,
     MAX_TILE,
@@ -11,7 +10,7 @@ from pipeline.operations.gemm.hopper.variant import (
     Variant,
     ceil_div,
 )
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, WEAVE
 
 
 def tile_rule(variant: Variant) -> str | None:
@@ -24,9 +23,11 @@ def tile_rule(variant: Variant) -> str | None:
         return f"tile_n must be a multiple of 16 for sums in {view.accumulator.name}"
     if (view.a.is_gated and tile_m % (2 * WEAVE)) or (view.b.is_gated and tile_n % (2 * WEAVE)):
         return f"with gating, the tile's side along the problem's n must be a multiple of {2 * WEAVE}"
-    lines = (1,) if view.promotes else (1, 2) if view.e else (1, 2, 4)
-    if variant.tile_k not in (depths := [count * LINE_BYTES // view.input_bytes for count in lines]):
+    halves = (2,) if view.promotes else (2, 4) if view.e else (1, 2, 3, 4, 8)
+    if variant.tile_k not in (depths := [count * LINE_BYTES // 2 // view.input_bytes for count in halves]):
         return f"tile_k must be {' or '.join(map(str, depths))} for these types"
+    if variant.tile_k * view.input_bytes % LINE_BYTES and (tile_m % 16 or tile_n % 16):
+        return f"tile_m and tile_n must be multiples of 16 when tile_k is {variant.tile_k}"
     launched = REGISTERS[variant.consumers][0]  # ptxas wants one wgmma to fit in these
     needed = variant.busy_registers + SPARE_REGISTERS
     if variant.band_registers + SPARE_REGISTERS > launched or needed > variant.consumer_registers:

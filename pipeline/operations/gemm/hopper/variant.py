@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, Operand, View
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, Operand, View
 from pipeline.operations.gemm.problem import SCALE_BLOCK
 
 SCHEDULES = ("persistent", "stream_k", "split_cluster", "split_workspace")
 EPILOGUES = ("boxed", "direct")
 BAND_ROWS = 64  # the M of one wgmma
-LINE_BYTES = 128  # of the widest swizzle
 WARPGROUP = 128
 MAX_TILE = 256
 MAX_STAGES = 32
@@ -272,6 +271,11 @@ class Variant:
         is_one_box = extent < tile and self.sharers == 1 and not operand.transposed  # which is cut to fit
         return extent % (tile * (self.cluster_m if is_a else self.cluster_n)) > 0 and not is_one_box
 
+    def line_bytes(self, operand: Operand) -> int:
+        """Of its tile in shared memory."""
+        depth = self.tile_k // (2 if self.view.e and operand is self.view.a else 1)
+        return operand.line_across if operand.transposed else math.gcd(depth * self.view.input_bytes, LINE_BYTES)
+
     def _patches(self, operand: Operand, extent: int, size: int) -> int:
         """Along a ragged axis, the most that any offsets give."""
         return (extent + min(self.view.groups if operand.is_ragged else 1, extent) * (size - 1)) // size
@@ -285,7 +289,8 @@ class Variant:
         return by_row * (bool(a.bias) + bool(a.scale)) + by_column * bool(b.bias) + scales * bool(b.scale)
 
     def _tile_bytes(self, operand: Operand, rows: int) -> int:
-        return (round_up(rows, BAND_ROWS) if operand.transposed else rows) * self.tile_k * self.view.input_bytes
+        across = rows * self.view.input_bytes
+        return (round_up(across, operand.line_across) if operand.transposed else across) * self.tile_k
 
     @property
     def _overhang(self) -> int:

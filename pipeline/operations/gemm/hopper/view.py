@@ -10,7 +10,8 @@ from pipeline.tensor.dtypes import DType
 from pipeline.tensor.spec import TensorSpec
 
 TMA_ALIGNMENT = 16
-_SECTOR_BYTES = 32
+LINE_BYTES = 128  # of L2, and of the widest swizzle
+SECTOR_BYTES = 32
 _NARROW = 64
 WEAVE = 8  # lines of a gate, and then of its value
 _MOST_GROUPS = 1024  # their table is in shared memory
@@ -84,6 +85,8 @@ class Operand:
     bias: "Vector | None" = None
     is_gated: bool = False  # its two halves are loaded woven together
     is_ragged: bool = False  # groups divide its rows
+    is_realigned: bool = False  # it is copied although TMA could take it
+    widest_line: int = LINE_BYTES
 
     @staticmethod
     def of(matrix: Matrix) -> "Operand":
@@ -99,7 +102,7 @@ class Operand:
         lies_across = lines.element_bytes == 4 and not lines.has_contiguous_rows and lines.t.suits_tma
         return (
             replace(self, lines=lines.t, transposed=True)
-            if lies_across and not (self.is_gated or self.is_ragged)
+            if lies_across and not (self.is_gated or self.is_ragged or self.is_realigned)
             else self
         )
 
@@ -117,12 +120,24 @@ class Operand:
 
     @cached_property
     def is_repacked(self) -> bool:
-        return not self.lines.suits_tma
+        return self.is_realigned or not self.lines.suits_tma
+
+    @cached_property
+    def line_across(self) -> int:
+        """The bytes of a transposed one's lines. TMA is slow on lines that are part empty."""
+        if self.goes_by_registers:
+            return LINE_BYTES
+        covering = 1 << (self.lines.columns * self.lines.element_bytes - 1).bit_length()
+        return min(max(covering, SECTOR_BYTES), self.widest_line)
+
+    def realigned(self) -> "Operand":
+        """Its copy runs along K, in whole lines of L2."""
+        return replace(self, lines=self.lines.t if self.transposed else self.lines, transposed=False, is_realigned=True)
 
     @cached_property
     def splits_sectors(self) -> bool:
         """TMA takes such lines, but slowly."""
-        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % _SECTOR_BYTES > 0
+        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % SECTOR_BYTES > 0
 
 
 @dataclass(frozen=True)
@@ -192,6 +207,19 @@ class View:
         """The same product as B.T @ A.T = D.T."""
         c = self.c.t if self.c else None
         return replace(self, a=self.b.as_first(), b=self.a.as_second(), c=c, d=self.d.t, swapped=not self.swapped)
+
+    def realigning(self, name: str) -> "View":
+        """With the problem's A or B copied first, or neither."""
+        if name == "none":
+            return self
+        if (name == "A") != self.swapped:
+            return replace(self, a=self.a.realigned())
+        return replace(self, b=self.b.realigned())
+
+    @property
+    def realign(self) -> str:
+        first, second = (self.b, self.a) if self.swapped else (self.a, self.b)
+        return "A" if first.is_realigned else "B" if second.is_realigned else "none"
 
     @cached_property
     def rows(self) -> int:

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, LINE_BYTES, Variant, ceil_div
-from pipeline.operations.gemm.hopper.view import Matrix, Operand
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, Variant, ceil_div
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, Matrix, Operand
 
 FITTED_BANDWIDTH = 3.35e12
 
@@ -185,12 +185,12 @@ def _loaded(tile_bytes: int, operand: Operand, rows: int) -> float:
 
 
 def _boxes(operand: Operand, rows: int, v: Variant) -> int:
-    return ceil_div((rows if operand.transposed else v.tile_k) * v.view.input_bytes, LINE_BYTES)
+    return ceil_div((rows if operand.transposed else v.tile_k) * v.view.input_bytes, v.line_bytes(operand))
 
 
 def _past_edge(operand: Operand, extent: int) -> int:
     """The rows that its last box asks for and it lacks."""
-    return -extent % (LINE_BYTES // operand.lines.element_bytes) if operand.transposed else 0
+    return -extent % (operand.line_across // operand.lines.element_bytes) if operand.transposed else 0
 
 
 def _untrimmed(operand: Operand, extent: int, tile: int) -> int:
