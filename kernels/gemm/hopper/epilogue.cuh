@@ -45,7 +45,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
     if constexpr (kFewestSteps < kLateBoxes || (kAnyM && kHasTails)) drain();
     if constexpr (kParks) return park(sums, tile);
-    if constexpr (kOneTileEach && kSplit == 1) sync_consumers();  // the stages are free
+    if constexpr (kReusesBands) sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);  // they are free
+    else if constexpr (kOneTileEach && kSplit == 1) sync_consumers();               // the stages are free
     tile_ = tile;
 #pragma unroll
     for (int box = 0; box < kFirstHeld; ++box) {
@@ -73,6 +74,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kBoxes = Boxes::kCount, kPairs = Boxes::kPairs, kElementBytes = Boxes::kElementBytes;
   static constexpr bool kTransposed = Boxes::kTransposed;
   static constexpr bool kParks = PARKS;
+  static constexpr bool kReusesBands = kOneTileEach && kStaggeredSteps > 0;  // a consumer's own, of A, as its buffers
   static constexpr int kFirstHeld = kBoxes - HeldBoxes, kLateBoxes = kParks ? kBoxes : HeldBoxes;
   static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS;  // with kAnyM, a usual count
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
@@ -103,6 +105,12 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
 
   // The one whose turn it is.
   __device__ char* buffer() const {
+    if constexpr (kReusesBands) {
+      constexpr unsigned kInBand = OperandA::kBandBytes / round_up(Boxes::kBytes, 1024);
+      const unsigned band = buffer_ / kInBand, within = buffer_ % kInBand * round_up(Boxes::kBytes, 1024);
+      return shared_memory + kStagesOffset + band / kBands * kStageBytes +
+             (consumer_ * kBands + band % kBands) * OperandA::kBandBytes + within;
+    }
     return shared_memory + kBoxesOffset + (kBuffers * consumer_ + buffer_) * Boxes::kBytes;
   }
 

@@ -27,6 +27,7 @@ struct Operand {
   static constexpr int kBoxes = ceil_div(Transposed ? Rows : Depth, kLine);
   static constexpr int kBoxBytes = (Transposed ? Depth : Rows) * kLineBytes;
   static constexpr int kBytes = kBoxes * kBoxBytes;
+  static constexpr int kBandBytes = kBandRows * (Transposed ? Depth * kInputBytes : kLineBytes);  // in one piece
   static_assert(kBoxBytes % 1024 == 0 && (Sharers == 1 || BoxLines % 8 == 0), "a swizzle pattern is never cut");
 
   // That one call of load() by each sharer brings. `left` is the operand's rows from the tile's first on.

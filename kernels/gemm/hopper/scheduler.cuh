@@ -32,7 +32,8 @@ class Scheduler {
  public:
   __device__ static int place_m() { return blockIdx.x % kClusterM; }
   __device__ static int place_n() { return blockIdx.x / kClusterM % kClusterN; }
-  __device__ static int slice() { return blockIdx.x / kSharers % kSplit; }
+  __device__ static int slice() { return kSlicesApart ? team() / teams_in_slice() : team() % kSplit; }
+  __device__ static unsigned first_patch() { return kSlicesApart ? team() % teams_in_slice() : team() / kSplit; }
   __device__ static int first_sharer_rank() { return kSplitInCluster ? slice() * kSharers : 0; }
 
   __device__ explicit Scheduler(const Call& call) : call_(call) {
@@ -74,6 +75,8 @@ class Scheduler {
             kAnyM ? call_.m : 0};
   }
 
+  __device__ bool is_last() const { return !Scheduler(*this).advance(); }
+
   // Moves on to the next job, if there is one.
   __device__ bool advance() {
     backwards_ = !backwards_;
@@ -88,6 +91,11 @@ class Scheduler {
   }
 
  private:
+  // Neighbouring blocks run in one GPC, which merges their requests to L2, so they should have the same slice.
+  static constexpr bool kSlicesApart = kSplit > 1 && !kSplitInCluster;
+
+  __device__ static unsigned team() { return blockIdx.x / kSharers; }
+  __device__ static unsigned teams_in_slice() { return (kAnyM ? gridDim.x / kSharers : TEAMS) / kSplit; }
   __device__ unsigned patches_in_batch() const { return call_.patch_rows * call_.patch_columns; }
   __device__ unsigned patches() const { return patches_in_batch() * kBatch; }
   __device__ unsigned helped_patches() const { return kHasTails ? patches() - call_.whole_patches : 1; }
@@ -106,7 +114,7 @@ class Scheduler {
 
   const Call& call_;
   // Jobs are the patches, and then the tails.
-  unsigned job_ = kHasTails ? call_.teams - 1 - blockIdx.x / kSharers : blockIdx.x / (kSharers * kSplit);
+  unsigned job_ = kHasTails ? call_.teams - 1 - team() : first_patch();
   bool backwards_ = false;
   Tile grouped_tile_;
 };

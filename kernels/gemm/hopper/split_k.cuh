@@ -42,7 +42,7 @@ struct WorkspaceExchange {
   unsigned* counter;  // counts each slice twice, as it arrives and as it leaves, and so ends at zero
 
   __device__ WorkspaceExchange(Fragment* all_partials, unsigned* counters) {
-    const int tile = blockIdx.x / (kSharers * kSplit) * kSharers + blockIdx.x % kSharers;
+    const int tile = Scheduler::first_patch() * kSharers + blockIdx.x % kSharers;
     partials = all_partials + tile * kSplit * kPartialSize;
     counter = counters + tile;
     if (threadIdx.x == 0) prefetch_to_l2(counter);

@@ -182,13 +182,19 @@ class SimtWarp {
         Sums<Accumulator, kAlongN ? kGroupN : kGroupM> run;
 #pragma unroll
         for (int e = 0; e < run.kSize; ++e)
-          run.values[e] = convert<Accumulator>(kAlongN ? sums_[i][j + e] : sums_[i + e][j]);
+          run.values[e] = convert<Accumulator>(copy_of(kAlongN ? sums_[i][j + e] : sums_[i + e][j]));
         visit(row_of(i), column_of(j), run);
       }
     }
   }
 
  private:
+  // In another register. A wide store would tie each sum to the bank of its own factor, and stall every multiply-add.
+  static __device__ Sum copy_of(Sum sum) {
+    if constexpr (is_same<Sum, f32>) return sum + 0.f;
+    else return sum;
+  }
+
   // Every four lanes share two rows and two columns, which lets shared memory serve a 16-byte load in two passes.
   static __device__ int row_of(int i) {
     const int lane = threadIdx.x % 2 + threadIdx.x % 32 / 16 * 2;

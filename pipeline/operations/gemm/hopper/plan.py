@@ -186,7 +186,7 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
         extent=(lines.columns, lines.rows, lines.batch),
         stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
         swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
-        l2_promotion=LINE_BYTES,  # two lines at a time cost up to a tenth of DRAM's speed
+        l2_promotion=0,  # 256 bytes at a time cost up to a tenth of DRAM's speed
         dtype=f"u{lines.dtype.bits}",
     )
 
@@ -261,7 +261,7 @@ def _variant_macros(variant: Variant) -> Macros:
     given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
         *("consumers", "threads", "band_registers", "stage_bytes"),
-        *("boxes_offset", "box_columns", "held_boxes", "run_bytes"),
+        *("boxes_offset", "box_columns", "held_boxes", "run_bytes", "staggered_steps"),
         *("width_step", "scale_run", "loader_registers", "consumer_registers"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {

@@ -26,6 +26,7 @@ _BARRIER_BYTES = 512
 _GROUP_BYTES = 8  # in the table of groups
 _SWIZZLE_BYTES = 1024  # what a stage is aligned to
 _SHORT_STEP_COLUMNS = 80
+_BOX_COST_IN_COLUMNS = 8
 _METADATA_LINE_BYTES = 16
 # By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
 _USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
@@ -172,6 +173,18 @@ class Variant:
         return self.consumers == 1 or (self.bands * self.tile_n <= _SHORT_STEP_COLUMNS and self.stages > 4)
 
     @property
+    def staggered_steps(self) -> int:
+        """A block's last, which its consumers take one after another, so that one stores while the next multiplies.
+        With one tile each, a consumer's boxes must then fit where its own rows of A were."""
+        view = self.view
+        is_special = view.e or view.promotes or view.a.goes_by_registers or view.groups
+        if is_special or self.runs_ahead or self.stages_c or self.split_k > 1 or not self.boxes:
+            return 0
+        in_band = view.input_bytes * self.tile_k if view.a.transposed else self.line_bytes(view.a)
+        room = self.stages * self.bands * (BAND_ROWS * in_band // round_up(self._box_bytes, _SWIZZLE_BYTES))
+        return self.stages if self.boxes <= room or not self.has_one_tile_each else 0
+
+    @property
     def most_stages(self) -> int:
         """As many as fit beside the narrowest worthwhile boxes, and no more than a block can fill. Promoting leaves no
         registers to hold a tile in, so stages give way to one in shared memory."""
@@ -201,6 +214,8 @@ class Variant:
         is_in_place = self.view.c is not None and self.view.c.tensor == self.view.d.tensor
         if self.split_k > 1 or is_in_place:  # boxes may overlap only where both would write the same values
             return max(width for width in widths if self.d_columns % width == 0)
+        if self.has_one_tile_each:  # nothing hides the stores, so columns that two boxes have count too
+            return min(widths, key=lambda width: ceil_div(self.d_columns, width) * (width + _BOX_COST_IN_COLUMNS))
         return min(widths, key=lambda width: ceil_div(self.d_columns, width))
 
     @property

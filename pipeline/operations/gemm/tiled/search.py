@@ -84,7 +84,7 @@ def _catalogue(grain: Shape, vector_k: int, sum_bytes: int, is_simt: bool) -> np
         is_even = n <= 4 * max(m, 16) and m <= 4 * max(n, 16)
         fits = m * n * sum_bytes <= 1.25 * SUM_BYTES_PER_WARP and instructions <= _LONGEST_UNROLLED
         if is_even and fits and k >= (1 if is_simt else 2) * grain.k:
-            deep = (grid for grid in _WARP_GRIDS if 4 <= grid[2] * depth <= 64)
+            deep = (grid for grid in _WARP_GRIDS if (2 if is_simt else 4) <= grid[2] * depth <= 64)
             rows += [(down * m, across * n, slices * k, m, n, k) for down, across, slices in deep]
     return np.array(rows).T
 
