@@ -42,7 +42,7 @@ constexpr bool kStagesC = STAGES_C;                 // C comes through the ring
 constexpr int kConsumers = CONSUMERS;               // warpgroups that multiply
 constexpr int kThreads = THREADS;
 constexpr bool kOneTileEach = ONE_TILE_EACH;
-constexpr int kStaggeredSteps = STAGGERED_STEPS;  // a block's last, which the consumers take one after another
+constexpr int kStaggeredSteps = STAGGERED_STEPS;  // the last, which the consumers take one after another
 
 __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __host__ __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }

@@ -74,7 +74,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr int kBoxes = Boxes::kCount, kPairs = Boxes::kPairs, kElementBytes = Boxes::kElementBytes;
   static constexpr bool kTransposed = Boxes::kTransposed;
   static constexpr bool kParks = PARKS;
-  static constexpr bool kReusesBands = kOneTileEach && kStaggeredSteps > 0;  // a consumer's own, of A, as its buffers
+  static constexpr bool kReusesBands = kStaggeredSteps > 0;  // a consumer's own, of A, as its buffers
   static constexpr int kFirstHeld = kBoxes - HeldBoxes, kLateBoxes = kParks ? kBoxes : HeldBoxes;
   static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS;  // with kAnyM, a usual count
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.

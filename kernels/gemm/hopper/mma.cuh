@@ -7,7 +7,7 @@ namespace kb::hopper {
 class Accumulator {
  public:
   __device__ explicit Accumulator(int consumer) : consumer_(consumer) {
-    if (kTakesTurns && consumer == 1) pass_turn();
+    if (consumer == 1) pass_turn();
   }
 
   __device__ int first_row() const { return consumer_ * kBands * kBandRows; }
@@ -38,21 +38,20 @@ class Accumulator {
     if constexpr (Width > kWidthStep)
       if (scheduler.tile().width() < Width) return sum_tile<Width - kWidthStep>(ring, scheduler, meanwhile);
     if constexpr (kPromote) clear();
-    const int staggered = kStaggeredSteps > 0 && scheduler.is_last() ? min(kStaggeredSteps, scheduler.steps() - 1) : 0;
-    int previous = 0, turn = 0;
+    int previous = 0;
 #pragma unroll 1
-    for (; turn < scheduler.steps() - staggered; ++turn, ring.advance()) {
+    for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps; ++turn, ring.advance()) {
       ring.wait_until_full();
       if constexpr (kPromote) {
         promote_step<Width>(ring, [&] { meanwhile(turn); });
       } else if constexpr (kRunsAhead) {
-        start_step<Width, kTakesTurns>(ring.offset(), scheduler.step_at(turn), turn > 0);
+        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
         wait_for_wgmmas<1>();
         if (turn > 0) Ring::release(previous);
         previous = ring.stage();
         meanwhile(turn);
       } else {
-        start_step<Width, kTakesTurns>(ring.offset(), scheduler.step_at(turn), turn > 0);
+        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
         meanwhile(turn);
         wait_for_wgmmas<0>();
         Ring::release(ring.stage());
@@ -62,7 +61,7 @@ class Accumulator {
       wait_for_wgmmas<0>();
       Ring::release(previous);
     }
-    if (staggered > 0) finish_in_turn<Width>(ring, turn, scheduler.steps(), meanwhile);
+    if constexpr (kStaggeredSteps > 0) finish_in_turn<Width>(ring);
 #pragma unroll
     for (Band& band : bands_) band.pin();
   }
@@ -74,15 +73,19 @@ class Accumulator {
   static constexpr bool kRunsAhead = RUNS_AHEAD;
   static_assert(!kRunsAhead || !(kSparse || kPromote || kAInRegisters),
                 "registers that a running wgmma uses would be overwritten");
-  static_assert(kStaggeredSteps <= kStages &&
-                !(kStaggeredSteps && (kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC || kSplit > 1)));
+  static_assert(!kStaggeredSteps || (kOneTileEach && kStaggeredSteps < kSteps && kStaggeredSteps <= kStages &&
+                                     !(kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC)));
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
   // while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing.
   static constexpr bool kTakesTurns = kConsumers == 2 && HELD_BOXES > 0 && !kSparse;
 
-  __device__ void wait_for_turn() const { sync_named<2 * kWarpgroup>(kOwnTurn + consumer_); }
-  __device__ void pass_turn() const { arrive_named<2 * kWarpgroup>(kOwnTurn + (consumer_ + 1u) % kConsumers); }
+  __device__ void wait_for_turn() const {
+    if constexpr (kTakesTurns) sync_named<kConsumerThreads>(kOwnTurn + consumer_);
+  }
+  __device__ void pass_turn() const {
+    if constexpr (kTakesTurns) arrive_named<kConsumerThreads>(kOwnTurn + (consumer_ ^ 1));
+  }
 
   // What a thread reads itself for one wgmma, since the instruction cannot.
   struct Fetched {
@@ -110,13 +113,13 @@ class Accumulator {
     else into.multiply<Width>(a, b, accumulate, fetched.metadata, instruction % 2);
   }
 
-  template <int Width, bool InTurn> __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
+  template <int Width> __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
     Fetched fetched[kBands][kInstructions];
 #pragma unroll
     for (int band = 0; band < kBands; ++band)
 #pragma unroll
       for (int i = 0; i < kInstructions; ++i) fetched[band][i] = fetch(band, offset, step, i);
-    if constexpr (InTurn) wait_for_turn();
+    wait_for_turn();
     begin_wgmmas();
 #pragma unroll
     for (int i = 0; i < kInstructions; ++i)
@@ -124,24 +127,22 @@ class Accumulator {
       for (int band = 0; band < kBands; ++band)
         multiply<Width>(bands_[band], band, offset, i, accumulate || i > 0, fetched[band][i]);
     commit_wgmmas();
-    if constexpr (InTurn) pass_turn();
+    pass_turn();
   }
 
   // Each consumer has the tensor cores to itself, so the first can store its sums while the others still multiply.
-  template <int Width, class Work>
-  __device__ __forceinline__ void finish_in_turn(Ring& ring, int first, int end, Work meanwhile) {
+  template <int Width> __device__ __forceinline__ void finish_in_turn(Ring& ring) {
     Ring used = ring;
-    if (kTakesTurns || consumer_ > 0) wait_for_turn();
+    if (consumer_ > 0) sync_named<2 * kWarpgroup>(kOwnTurn + consumer_);
 #pragma unroll 1
-    for (int turn = first; turn < end; ++turn, ring.advance()) {
+    for (int turn = 0; turn < kStaggeredSteps; ++turn, ring.advance()) {
       ring.wait_until_full();
-      start_step<Width, false>(ring.offset(), 0, true);
+      start_step<Width>(ring.offset(), 0, true);
       wait_for_wgmmas<1>();
-      meanwhile(turn);
     }
-    if (kTakesTurns || consumer_ + 1 < kConsumers) pass_turn();
+    if (consumer_ + 1 < kConsumers) arrive_named<2 * kWarpgroup>(kOwnTurn + consumer_ + 1);
     wait_for_wgmmas<0>();
-    for (int turn = first; kSharers > 1 && turn < end; ++turn, used.advance()) Ring::release(used.stage());
+    for (int turn = 0; kSharers > 1 && turn < kStaggeredSteps; ++turn, used.advance()) Ring::release(used.stage());
   }
 
   // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here.

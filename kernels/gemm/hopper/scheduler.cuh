@@ -75,8 +75,6 @@ class Scheduler {
             kAnyM ? call_.m : 0};
   }
 
-  __device__ bool is_last() const { return !Scheduler(*this).advance(); }
-
   // Moves on to the next job, if there is one.
   __device__ bool advance() {
     backwards_ = !backwards_;

@@ -174,15 +174,15 @@ class Variant:
 
     @property
     def staggered_steps(self) -> int:
-        """A block's last, which its consumers take one after another, so that one stores while the next multiplies.
-        With one tile each, a consumer's boxes must then fit where its own rows of A were."""
+        """The last of a block's only tile, which its consumers take one after another, so that one stores while the
+        next multiplies. A consumer's boxes must then fit where its own rows of A were."""
         view = self.view
-        is_special = view.e or view.promotes or view.a.goes_by_registers or view.groups
-        if is_special or self.runs_ahead or self.stages_c or self.split_k > 1 or not self.boxes:
+        is_plain = self.has_one_tile_each and self.schedule == "persistent" and self.boxes and not self.stages_c
+        if not is_plain or self.runs_ahead or view.e or view.promotes or view.a.goes_by_registers:
             return 0
         in_band = view.input_bytes * self.tile_k if view.a.transposed else self.line_bytes(view.a)
         room = self.stages * self.bands * (BAND_ROWS * in_band // round_up(self._box_bytes, _SWIZZLE_BYTES))
-        return self.stages if self.boxes <= room or not self.has_one_tile_each else 0
+        return min(self.stages, self.steps - 1) if self.boxes <= room else 0
 
     @property
     def most_stages(self) -> int:

@@ -12,6 +12,7 @@ from pipeline.tensor.spec import TensorSpec
 TMA_ALIGNMENT = 16
 LINE_BYTES = 128  # of L2, and of the widest swizzle
 SECTOR_BYTES = 32
+_IN_HALF_LINES = (64, 192, 320)  # bytes; over more, one line that is half empty matters little
 _NARROW = 64
 WEAVE = 8  # lines of a gate, and then of its value
 _MOST_GROUPS = 1024  # their table is in shared memory
@@ -127,8 +128,10 @@ class Operand:
         """The bytes of a transposed one's lines. TMA is slow on lines that are part empty."""
         if self.goes_by_registers:
             return LINE_BYTES
-        covering = 1 << (self.lines.columns * self.lines.element_bytes - 1).bit_length()
-        return min(max(covering, SECTOR_BYTES), self.widest_line)
+        extent = -(-self.lines.columns * self.lines.element_bytes // SECTOR_BYTES) * SECTOR_BYTES
+        if extent == SECTOR_BYTES:
+            return extent
+        return LINE_BYTES // 2 if extent in _IN_HALF_LINES else self.widest_line
 
     def realigned(self) -> "Operand":
         """Its copy runs along K, in whole lines of L2."""
