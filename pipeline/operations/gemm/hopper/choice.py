@@ -21,6 +21,7 @@ from pipeline.operations.gemm.hopper.variant import (
     MAX_CLUSTER,
     MAX_TILE,
     SCHEDULES,
+    USABLE_SMS,
     Variant,
     ceil_div,
     round_up,
@@ -36,7 +37,8 @@ TUNABLES = (
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES, "realign": ("none", "A", "B")}
 _SHORTLIST = 8  # variants that get a full estimate, besides half as many of each kind
 _FINALISTS = 4  # that are also tried with multicast
-_WIDE_CLUSTERS = ((2, 2), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
+_PAIRS = ((2, 1), (1, 2))
+_WIDE_CLUSTERS = ((2, 2), (4, 1), (1, 4), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
 _MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with those of one step
 _SPARSE_EFFORT = 8  # the rough estimate knows nothing of sparsity
 _DEEP = 16  # times the longer side of D
@@ -46,8 +48,7 @@ _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _SECONDS_IN_FLIGHT = 3.88e-6  # enough to keep DRAM busy; longer queues only share it out unevenly
 
 Given = dict[str, Any]
-# A view, the tile's m and n, the cluster's, a schedule and split_k.
-Outline = tuple[View, int, int, int, int, str, int]
+Outline = tuple[View, int, int, str, int]  # with the tile's m and n, a schedule and split_k
 
 
 def choose_variant(view: View, facts: DeviceFacts, params: Params) -> Variant:
@@ -98,21 +99,36 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 
     effort *= _SPARSE_EFFORT if view.e else 1
     shortlist = _shortlist(view, facts, given, effort * _SHORTLIST)
     timed = sorted(((estimate_us(each), each) for each in shortlist), key=itemgetter(0))
-    for _, variant in timed[: effort * _FINALISTS]:
-        paired = [] if "cluster_m" in given or variant.cluster_m > 1 else [replace(variant, cluster_m=2)]
-        paired += [] if "cluster_n" in given or variant.cluster_n > 1 else [replace(variant, cluster_n=2)]
-        timed += [(estimate_us(each), each) for each in paired if not _complete(each, given)]
+    finalists = [(variant, _PAIRS) for _, variant in timed[: effort * _FINALISTS]]
+    if view.a.is_misaligned or view.b.is_misaligned:
+        finalists += [(each, _WIDE_CLUSTERS) for _, each in timed if _leaves_sms_idle(each)][: effort * _FINALISTS // 2]
+    timed += [(estimate_us(each), each) for finalist in finalists for each in _clustered(*finalist, given)]
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
+
+
+def _leaves_sms_idle(variant: Variant) -> bool:
+    """As many as wide clusters do."""
+    return variant.schedule == "persistent" and variant.tiles <= USABLE_SMS[MAX_CLUSTER] * variant.facts.sm_count
+
+
+def _clustered(variant: Variant, shapes: Iterable[tuple[int, int]], given: Given) -> Iterator[Variant]:
+    for shape in shapes:
+        sizes = {name: size for name, size in zip(("cluster_m", "cluster_n"), shape, strict=True) if size > 1}
+        if shape[0] <= variant.patch_rows and shape[1] <= variant.patch_columns and not given.keys() & sizes:
+            clustered = replace(variant, **sizes)  # type: ignore[arg-type]
+            if not _complete(clustered, given):
+                yield clustered
 
 
 def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list[Variant]:
     """The best by a rough estimate, and a few of each other kind that come near it."""
 
     def variant_of(outline: Outline) -> Variant:
-        side, tile_m, tile_n, *cluster, schedule, split_k = outline
+        side, tile_m, tile_n, schedule, split_k = outline
         tile_k = given.get("tile_k") or _tile_depth(side, tile_m, tile_n, split_k)
-        return Variant(side, facts, tile_m, tile_n, tile_k, cluster[0], cluster[1], schedule, split_k)
+        return Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
 
+    cluster = given.get("cluster_m", 1), given.get("cluster_n", 1)
     outlines: list[Outline] = []
     costs = []
     # Swapped, block scales differ from column to column, which fills the registers of all but narrow tiles.
@@ -121,7 +137,7 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
     for each, swap in product([view] if "realign" in given else _with_realignments(view), swaps):
         side = each.swap() if swap else each
         its = list(_outlines(side, facts, given))
-        _, tile_m, tile_n, _, _, schedules, split_k = zip(*its, strict=True)
+        _, tile_m, tile_n, schedules, split_k = zip(*its, strict=True)
         sizes = np.array([tile_m, tile_n, split_k, [each == "stream_k" for each in schedules]], float)
         costs.append(rough_cycles(side, facts, *sizes))
         outlines += its
@@ -131,8 +147,8 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
     for index in cost.argsort(kind="stable").tolist():
         if cost[index] > bar:
             break
-        side, *_, cluster_m, cluster_n, schedule, _ = outlines[index]
-        kind = side.swapped, side.realign, schedule, cluster_m * cluster_n
+        side, _, _, schedule, _ = outlines[index]
+        kind = id(side), schedule
         if len(chosen) >= count and 2 * seen[kind] >= count:
             continue
         seen[kind] += 1
@@ -145,10 +161,8 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
 def _with_realignments(view: View) -> list[View]:
     """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on."""
     name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
-    is_copied = small.is_repacked or view.e or small.is_implicit or large.is_implicit
-    pitch = small.lines.row_stride * small.lines.element_bytes
-    is_slow = pitch % (small.line_across if small.transposed else LINE_BYTES) > 0
-    may_pay = is_slow and not is_copied and 3 * small.lines.bytes <= large.lines.bytes
+    stays = view.e or small.is_implicit or large.is_implicit
+    may_pay = small.is_misaligned and not stays and 3 * small.lines.bytes <= large.lines.bytes
     return [view, view.realigning(name)] if may_pay else [view]
 
 
@@ -180,18 +194,14 @@ def _outlines(view: View, facts: DeviceFacts, given: Given) -> Iterator[Outline]
     def options(name: str, worthwhile: Iterable[Any]) -> Iterable[Any]:
         return (given[name],) if name in given else worthwhile
 
-    usual = given.get("cluster_m", 1), given.get("cluster_n", 1)
-    is_slow = (view.a.splits_sectors or view.b.splits_sectors) and not given.keys() & {"cluster_m", "cluster_n"}
     is_free = view.accumulator.bits == 32 and not given.keys() & {"tile_m", "tile_n"}
     most_sums = _MOST_SUMS[view.promotes] if is_free else math.inf
     for tile_m, tile_n in product(options("tile_m", _tile_heights(view)), options("tile_n", _tile_widths(view))):
         if tile_m * tile_n > most_sums:
             continue
         tiles = ceil_div(view.rows, tile_m) * ceil_div(view.columns, tile_n) * view.d.batch
-        clusters = (usual, *_WIDE_CLUSTERS) if is_slow and facts.sm_count // 2 < tiles <= facts.sm_count else (usual,)
         for schedule, split_k in _schedules(tiles, facts, given):
-            for cluster_m, cluster_n in clusters:
-                yield view, tile_m, tile_n, cluster_m, cluster_n, schedule, split_k
+            yield view, tile_m, tile_n, schedule, split_k
 
 
 def _complete(variant: Variant, given: Given) -> str | None:
@@ -270,6 +280,13 @@ def group_height(variant: Variant) -> int:
     view, side = variant.view, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
     if view.groups:
         return max(round(side / (variant.tile_n if view.swapped else variant.tile_m)), 1)
+    if variant.waves == 1 and variant.cluster_size == 1:  # all that counts is what a GPC merges
+
+        def fetched(height: int) -> float:
+            a_merged, b_merged = variant.merged_blocks(height)
+            return variant.a_bytes / a_merged + variant.b_bytes / b_merged
+
+        return min((variant.patch_rows, *(each for each in (4, 2, 8, 1) if each < variant.patch_rows)), key=fetched)
     if min(view.rows, view.columns) <= 1.5 * side:
         return variant.patch_rows if view.rows <= view.columns else 1
     return round_up(ceil_div(variant.patch_rows, round(view.rows / side)), 1 if variant.sharers > 1 else 2)

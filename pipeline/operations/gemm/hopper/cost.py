@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.estimates import Resources
-from pipeline.operations.gemm.hopper.variant import BAND_ROWS, Variant
+from pipeline.operations.gemm.hopper.variant import BAND_ROWS, GPCS, Variant
 from pipeline.operations.gemm.hopper.view import LINE_BYTES, View
 from pipeline.operations.gemm.hopper.work import Work, dram_slowness, work_of
 
@@ -26,83 +26,62 @@ class Costs:
     """In SM cycles, for each unit of the `Work` field of the same name."""
 
     tensor: float = 1
-    starved: float = 0.0722
-    shared_reads: float = 0.00367
-    shared_writes: float = 0.000247
-    instructions: float = 7.73
-    steps: float = 59.6
-    waits: float = 136
-    register_loads: float = 12.1
-    promoted: float = 0.895
-    scale_products: float = 5.52
-    promotions: float = 81.4
-    promoting_tensor: float = 1.24
-    sparse_traffic: float = 0.00838
-    sparse_turns: float = 0.00641
-    sparse_steps: float = 159
-    received: float = 0.00641
-    fetched: float = 0.000406
-    copies: float = 6.86
-    gathers: float = 42.3
-    gathers_across: float = 19
-    straddling: float = 0.00252
-    split_sectors: float = 0.0198
-    zeroed: float = 0.0122
-    untrimmed: float = 0.0172
-    sparse_lines: float = 1.18
-    metadata_lines: float = 1.23
-    round_trips: float = 1830
-    l2: float = 0.0137
-    l2_straddling: float = 0.021
-    contested: float = 0.009
-    dram: float = 0.0764
-    dram_results: float = 0.0423
-    dram_runs: float = 0.193
-    overlapping: float = 0.0428
-    dram_straddling: float = 0.0127
-    uneven: float = 0.00409
-    reread: float = 0.0122
-    power_tensor: float = 0.802
-    power_promoted: float = 1.1
-    power_shared: float = 0.000875
-    power_l2: float = 0.000617
-    power_dram: float = 0.00101
-    launch: float = 8480
-    ordering: float = 3860
-    repacks: float = 2780
-    repacked: float = 0.141
-    first_stages: float = 0.00904
-    cluster: float = 1050
-    cluster_blocks: float = 23.6
-    boxed: float = 0.0261
-    boxes: float = 74.5
-    box_lines: float = 1.05
-    unheld: float = 0.0232
-    parked: float = 0.0341
-    tile_changes: float = 718
-    plain_stores: float = 1.42
-    direct_stores: float = 0.731
-    late_addends: float = 91.2
-    staged_c: float = 0.0312
-    cluster_sums: float = 0.0821
-    workspace_meetings: float = 2560
-    workspace_writes: float = 0.0714
-    workspace_sums: float = 0.00134
-    workspace_reads: float = 12.2
-    slices: float = 82.3
-    collections: float = 28.8
-    collected: float = 0.0125
-    spilled: float = 93.2
-    handed_over: float = 0.00471
-    helped: float = 2000
-    sharpness: float = 4.74  # of the maximum over the resources
+    starved: float = 0.104
+    shared_reads: float = 0.00366
+    instructions: float = 13.3
+    waits: float = 200
+    register_loads: float = 10.6
+    promoting_tensor: float = 1.39
+    promotions: float = 60.9
+    scale_products: float = 8.09
+    received: float = 0.0116
+    straddling: float = 0.0121
+    narrow_lines: float = 1.27
+    metadata_lines: float = 1.04
+    stored: float = 0.0408
+    round_trips: float = 1930
+    l2: float = 0.0149
+    gathered: float = 0.00752
+    contested: float = 0.0333
+    dram: float = 0.0717
+    dram_results: float = 0.0551
+    dram_runs: float = 0.452
+    uneven: float = 0.00425
+    reread: float = 0.0184
+    power_tensor: float = 0.807
+    power_promoted: float = 1.29
+    power_shared: float = 0.000844
+    power_l2: float = 0.00101
+    launch: float = 8140
+    copies: float = 3320
+    repacked: float = 0.235
+    stages: float = 121
+    first_stages: float = 0.0454
+    cluster: float = 193
+    split_sectors: float = 0.0066
+    half_steps: float = 14.6
+    crowded_scales: float = 0.168
+    idle_phases: float = 1.15
+    boxed: float = 0.0174
+    boxes: float = 100
+    box_lines: float = 1.24
+    unheld: float = 0.0189
+    parked: float = 0.0794
+    tile_changes: float = 508
+    plain_stores: float = 1.86
+    direct_stores: float = 1.55
+    late_addends: float = 260
+    split_depth: float = 778
+    cluster_sums: float = 0.073
+    workspace_writes: float = 0.0888
+    helped: float = 1100
+    collected: float = 0.0202
+    handed_over: float = 0.0143
+    sharpness: float = 5.76  # of the maximum over the resources
 
 
-_RESOURCES = Resources(
-    Work._fields,
-    *("tensor", "shared_reads", "promoted", "sparse_traffic", "sparse_turns", "received", "round_trips", "l2"),
-    *("dram", "power_tensor", "launch"),
-)
+_FIRST_FIELDS = ("tensor", "shared_reads", "promoting_tensor", "received", "round_trips", "l2", "dram", "power_tensor")
+_RESOURCES = Resources(Work._fields, *_FIRST_FIELDS, "launch")
 _NO_WORK = Work._make([0] * len(Work._fields))
 COSTS = Costs()
 cycles = _RESOURCES.cycles
@@ -121,35 +100,44 @@ def rough_cycles(view: View, facts: DeviceFacts, tile_m: Any, tile_n: Any, split
     tensor, shared_reads = 2 * bands * tile_n, LINE_BYTES * bands * (BAND_ROWS + tile_n)
     loaded = LINE_BYTES * (np.minimum(tile_m, view.rows) + np.minimum(tile_n, view.columns))
     dram = (view.a.lines.bytes + view.b.lines.bytes) / sms * dram_slowness(facts)
+    merged = np.sqrt(np.minimum(tiles, sms / GPCS))  # if a GPC's tiles lay in a square
+    l2 = (
+        even_steps
+        * LINE_BYTES
+        * sum(
+            np.minimum(tile, extent) / np.minimum(merged, -(-other // across))
+            for tile, extent, other, across in (
+                (tile_m, view.rows, view.columns, tile_n),
+                (tile_n, view.columns, view.rows, tile_m),
+            )
+        )
+    )
     promotions = own_steps * (1 + (bands > 3)) * view.promotes
+    starts_within_sector = view.b.transposed * (tile_n % 16 > 0) * (tile_n < view.columns)
     work = _NO_WORK._replace(
         tensor=own_steps * tensor,
-        shared_reads=own_steps * shared_reads,
-        shared_writes=own_steps * loaded,
-        instructions=own_steps * 4 * (1 + (bands > 3)),
         starved=own_steps * tensor / np.maximum(_RING_BYTES // loaded - 1, 1) ** 3,
-        waits=own_steps * (bands > 1),
-        promoted=promotions * tile_n / 2,
-        promotions=promotions,
+        shared_reads=own_steps * shared_reads,
+        instructions=own_steps * 4 * (1 + (bands > 3)),
+        waits=own_steps * (bands > 1) * np.minimum(loaded / (20 << 10), 1),
         promoting_tensor=promotions * 2 * tile_n,
-        steps=own_steps * np.minimum(loaded / (20 << 10), 1),
+        promotions=promotions,
         received=own_steps * loaded,
-        fetched=own_steps * loaded * 0.75,
-        l2=even_steps * loaded * 0.75,
+        round_trips=own_steps * loaded / _RING_BYTES,
+        l2=l2,
         dram=dram,
         uneven=dram * np.maximum(own_steps / even_steps - 1, 0),
         power_tensor=even_steps * tensor,
         power_shared=even_steps * shared_reads,
-        power_l2=even_steps * loaded * 0.75,
-        boxed=tile_m * tile_n * view.d.element_bytes / split_k,
-        tile_changes=waves - 1,
-        unheld=(waves - 1) * np.maximum(tile_m * tile_n - _HELD_SUMS, 0) * 4 * view.d.element_bytes,
-        round_trips=own_steps * loaded / _RING_BYTES,
+        power_l2=l2,
         launch=1,
-        cluster=split_k > 1,
+        split_sectors=own_steps * LINE_BYTES * tile_n * starts_within_sector,
+        boxed=tile_m * tile_n * view.d.element_bytes / split_k,
+        unheld=(waves - 1) * np.maximum(tile_m * tile_n - _HELD_SUMS, 0) * 4 * view.d.element_bytes,
+        tile_changes=waves - 1,
+        split_depth=np.log2(split_k),
         workspace_writes=4 * tile_m * tile_n * (split_k > 1),
         helped=is_stream_k,
-        workspace_sums=4 * tile_m * tile_n * (1 - 1 / split_k + is_stream_k),
-        slices=split_k - 1,
+        collected=4 * tile_m * tile_n * is_stream_k,
     )
     return cycles(work, COSTS)

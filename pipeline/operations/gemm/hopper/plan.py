@@ -12,7 +12,7 @@ from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
 from pipeline.operations.gemm.hopper.choice import choose_variant, tunables_of
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import WARPGROUP, Variant
-from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
+from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS

@@ -16,6 +16,7 @@ WARPGROUP = 128
 MAX_TILE = 256
 MAX_STAGES = 32
 MAX_CLUSTER = 8
+GPCS = 8.25  # of 16 SMs
 SPARE_REGISTERS = 28  # for addresses and counters
 # By the number of consumers: a thread's registers as launched, and once the loaders have handed theirs over.
 REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
@@ -29,7 +30,7 @@ _SHORT_STEP_COLUMNS = 80
 _BOX_COST_IN_COLUMNS = 8
 _METADATA_LINE_BYTES = 16
 # By cluster size. A cluster lies within one GPC, whose SMs come in pairs, so larger ones leave some idle.
-_USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
+USABLE_SMS = {1: 1, 2: 1, 3: 0.89, 4: 0.91, 8: 0.91}
 _USABLE_SMS_OTHERWISE = 0.78
 
 
@@ -87,7 +88,8 @@ class Variant:
         self.patch_columns = self._patches(view.b, view.columns, self.tile_n * self.cluster_n)
         self.tiles = self.patch_rows * self.patch_columns * self.sharers * d.batch  # with those that fill up a cluster
         self.steps = ceil_div(view.k, self.tile_k * self.split_k)  # of the longest slice
-        usable_sms = int(self.facts.sm_count * _USABLE_SMS.get(size, _USABLE_SMS_OTHERWISE))
+        self.even_steps = self.tiles * view.k / self.tile_k / self.facts.sm_count  # if the SMs shared them evenly
+        usable_sms = int(self.facts.sm_count * USABLE_SMS.get(size, _USABLE_SMS_OTHERWISE))
         self.slots = max(usable_sms // size, 1) * size  # blocks that run at once
         self.waves = ceil_div(self.tiles * self.split_k, self.slots)
         self.has_one_tile_each = self.split_k > 1 or (self.waves == 1 and not view.groups)
@@ -126,6 +128,21 @@ class Variant:
         per_helper = ceil_div(helped * per_tile, helpers)
         steps = int((self.steps - per_helper * hand_over_steps) / (per_helper + per_tile))
         return Tails(helped, per_tile, steps, per_helper)
+
+    @cached_property
+    def longest_steps(self) -> int:
+        """Of the busiest block."""
+        return self.waves * self.steps - self.tails.per_tile * self.tails.steps
+
+    def merged_blocks(self, group: int) -> tuple[float, float]:
+        """How many blocks fetch each tile of A from L2 as one, and each of B. A GPC merges its SMs' requests. Blocks
+        fill one GPC after another, but clusters are dealt round them, and so share only what they multicast."""
+        if self.cluster_size > 1:
+            return self.cluster_n, self.cluster_m
+        together = min(max(self.blocks / GPCS, 2), self.patch_rows * self.patch_columns)
+        height = min(group, self.patch_rows)
+        columns = min((together + height - math.gcd(height, 8)) / height, self.patch_columns, together)
+        return together / min(max(height, together / columns), together), together / columns
 
     @property
     def threads(self) -> int:

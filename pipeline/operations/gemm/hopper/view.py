@@ -138,9 +138,10 @@ class Operand:
         return replace(self, lines=self.lines.t if self.transposed else self.lines, transposed=False, is_realigned=True)
 
     @cached_property
-    def splits_sectors(self) -> bool:
-        """TMA takes such lines, but slowly."""
-        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % SECTOR_BYTES > 0
+    def is_misaligned(self) -> bool:
+        """TMA takes lines that lie across those of L2, but slowly."""
+        line_bytes = self.line_across if self.transposed else LINE_BYTES
+        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % line_bytes > 0
 
 
 @dataclass(frozen=True)
