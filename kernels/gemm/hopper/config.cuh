@@ -38,6 +38,7 @@ constexpr int kSplit = SPLIT_K;
 constexpr bool kHasTails = TAILS > 0;               // as the stream_k schedule does
 constexpr bool kSplitInCluster = SPLIT_IN_CLUSTER;  // partial sums meet in shared memory, not in a workspace
 constexpr bool kPromote = PROMOTE;                  // each step's sum is added to f32 registers
+constexpr bool kPromotesAhead = PROMOTES_AHEAD;     // while the next wgmmas run
 constexpr bool kStagesC = STAGES_C;                 // C comes through the ring
 constexpr int kConsumers = CONSUMERS;               // warpgroups that multiply
 constexpr int kThreads = THREADS;

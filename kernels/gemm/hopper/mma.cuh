@@ -37,31 +37,8 @@ class Accumulator {
   __device__ __forceinline__ void sum_tile(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
     if constexpr (Width > kWidthStep)
       if (scheduler.tile().width() < Width) return sum_tile<Width - kWidthStep>(ring, scheduler, meanwhile);
-    if constexpr (kPromote) clear();
-    int previous = 0;
-#pragma unroll 1
-    for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps; ++turn, ring.advance()) {
-      ring.wait_until_full();
-      if constexpr (kPromote) {
-        promote_step<Width>(ring, [&] { meanwhile(turn); });
-      } else if constexpr (kRunsAhead) {
-        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
-        wait_for_wgmmas<1>();
-        if (turn > 0) Ring::release(previous);
-        previous = ring.stage();
-        meanwhile(turn);
-      } else {
-        start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
-        meanwhile(turn);
-        wait_for_wgmmas<0>();
-        Ring::release(ring.stage());
-      }
-    }
-    if constexpr (kRunsAhead) {
-      wait_for_wgmmas<0>();
-      Ring::release(previous);
-    }
-    if constexpr (kStaggeredSteps > 0) finish_in_turn<Width>(ring);
+    if constexpr (kPromote) sum_by_promotion<Width>(ring, scheduler.steps(), meanwhile);
+    else sum_in_place<Width>(ring, scheduler, meanwhile);
 #pragma unroll
     for (Band& band : bands_) band.pin();
   }
@@ -73,7 +50,7 @@ class Accumulator {
   static constexpr bool kRunsAhead = RUNS_AHEAD;
   static_assert(!kRunsAhead || !(kSparse || kPromote || kAInRegisters),
                 "registers that a running wgmma uses would be overwritten");
-  static_assert(!kStaggeredSteps || (kOneTileEach && kStaggeredSteps < kSteps && kStaggeredSteps <= kStages &&
+  static_assert(!kStaggeredSteps || (kOneTileEach && kStaggeredSteps < BatchSteps::fewest() && kStaggeredSteps <= kStages &&
                                      !(kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC)));
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
@@ -104,11 +81,11 @@ class Accumulator {
 
   template <int Width>
   __device__ __forceinline__ void multiply(Band& into, int band, int offset, int instruction, bool accumulate,
-                                           Fetched fetched = {}) const {
+                                           Fetched fetched, int column = 0) const {
     const unsigned stage = descriptor_units(offset);
     const int k = instruction * kInstructionK;
     const Descriptor a = OperandA::descriptor(stage, first_row() + band * kBandRows, k / kCompression);
-    const Descriptor b = OperandB::descriptor(stage + kOffsetB / 16, 0, k);
+    const Descriptor b = OperandB::descriptor(stage + kOffsetB / 16, column, k);
     if constexpr (kAInRegisters) into.multiply<Width>(fetched.a.front, b, accumulate, fetched.a.back, false);
     else into.multiply<Width>(a, b, accumulate, fetched.metadata, instruction % 2);
   }
@@ -130,6 +107,31 @@ class Accumulator {
     pass_turn();
   }
 
+  template <int Width, class Work>
+  __device__ __forceinline__ void sum_in_place(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
+    int previous = 0;
+#pragma unroll 1
+    for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps; ++turn, ring.advance()) {
+      ring.wait_until_full();
+      start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
+      if constexpr (kRunsAhead) {
+        wait_for_wgmmas<1>();
+        if (turn > 0) Ring::release(previous);
+        previous = ring.stage();
+        meanwhile(turn);
+      } else {
+        meanwhile(turn);
+        wait_for_wgmmas<0>();
+        Ring::release(ring.stage());
+      }
+    }
+    if constexpr (kRunsAhead) {
+      wait_for_wgmmas<0>();
+      Ring::release(previous);
+    }
+    if constexpr (kStaggeredSteps > 0) finish_in_turn<Width>(ring);
+  }
+
   // Each consumer has the tensor cores to itself, so the first can store its sums while the others still multiply.
   template <int Width> __device__ __forceinline__ void finish_in_turn(Ring& ring) {
     Ring used = ring;
@@ -145,36 +147,62 @@ class Accumulator {
     for (int turn = 0; kSharers > 1 && turn < kStaggeredSteps; ++turn, used.advance()) Ring::release(used.stage());
   }
 
-  // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here.
-  template <int Width, class Work> __device__ __forceinline__ void promote_step(const Ring& ring, Work meanwhile) {
-    BlockScales scales;
-    if constexpr (kBlockScaled) scales.read<Width>(shared_memory + ring.offset() + kOffsetScales, first_row());
+  // The fp8 tensor cores keep few bits of a running sum, so each step starts from zero and is added here. ptxas lets
+  // no wgmma run past the loop's end if other sums are read meanwhile, so the loop takes several steps at a time.
+  template <int Width, class Work>
+  __device__ __forceinline__ void sum_by_promotion(Ring& ring, int steps, Work meanwhile) {
+    constexpr int kAtOnce = 4;
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-      step_sums_.pin<Width>();
+    for (Band& band : bands_) band = {};
+    int turn = 0;
+    if constexpr (kPromotesAhead) {
+#pragma unroll 1
+      for (; turn + kAtOnce <= steps; turn += kAtOnce) promote_steps<Width, kAtOnce>(ring, turn, meanwhile);
+    }
+#pragma unroll 1
+    for (; turn < steps; ++turn) promote_steps<Width, 1>(ring, turn, meanwhile);
+  }
+
+  // A step has a part for each band, or for each half of one where two whole ones would not fit in registers.
+  template <int Width, int Steps, class Work>
+  __device__ __forceinline__ void promote_steps(Ring& ring, int first_turn, Work meanwhile) {
+    constexpr int kHalves = kTileN / WGMMA_N, kWidth = Width / kHalves, kParts = kBands * kHalves;
+    Band parts[1 + kPromotesAhead];
+    BlockScales scales[Steps];
+    int stage = 0;
+    const auto add = [&](int index) {
+      Band& part = parts[index % (1 + kPromotesAhead)];
+      const int band = index % kParts / kHalves, first = index % kHalves * kWidth / 2;
+      part.pin<kWidth>();
+      if (index % kParts == kParts - 1) Ring::release(stage);
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i)
+        bands_[band].sums[first + i] += part.sums[i] * (kBlockScaled ? scales[index / kParts].of(band, first + i) : 1);
+      if constexpr (kPromotesAhead) bands_[band].pin();
+    };
+#pragma unroll
+    for (int index = 0; index < Steps * kParts; ++index) {
+      const bool starts_step = index % kParts == 0;
+      Band& part = parts[index % (1 + kPromotesAhead)];
+      if (starts_step) ring.wait_until_full();
+      if (starts_step && kBlockScaled)  // before the wgmmas, whose end then shows that every thread has read its own
+        scales[index / kParts].template read<Width>(shared_memory + ring.offset() + kOffsetScales, first_row());
+      part.pin<kWidth>();
       begin_wgmmas();
 #pragma unroll
-      for (int i = 0; i < kInstructions; ++i) multiply<Width>(step_sums_, band, ring.offset(), i, i > 0);
+      for (int i = 0; i < kInstructions; ++i)
+        multiply<kWidth>(part, index % kParts / kHalves, ring.offset(), i, i > 0, {}, index % kHalves * kWidth);
       commit_wgmmas();
-      if (band == 0) meanwhile();
-      wait_for_wgmmas<0>();
-      step_sums_.pin<Width>();
-      if (band == kBands - 1) Ring::release(ring.stage());
-#pragma unroll
-      for (int i = 0; i < BAND_REGISTERS * Width / kTileN; ++i) {
-        if constexpr (kBlockScaled) bands_[band].sums[i] += step_sums_.sums[i] * scales.of(band, i);
-        else bands_[band].sums[i] += step_sums_.sums[i];
-      }
+      if (starts_step) meanwhile(first_turn + index / kParts);
+      if (kPromotesAhead && index > 0) wait_for_wgmmas<1>(), add(index - 1);
+      stage = ring.stage();
+      if (index % kParts == kParts - 1) ring.advance();
+      if (!kPromotesAhead || index == Steps * kParts - 1) wait_for_wgmmas<0>(), add(index);
     }
   }
 
-  __device__ __forceinline__ void clear() {
-#pragma unroll
-    for (Band& band : bands_) band = {};
-  }
-
   const int consumer_;
-  Band bands_[kBands], step_sums_;
+  Band bands_[kBands];
 };
 
 }  // namespace kb::hopper

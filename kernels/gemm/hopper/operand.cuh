@@ -69,7 +69,7 @@ struct Operand {
     return {word(0, 0), word(8, 0), word(0, 4), word(8, 4)};
   }
 
-  // `tile` counts 16-byte units, and `row` is a multiple of 64.
+  // `tile` counts 16-byte units, and `row` is a multiple of 64, or of 8 if lines run along K.
   __device__ static Descriptor descriptor(unsigned tile, int row, int k) {
     const int along = Transposed ? row : k, line = Transposed ? k : row;
     const int offset = along / kLine * (kBoxBytes / 16) + line * (kLineBytes / 16) + along % kLine * kInputBytes / 16;

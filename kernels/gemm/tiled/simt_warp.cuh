@@ -53,7 +53,8 @@ struct SimtTile {
   static constexpr int kRows = kRows_, kDepth = kDepth_;
   static constexpr int kWidth = 16 / sizeof(Word), kRun = kWidth * Instruction::kK;
   static constexpr bool kAlongK = Source::kMajor == Major::row;
-  static constexpr bool kKeepsRuns = !kAlongK && is_same<typename Source::Element, Word>;
+  static constexpr bool kKeepsElements = is_same<typename Source::Element, Word> && !(kAlongK && Source::kImplicit);
+  static constexpr int kSpacing = kAlongK ? kRows : 1;  // between a run's elements
   static_assert(kAlongK || Instruction::kK == 1);
 
   // Runs along k are transposed as they are stored. Each is shifted, so that a warp's stores meet in no bank.
@@ -81,13 +82,14 @@ struct SimtTile {
   }
 };
 
-// An operand that runs along k and stays so, which lets cp.async bring it several stages ahead. One 16-byte load
+// An operand that runs along k and stays so, which lets cp.async bring it 16 bytes at a time. One such load
 // fetches several k of one row. Each row's 16-byte chunks are permuted, so that 8 rows meet in no bank.
 template <class Word, int kRows_, int kDepth_>
 struct SimtLines {
   static constexpr int kRows = kRows_, kDepth = kDepth_, kRun = 16 / sizeof(Word);
   static constexpr int kLineBytes = kDepth * sizeof(Word), kPermuted = greatest_common_divisor(kLineBytes / 16, 8);
-  static constexpr bool kKeepsRuns = true;
+  static constexpr bool kKeepsElements = true;
+  static constexpr int kSpacing = 1;
 
   alignas(16) unsigned char data[kRows * kLineBytes];
 

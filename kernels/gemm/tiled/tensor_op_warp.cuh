@@ -15,7 +15,8 @@ struct TensorOpTile {
   static constexpr int kRows = kRows_, kDepth = kDepth_;
   static constexpr int kElementBits = bits_of<typename Source::Element>, kRun = 128 / kElementBits;
   static constexpr bool kAlongK = Source::kMajor == Major::row;
-  static constexpr bool kKeepsRuns = true;
+  static constexpr bool kKeepsElements = true;
+  static constexpr int kSpacing = 1;
   static constexpr bool kByLdmatrix = kAlongK ? kElementBits <= 32 : kElementBits == 16;
   static constexpr int kPadding = kByLdmatrix ? 0 : kAlongK ? kElementBits / 2 : 32;
   static constexpr int kLineBytes = (kAlongK ? kDepth : kRows) * kElementBits / 8 + kPadding;
@@ -67,7 +68,7 @@ struct TensorOpTile {
 template <int kRows_, int kDepth_>
 struct MetadataTile {
   static constexpr int kRows = kRows_, kDepth = kDepth_, kRun = 2;
-  static constexpr bool kKeepsRuns = false;
+  static constexpr bool kKeepsElements = false;
 
   alignas(16) u16 data[kRows * kDepth];
 

@@ -30,7 +30,7 @@ struct Place {
 alignas(16) __device__ const char kZeros[64] = {};
 
 // A tile is a set of lines along the Source's fastest axis, and each line is cut into runs. A run goes by cp.async if
-// the Tile keeps it as it is and its pieces have 4 bytes or more, and through registers otherwise.
+// the Tile keeps its elements as they are and its pieces have 4 bytes or more, and through registers otherwise.
 template <class Tile, class Source, int kThreads>
 class TileLoader {
   static constexpr bool kAlongK = Source::kMajor == Major::row;
@@ -46,8 +46,8 @@ class TileLoader {
   using Run = Packed<Element, kRun>;
 
  public:
-  static constexpr bool kAsync =
-      kHasAsyncCopy && Tile::kKeepsRuns && (Source::kVectorized || (!Source::kInterleaved && bits_of<Element> >= 32));
+  static constexpr bool kAsync = kHasAsyncCopy && Tile::kKeepsElements &&
+                                 (Source::kVectorized || (!Source::kInterleaved && bits_of<Element> >= 32));
 
   __device__ TileLoader(const Source& source, int batch, int first_row, int rows, int first_k, int end_k)
       : source_(source), batch_(batch), own_(place(threadIdx.x / kThreadsPerLine, threadIdx.x % kThreadsPerLine)) {
@@ -116,11 +116,11 @@ class TileLoader {
   }
 
   __device__ void copy_run(Tile& tile, AsyncCopies& copies, int i) const {
-    constexpr int kPiece = Source::kVectorized ? kRun : 1, kBytes = kPiece * bits_of<Element> / 8;
+    constexpr int kPiece = Source::kVectorized && Tile::kSpacing == 1 ? kRun : 1, kBytes = kPiece * bits_of<Element> / 8;
 #pragma unroll
     for (int e = 0; e < kRun; e += kPiece) {
       const Place from = step_to(i) + (kAlongK ? Place{0, e} : Place{e, 0});
-      copies.start<kBytes>(tile.locate(own_, step_to(i)) + e / kPiece * kBytes, address(from), e < count(i));
+      copies.start<kBytes>(tile.locate(own_, step_to(i)) + e / kPiece * kBytes * Tile::kSpacing, address(from), e < count(i));
     }
   }
 

@@ -30,6 +30,7 @@ CASES = {
     "dgrad, phases stored by TMA": hopper(
         (3, 12, 18, 136, 64, 3, 3), "dgrad", f"pad=1 stride=[2,3] {SCALED}", **tile(128, 128)
     ),
+    "dgrad, a tile for each phase": hopper((1, 10, 10, 64, 128, 3, 3), "dgrad", "pad=1 stride=2", **tile(128, 128)),
     "dgrad, split phases": hopper((1, 10, 10, 24, 136, 2, 2), "dgrad", "stride=2 tensors=tf32", split_k=2),
     "dgrad, phases with no tap": hopper((2, 8, 7, 24, 72, 1, 1), "dgrad", "stride=2", epilogue="direct"),
     "dgrad, phases of one pixel": hopper((1, 2, 2, 64, 8, 2, 2), "dgrad", f"stride=2 {SCALED}"),

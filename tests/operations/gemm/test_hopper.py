@@ -73,6 +73,10 @@ SMALL_CASES = {
     "more held boxes than steps": words((300, 600, 64), "rrr", **tile(128, 216)),
     "transposed boxes": words((400, 400, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
     "parked fp8": words((300, 600, 384), "rcr", "tensors=e4m3", **tile(256, 128, cluster_n=2)),
+    "fp8 promoted ahead": words((200, 128, 1200), "rcr", "tensors=e4m3", **tile(256, 64)),
+    "fp8 promoted in halves": words((130, 400, 700), "rcr", "tensors=e4m3 problem.scaling=block", **tile(128, 176)),
+    "staggered": words((300, 300, 448), "crr", **tile(192, 152, cluster_n=2)),
+    "staggered from the second step": words((200, 144, 128), "rcc", **tile(256, 144)),
     "parked with few steps": words((400, 400, 64), "rcr", SCALED, **tile(256, 192, stages=2)),
     "C through the ring": words((304, 400, 200), "rrr", SCALED, **tile(128, 168, cluster_n=2)),
     "C for owners alone": words((384, 128, 1536), "rcc", SCALED, **tile(64, 128, schedule="stream_k", tile_k=64)),
@@ -147,7 +151,8 @@ def test_the_small_cases_take_every_schedule_epilogue_and_type_on_the_host(host)
     assert {build["ACCUMULATOR"] for build in builds} == {"f32", "f16", "s32"}
     assert {build["CONSUMERS"] for build in builds} == {"1", "2", "3"}
     switches = "HOLDS_C HELD_BOXES RUN_BYTES RUNS_AHEAD PROMOTE SPARSE E_ORDERED ONE_TILE_EACH TAILS D_TRANSPOSED"
-    for switch in (*switches.split(), "A_TRANSPOSED", "B_TRANSPOSED", "A_REPACKED", "B_REPACKED"):
+    phases = "PROMOTES_AHEAD", "STAGGERED_STEPS"
+    for switch in (*switches.split(), "A_TRANSPOSED", "B_TRANSPOSED", "A_REPACKED", "B_REPACKED", *phases):
         assert {build[switch] == "0" for build in builds} == {False, True}, switch
 
 
@@ -170,6 +175,12 @@ def test_kernels_compile_without_spilling(name):
         binary = compile_kernel(launch.build, H100)
         assert binary.resources.spill_bytes == 0
         assert len(binary.parameters) == len(launch.args)
+
+
+def test_an_a_in_registers_counts_towards_the_widest_tile():
+    with pytest.raises(NotSupported, match="do not fit in registers"):
+        planned((4096, 4096, 512), "ccr", "tensors=tf32", **tile(192, 200))
+    assert compile_kernel(planned((4096, 4096, 512), "ccr", "tensors=tf32", **tile(192, 192)).launches[0].build, H100)
 
 
 SIZES = st.sampled_from([1, 7, 35, 64, 200, 1000, 4096, 7133, 50_000])

@@ -27,7 +27,6 @@ from pipeline.operations.gemm.hopper.variant import (
     round_up,
 )
 from pipeline.operations.gemm.hopper.view import LARGEST_EXTENT, LINE_BYTES, View
-from pipeline.operations.gemm.hopper.work import FITTED_BANDWIDTH
 from pipeline.subjects.protocol import Params
 
 TUNABLES = (
@@ -45,7 +44,6 @@ _DEEP = 16  # times the longer side of D
 _GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
-_SECONDS_IN_FLIGHT = 3.88e-6  # enough to keep DRAM busy; longer queues only share it out unevenly
 
 Given = dict[str, Any]
 Outline = tuple[View, int, int, str, int]  # with the tile's m and n, a schedule and split_k
@@ -212,7 +210,7 @@ def _complete(variant: Variant, given: Given) -> str | None:
     variant.epilogue = given.get("epilogue") or ("direct" if not_boxed or variant.tile_n <= 16 else "boxed")
     if variant.epilogue == "boxed" and not_boxed:
         return not_boxed
-    variant.stages = given.get("stages") or _stages(variant)
+    variant.stages = given.get("stages") or max(variant.most_stages, 2)
     variant.group = given.get("group") or group_height(variant)
     return rules.memory_rule(variant)
 
@@ -262,16 +260,6 @@ def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, 
     name = given["schedule"]
     fewest = given.get("split_k", 2 if name.startswith("split") else 1)
     return [schedule for schedule in schedules if schedule[0] == name] or [(name, fewest)]
-
-
-def _stages(variant: Variant) -> int:
-    view, most = variant.view, variant.most_stages
-    columns = variant.tile_n if view.b.is_ragged else view.columns
-    if min(view.rows, columns) <= BAND_ROWS:
-        streamed = variant.a_bytes if view.rows >= columns else variant.b_bytes
-        in_flight = int(_SECONDS_IN_FLIGHT * (variant.facts.bandwidth or FITTED_BANDWIDTH))
-        most = min(most, max(in_flight // (variant.blocks * streamed), 4))
-    return max(most, 2)
 
 
 def group_height(variant: Variant) -> int:

@@ -262,11 +262,12 @@ def _variant_macros(variant: Variant) -> Macros:
     derived = (
         *("consumers", "threads", "band_registers", "stage_bytes"),
         *("boxes_offset", "box_columns", "held_boxes", "run_bytes", "staggered_steps"),
-        *("width_step", "scale_run", "loader_registers", "consumer_registers"),
+        *("width_step", "scale_run", "wgmma_n", "wgmma_registers", "loader_registers", "consumer_registers"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),
         "ONE_TILE_EACH": int(variant.has_one_tile_each),
+        "PROMOTES_AHEAD": int(variant.promotes_ahead),
         "PARKS": int(variant.parks),
         "STAGES_C": int(variant.stages_c),
         "HOLDS_C": int(variant.c_registers > 0),

@@ -30,7 +30,8 @@ def tile_rule(variant: Variant) -> str | None:
         return f"tile_m and tile_n must be multiples of 16 when tile_k is {variant.tile_k}"
     launched = REGISTERS[variant.consumers][0]  # ptxas wants one wgmma to fit in these
     needed = variant.busy_registers + SPARE_REGISTERS
-    if variant.band_registers + SPARE_REGISTERS > launched or needed > variant.consumer_registers:
+    one_wgmma = variant.band_registers + 4 * view.a.goes_by_registers
+    if one_wgmma + SPARE_REGISTERS > launched or needed > variant.consumer_registers:
         return f"the sums of a {tile_m} x {tile_n} tile, {variant.sum_registers} a thread, do not fit in registers"
     return None
 

@@ -73,10 +73,14 @@ class Variant:
         self.bands = 2 if self.tile_m > 3 * BAND_ROWS else 1  # of each consumer
         self.consumers = min(self.padded_m // BAND_ROWS // self.bands, max(REGISTERS))
         self.band_registers = self.tile_n * view.accumulator.bits // 64
-        self.sum_registers = self.band_registers * (self.bands + view.promotes)
         self.has_busy_loaders = view.is_block_scaled or view.groups > 0
         spared = _BUSY_LOADER_REGISTERS * (self.has_busy_loaders and self.consumers == 2)
         self.consumer_registers = REGISTERS[self.consumers][1] - spared
+        self.promotes_ahead, self.wgmma_n = self._promotion() if view.promotes else (False, self.tile_n)
+        self.wgmma_registers = self.band_registers * self.wgmma_n // self.tile_n
+        self.sum_registers = self.band_registers * self.bands + self.wgmma_registers * (
+            view.promotes + self.promotes_ahead
+        )
         a_registers = self.bands * self.tile_k // 2 if view.a.goes_by_registers else 0
         self.busy_registers = self.sum_registers + a_registers + self._vector_registers()  # throughout the loop
         self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 1), _SWIZZLE_BYTES)
@@ -195,7 +199,8 @@ class Variant:
         next multiplies. A consumer's boxes must then fit where its own rows of A were."""
         view = self.view
         is_plain = self.has_one_tile_each and self.schedule == "persistent" and self.boxes and not self.stages_c
-        if not is_plain or self.runs_ahead or view.e or view.promotes or view.a.goes_by_registers:
+        steps_vary = view.is_scattered  # from phase to phase
+        if not is_plain or steps_vary or self.runs_ahead or view.e or view.promotes or view.a.goes_by_registers:
             return 0
         in_band = view.input_bytes * self.tile_k if view.a.transposed else self.line_bytes(view.a)
         room = self.stages * self.bands * (BAND_ROWS * in_band // round_up(self._box_bytes, _SWIZZLE_BYTES))
@@ -307,6 +312,17 @@ class Variant:
         """Of its tile in shared memory."""
         depth = self.tile_k // (2 if self.view.e and operand is self.view.a else 1)
         return operand.line_across if operand.transposed else math.gcd(depth * self.view.input_bytes, LINE_BYTES)
+
+    def _promotion(self) -> tuple[bool, int]:
+        """Whether one set of sums is promoted while the tensor cores make the next, and the columns of each."""
+        if self.width_step < self.tile_n:
+            return False, self.tile_n
+        free = self.consumer_registers - self._vector_registers() - SPARE_REGISTERS
+        free -= self.tile_n // 4 * (self.view.is_block_scaled and self.scale_run == 1)  # for the next step's too
+        if (self.bands + 2) * self.band_registers <= free:
+            return True, self.tile_n
+        takes_halves = self.tile_m <= 2 * BAND_ROWS and self.tile_n % 16 == 0 and 2 * self.band_registers <= free
+        return takes_halves, self.tile_n >> takes_halves
 
     def _patches(self, operand: Operand, extent: int, size: int) -> int:
         """Along a ragged axis, the most that any offsets give."""

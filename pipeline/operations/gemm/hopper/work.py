@@ -8,7 +8,7 @@ from pipeline.operations.gemm.hopper.variant import BAND_ROWS, Variant, ceil_div
 from pipeline.operations.gemm.hopper.view import LINE_BYTES, SECTOR_BYTES, Matrix
 from pipeline.operations.gemm.problem import SCALE_BLOCK
 
-FITTED_BANDWIDTH = 3.35e12
+_FITTED_BANDWIDTH = 3.35e12
 
 
 class Work(NamedTuple):
@@ -21,7 +21,8 @@ class Work(NamedTuple):
     waits: float  # steps that end with the tensor cores drained
     register_loads: float  # words of A that each thread loads itself
     promoting_tensor: float  # their cycles for one consumer that promotes, and does nothing else meanwhile
-    promotions: float  # each waits for them to drain
+    promoted_ahead: float  # sums that a thread adds while its next are made
+    promotions: float
     scale_products: float  # that a thread forms
     received: float  # bytes that arrive in shared memory
     straddling: float  # those that a block asks for in lines that lie across two of L2's
@@ -69,7 +70,7 @@ class Work(NamedTuple):
 
 
 def dram_slowness(facts: DeviceFacts) -> float:
-    return FITTED_BANDWIDTH / (facts.bandwidth or FITTED_BANDWIDTH)
+    return _FITTED_BANDWIDTH / (facts.bandwidth or _FITTED_BANDWIDTH)
 
 
 def work_of(variant: Variant) -> Work:
@@ -89,8 +90,9 @@ def _loop_work(v: Variant) -> dict[str, float]:
         "instructions": steps * instructions,
         "waits": 0 if v.runs_ahead else steps,
         "register_loads": steps * instructions * 4 if view.a.goes_by_registers else 0,
-        "promoting_tensor": view.promotes * steps * tensor / v.consumers,
-        "promotions": view.promotes * steps * v.bands,
+        "promoting_tensor": (view.promotes and not v.promotes_ahead) * steps * tensor / v.consumers,
+        "promoted_ahead": v.promotes_ahead * steps * v.bands * v.band_registers,
+        "promotions": view.promotes * steps * v.bands * v.tile_n / v.wgmma_n,
         "scale_products": steps * v.bands * 2 * v.tile_n / max(v.scale_run, 4) if view.is_block_scaled else 0,
         "crowded_scales": steps * tensor * is_crowded,
         "half_steps": steps * (v.tile_k * view.input_bytes < LINE_BYTES),

@@ -127,7 +127,7 @@ class SimtCore:
     def stage_bytes(self, a: Matrix, b: Matrix, tile: Shape) -> int:
         runs = tile.k // self.vector_k
         skew = VECTOR_BYTES * np.maximum(1, 8 // runs) * runs
-        transposed = sum(each.major == "row" and not self.is_in_lines(each) for each in (a, b))
+        transposed = self.turns(a) + self.turns(b)
         return (tile.m + tile.n) * runs * VECTOR_BYTES + skew * transposed
 
     def cuda(self, a: Matrix, b: Matrix, e: str, tile: str, warp: str) -> str:
@@ -142,8 +142,12 @@ class SimtCore:
         return self.keeps_lines and matrix.major == "row" and self._needs_no_conversion(matrix)
 
     def is_async(self, matrix: Matrix) -> bool:
-        keeps_runs = self.is_in_lines(matrix) or (matrix.major == "column" and self._needs_no_conversion(matrix))
-        return keeps_runs and matrix.may_go_by_cp_async
+        is_gathered_across = matrix.is_implicit and self.turns(matrix)
+        return self._needs_no_conversion(matrix) and matrix.may_go_by_cp_async and not is_gathered_across
+
+    def turns(self, matrix: Matrix) -> bool:
+        """Whether it is transposed on its way to shared memory."""
+        return matrix.major == "row" and not self.is_in_lines(matrix)
 
     def fragment_registers(self, a: Matrix, b: Matrix, warp: Shape) -> Any:
         step_bytes = VECTOR_BYTES if self.is_in_lines(a) or self.is_in_lines(b) else self.sum_bytes
@@ -212,6 +216,9 @@ class TensorCore:
         return template("TensorOpWarp", a.cuda, b.cuda, e, mma, tile, warp, promote)
 
     def is_in_lines(self, matrix: Matrix) -> bool:
+        return False
+
+    def turns(self, matrix: Matrix) -> bool:
         return False
 
     def is_async(self, matrix: Matrix) -> bool:

@@ -129,7 +129,8 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         size = matrix.dtype.bits / 8
         its_loads, its_passes = core.fragment_loads(matrix, warp_rows, lanes)
         loads, passes = loads + its_loads * warp.k, passes + its_passes * warp.k
-        pieces = tiling.runs_each(matrix, rows) * (1 if matrix.vectorized else core.vector_k)
+        is_whole = matrix.vectorized and not (core.turns(matrix) and core.is_async(matrix))
+        pieces = tiling.runs_each(matrix, rows) * (1 if is_whole else core.vector_k)
         copies = copies + pieces * core.is_async(matrix)
         held_copies = held_copies + pieces * (not core.is_async(matrix))
         received += np.minimum(rows, extent) * tile.k * size
