@@ -41,6 +41,8 @@ _WIDE_CLUSTERS = ((2, 2), (4, 1), (1, 4), (2, 4), (4, 2))  # worth their idle SM
 _MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with those of one step
 _SPARSE_EFFORT = 8  # the rough estimate knows nothing of sparsity
 _DEEP = 16  # times the longer side of D
+_SIDE_OF_GPC = 4  # in tiles, if its SMs take a square of them
+_WORTH_REGROUPING = 0.85  # of the bytes that L2 is asked for
 _GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
@@ -268,13 +270,14 @@ def group_height(variant: Variant) -> int:
     view, side = variant.view, math.sqrt(variant.slots * variant.tile_m * variant.tile_n)
     if view.groups:
         return max(round(side / (variant.tile_n if view.swapped else variant.tile_m)), 1)
-    if variant.waves == 1 and variant.cluster_size == 1:  # all that counts is what a GPC merges
+    if min(view.rows, view.columns) > 1.5 * side:
+        return round_up(ceil_div(variant.patch_rows, round(view.rows / side)), 1 if variant.sharers > 1 else 2)
+    spanning = variant.patch_rows if view.rows <= view.columns else 1
+    if variant.waves > 1 or min(variant.patch_rows, variant.patch_columns) <= _SIDE_OF_GPC:
+        return spanning
 
-        def fetched(height: int) -> float:
-            a_merged, b_merged = variant.merged_blocks(height)
-            return variant.a_bytes / a_merged + variant.b_bytes / b_merged
+    def fetched(height: int) -> float:
+        a_merged, b_merged = variant.merged_blocks(height)
+        return variant.a_bytes / a_merged + variant.b_bytes / b_merged
 
-        return min((variant.patch_rows, *(each for each in (4, 2, 8, 1) if each < variant.patch_rows)), key=fetched)
-    if min(view.rows, view.columns) <= 1.5 * side:
-        return variant.patch_rows if view.rows <= view.columns else 1
-    return round_up(ceil_div(variant.patch_rows, round(view.rows / side)), 1 if variant.sharers > 1 else 2)
+    return _SIDE_OF_GPC if fetched(_SIDE_OF_GPC) < _WORTH_REGROUPING * fetched(spanning) else spanning

@@ -35,6 +35,7 @@ class Work(NamedTuple):
     contested: float  # bytes on their way from DRAM, for each doubling of the blocks that ask for them apart
     dram: float
     dram_results: float  # bytes of C and D
+    unpaired: float  # bytes that more than two neighbouring blocks ask for
     dram_runs: float  # contiguous pieces
     uneven: float  # bytes that the busiest block streams beyond an even share
     reread: float  # bytes that later waves fetch from DRAM again
@@ -106,11 +107,11 @@ def _loop_work(v: Variant) -> dict[str, float]:
 
 def _memory_work(v: Variant) -> dict[str, float]:
     view, sms, steps = v.view, v.facts.sm_count, v.longest_steps
-    a_merged, b_merged = v.merged_blocks(v.group)
-    received = straddling = split_sectors = narrow_lines = l2 = gathered = contested = dram = dram_runs = 0.0
-    for operand, rows, tile_bytes, sharers, merged, readers in (
-        (view.a, v.tile_m, v.a_bytes, v.cluster_n, a_merged, v.patch_columns * v.cluster_n),
-        (view.b, v.tile_n, v.b_bytes, v.cluster_m, b_merged, v.patch_rows * v.cluster_m),
+    (a_paired, b_paired), (a_merged, b_merged) = _paired_blocks(v), v.merged_blocks(v.group)
+    received = straddling = split_sectors = narrow_lines = l2 = gathered = contested = dram = unpaired = dram_runs = 0.0
+    for operand, rows, tile_bytes, sharers, paired, merged, readers in (
+        (view.a, v.tile_m, v.a_bytes, v.cluster_n, a_paired, a_merged, v.patch_columns * v.cluster_n),
+        (view.b, v.tile_n, v.b_bytes, v.cluster_m, b_paired, b_merged, v.patch_rows * v.cluster_m),
     ):
         lines, line_bytes = operand.lines, v.line_bytes(operand)
         loaded = tile_bytes if operand.transposed else tile_bytes * min(lines.rows / rows, 1)  # none past the edge
@@ -126,6 +127,7 @@ def _memory_work(v: Variant) -> dict[str, float]:
         gathered += v.even_steps * loaded / sharers * operand.is_implicit
         contested += whole * math.log2(max(readers / merged, 1))
         dram += whole
+        unpaired += whole * (readers > paired)
         dram_runs += whole / run_bytes
     slowness = dram_slowness(v.facts)
     return {
@@ -140,11 +142,21 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "contested": contested,
         "dram": slowness * dram,
         "dram_results": slowness * view.d.bytes * (1 + bool(view.c)) / sms,
+        "unpaired": slowness * unpaired,
         "dram_runs": slowness * dram_runs,
         "uneven": slowness * dram * (steps / v.even_steps - 1),
         "reread": slowness * _reread_bytes(v) / sms,
         "power_l2": l2,
     }
+
+
+def _paired_blocks(v: Variant) -> tuple[int, int]:
+    """How many blocks ask for each tile of A at the very same time, and for each of B: a cluster's, or a TPC's two."""
+    if v.cluster_size > 1:
+        return v.cluster_n, v.cluster_m
+    if (height := min(v.group, v.patch_rows)) > 1:
+        return 1, 2 - height % 2
+    return 2 - v.patch_columns % 2, 1
 
 
 def _alignment(lines: Matrix, pitch: int, tile_step: int) -> int:

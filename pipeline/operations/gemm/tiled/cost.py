@@ -29,6 +29,7 @@ class Costs:
     crowded_products: float
     starved_products: float
     long_products: float
+    odd_products: float
     loads: float
     copies: float
     held_copies: float
@@ -36,23 +37,24 @@ class Costs:
     barriers: float
     turns: float
     chained: float
-    shared: float = 0.974
-    received: float = 0.00801
-    l2: float = 0.0179
-    dram: float = 0.075
-    dram_runs: float = 0.416
-    shared_lines: float = 0.0155
-    round_trips: float = 745
-    launch: float = 8410
-    starts: float = 1270
-    first_stages: float = 0.0582
-    staged: float = 0.0163
-    written: float = 0.0641
-    meetings: float = 2330
-    partials: float = 0.112
-    gathered: float = 0.00766
-    splits: float = 148
-    sharpness: float = 5.31  # of the maximum over the resources
+    shared: float = 0.902
+    received: float = 0.00762
+    l2: float = 0.0126
+    dram: float = 0.0714
+    dram_runs: float = 0.468
+    shared_lines: float = 0.0142
+    round_trips: float = 1150
+    launch: float = 8830
+    starts: float = 838
+    first_stages: float = 0.0281
+    refills: float = 0.0128
+    staged: float = 0.0133
+    written: float = 0.0511
+    meetings: float = 1490
+    partials: float = 0.0833
+    gathered: float = 0.0103
+    splits: float = 101
+    sharpness: float = 4.53  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -64,6 +66,7 @@ class Work(NamedTuple):
     crowded_products: Any  # more, since the last blocks go several at a time to the first SMs that are free
     starved_products: Any  # those that a short ring leaves open to a late load
     long_products: Any  # times the length of the loop, which may outgrow the instruction cache
+    odd_products: Any  # for each side of a warp whose fragments do not load in the widest pieces
     loads: Any  # from shared memory, by each scheduler
     copies: Any  # by cp.async
     held_copies: Any  # through registers
@@ -81,6 +84,7 @@ class Work(NamedTuple):
     launch: Any
     starts: Any  # round trips before a block's first product
     first_stages: Any  # bytes
+    refills: Any  # bytes with which blocks fill their rings while no other multiplies
     staged: Any  # bytes of sums that pass through shared memory
     written: Any  # bytes of D
     meetings: Any  # of a tile's splits
@@ -90,19 +94,20 @@ class Work(NamedTuple):
 
 
 _BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.752, 0.553, 0.702),
-    "lone_products": (0.436, 0.00834, 0.256),
-    "lined_products": (0.062, 0.1, 0.1),
-    "crowded_products": (0.486, 0.486, 0.462),
-    "starved_products": (0.00656, 0.0077, 0.0389),
-    "long_products": (0.0131, 0.00932, 0.0208),
-    "loads": (1.37, 0.481, 0.0764),
-    "copies": (15.1, 22.4, 14.1),
+    "products": (0.85, 0.585, 0.737),
+    "lone_products": (0.256, 0.0083, 0.256),
+    "lined_products": (0.0576, 0.1, 0.1),
+    "crowded_products": (0.294, 0.311, 0.166),
+    "starved_products": (0.00655, 0.00772, 0.0313),
+    "long_products": (0.0126, 0.00922, 0.0171),
+    "odd_products": (0.029, 0.0557, 0.0063),
+    "loads": (0.957, 0.522, 0.0743),
+    "copies": (6, 12.6, 10.1),
     "held_copies": (43.4, 64.7, 6),
-    "steps": (29, 6.87, 1.04),
-    "barriers": (4.17, 31.2, 3.75),
-    "turns": (80, 200, 230),
-    "chained": (4.32, 8.02, 3.34),
+    "steps": (43, 7.5, 1.01),
+    "barriers": (4.27, 37.2, 3.66),
+    "turns": (97.3, 255, 166),
+    "chained": (4.87, 8, 4.16),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
@@ -152,6 +157,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         crowded_products=warp_turns * products * (rounds * resident / own_blocks - 1),
         starved_products=warp_turns * products / (tiling.stages - 1) ** 2,
         long_products=warp_turns * products * (products / 2000) ** 2,
+        odd_products=warp_turns * products * (np.sign(warp.m % 16) + np.sign(warp.n % 32)),
         loads=warp_turns * loads,
         copies=warp_turns * copies,
         held_copies=warp_turns * held_copies,
@@ -169,6 +175,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         launch=1,
         starts=own_blocks / resident * (1 if is_async else tiling.stages - 1),
         first_stages=resident * received,
+        refills=own_blocks / resident * tiling.stage_bytes * (tiling.stages - 1),
         staged=own_blocks * sum_bytes * tiling.slices,
         written=-(-tiling.blocks // sms) * tile.m * tile.n * problem.d.dtype.bits / 8,
         meetings=is_split * own_blocks / resident,

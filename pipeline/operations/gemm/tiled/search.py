@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,8 @@ _WARP_GRIDS = [grid for grid in product((1, 2, 4, 8), repeat=3) if np.prod(grid)
 _WARP_DEPTHS = (2, 4, 8, 16)  # in vectors
 _LONGEST_UNROLLED = 2400  # instructions in a turn of the ring
 _MOST_STAGES = 6
-_PROMISING = 1.3  # times the least work of any tile
+_PROMISING = 1.25  # times the least work of any tiling
+_SIMT_LOADS = 6  # the products that loading one of a warp's rows costs
 
 
 def fastest_tiling(
@@ -55,7 +57,7 @@ def candidates(core: Core, operands: tuple[Matrix, Matrix], facts: DeviceFacts, 
         sizes = np.array([(*tile, *warp) for tile, warp in shapes]).T
     else:
         sizes = _catalogue(core.warp_grain, core.vector_k, core.sum_bytes * sets_of_sums(problem), core.math == "simt")
-        sizes = sizes[:, _is_promising(core, facts, *sizes[:2])]
+        sizes = sizes[:, _is_promising(core, facts, *sizes[:2], *sizes[3:5])]
     many = Tiling(core, operands, Shape(*sizes[:3]), Shape(*sizes[3:]), 2, vectorize)
     for wanted in (
         lambda t: (t.tile.m % t.warp.m == 0) & (t.tile.n % t.warp.n == 0) & (t.threads <= facts.max_threads_per_block),
@@ -78,27 +80,28 @@ def candidates(core: Core, operands: tuple[Matrix, Matrix], facts: DeviceFacts, 
 def _catalogue(grain: Shape, vector_k: int, sum_bytes: int, is_simt: bool) -> np.ndarray:
     """A column for each tiling: the tile's m, n and k, and the warp's."""
     rows = []
-    for high, wide, depth in product(_GRAINS, _GRAINS, _WARP_DEPTHS):
+    for high, wide, depth in product(_GRAINS, _GRAINS, _WARP_DEPTHS[: 3 if is_simt else None]):
         m, n, k = high * grain.m, wide * grain.n, depth * vector_k
         instructions = high * wide * (k * sum_bytes // 4 if is_simt else k // grain.k)
         is_even = n <= 4 * max(m, 16) and m <= 4 * max(n, 16)
         fits = m * n * sum_bytes <= 1.25 * SUM_BYTES_PER_WARP and instructions <= _LONGEST_UNROLLED
         if is_even and fits and k >= (1 if is_simt else 2) * grain.k:
-            deep = (grid for grid in _WARP_GRIDS if (2 if is_simt else 4) <= grid[2] * depth <= 64)
+            deep = (grid for grid in _WARP_GRIDS if 4 <= grid[2] * depth <= 64)
             rows += [(down * m, across * n, slices * k, m, n, k) for down, across, slices in deep]
     return np.array(rows).T
 
 
-def _is_promising(core: Core, facts: DeviceFacts, tile_m: np.ndarray, tile_n: np.ndarray) -> np.ndarray:
-    """Tiles that neither hang far over the edges nor load far more than they need."""
+def _is_promising(core: Core, facts: DeviceFacts, tile_m: Any, tile_n: Any, warp_m: Any, warp_n: Any) -> Any:
+    """Tilings that neither hang far over the edges nor load far more than they need."""
     problem, costs = core.problem, COSTS[core.unit]
     m, n = float(max(problem.m, 1)), float(max(problem.n, 1))
     down, across = -(-m // tile_m), -(-n // tile_n)
     products = (down * tile_m / core.products_per_clock) * (across * tile_n)
+    products *= 1 + (_SIMT_LOADS * (1 / warp_m + 1 / warp_n) if core.math == "simt" else 0)
     loaded = (down * n + across * m) * problem.a.dtype.bits / 8
     least = (products + loaded * costs.l2) * problem.batch * problem.k / facts.sm_count  # if the SMs shared evenly
     fits = (tile_m < 2 * max(m, 16)) & (tile_n < 2 * max(n, 16))
-    return fits & (least <= _PROMISING * least[fits].min() + costs.launch)
+    return fits & (least <= _PROMISING * least[fits].min() + costs.launch / 4)
 
 
 def _with_splits(many: Tiling, facts: DeviceFacts, params: Params) -> Tiling:
