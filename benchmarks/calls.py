@@ -33,7 +33,8 @@ def cpu(folder: Path) -> None:
     calls: dict[str, Callable[[], object]] = {
         "torch.matmul": partial(torch.matmul, a, b.T),
         "kernelbed.matmul": partial(kernelbed.matmul, a, b.T),
-        "the same, by turns": lambda: kernelbed.matmul(*next(turns)),
+        "torch, by turns": lambda: torch.matmul(*next(turns)),
+        "kernelbed, by turns": lambda: kernelbed.matmul(*next(turns)),
         "a loaded saxpy": partial(saxpy, x=x, y=y, a=0.5),
     }
 

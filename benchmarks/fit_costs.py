@@ -100,7 +100,8 @@ def read(model: Model, path: Path) -> Iterator[Timed]:
 def timed(model: Model, rows: Sequence[dict[str, Any]], facts: DeviceFacts) -> Timed:
     settings = {key: value for key, value in rows[0].items() if key.startswith(("problem.", "tensors."))}
     problem = problem_of(settings | ({"kernel": "gemm_sparse"} if "tensors.E.dtype" in settings else {}), facts)
-    work = [model.work(problem, facts, {name: row[f"kernel.params.{name}"] for name in model.tunables}) for row in rows]
+    keys = {name: key for name in model.tunables if (key := f"kernel.params.{name}") in rows[0]}
+    work = [model.work(problem, facts, {name: row[key] for name, key in keys.items()}) for row in rows]
     return Timed(np.array(work, float), np.array([1e3 * float(row["time_ms"]) for row in rows]))
 
 

@@ -48,16 +48,13 @@ class Builtin:
 
     def __call__(self, arrays: Sequence[Any], options: tuple[Hashable, ...]) -> Any:
         """Arrays that are not given are None, or left off the end."""
-        given: list[Any] = []
-        parts: list[Hashable] = [options]
-        for array in arrays:
-            if array is None:
-                parts.append(None)
-            else:
-                given.append(array)
-                parts.append(SIGNERS[type(array)](array))
+        first, second, given = arrays[0], arrays[1], arrays
+        key: tuple[Hashable, ...] = (options, SIGNERS[type(first)](first), SIGNERS[type(second)](second))
+        if len(arrays) > 2:
+            key += tuple([None if array is None else SIGNERS[type(array)](array) for array in arrays[2:]])
+            given = [array for array in arrays if array is not None]
         try:
-            call = self._calls.get(key := tuple(parts))
+            call = self._calls.get(key)
         except TypeError:  # an option that cannot be hashed, which planning refuses by name
             call = self._prepare(arrays, options)
         if not call:

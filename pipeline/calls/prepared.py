@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations
 from operator import call, or_
 from types import SimpleNamespace
@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.calls.arguments import Arguments, Place
+from pipeline.calls.arguments import ADDRESSES_KEPT, Arguments, Place
 from pipeline.calls.arrays import LEGACY_STREAM, Library, span
 from pipeline.calls.recipe import Recipe, SetSymbol, Step, Zero
 from pipeline.calls.site import site_of
 from pipeline.device.arguments import geometry, open_library
 from pipeline.device.launch import Launch, Stream
 from pipeline.device.launcher import STREAM as STREAM_OF_EACH_THREAD
-from pipeline.device.protocol import DeviceFacts
+from pipeline.device.protocol import Addresses, DeviceFacts
 from pipeline.errors import ConfigError, NotSupported
 from pipeline.subjects.protocol import Subject, TensorPlan
 from pipeline.subjects.python.arrays import Strided, as_strided
@@ -25,7 +25,7 @@ from pipeline.subjects.python.arrays import Strided, as_strided
 CALLS_KEPT = 16384  # by each function, for arrays of different shapes
 ALIGNMENT = 16  # bytes: the widest load, and what TMA needs
 
-Action = Callable[[list[int], int], None]  # takes a call's pointers and its stream
+Action = Callable[[Addresses, int], None]  # takes a call's pointers and its stream
 
 
 class Prepared:
@@ -74,27 +74,25 @@ class Prepared:
                 [self._action(step, recipe, places) for step in steps] for steps in (recipe.once, recipe.steps)
             )
 
-        self._queue_run, self._checked = self._site.queue.run, [-1]
-        self._queue_run(bind, [], [], 0)
+        self._queue_run, self._check_once = self._site.queue.run, lru_cache(ADDRESSES_KEPT)(self._check)
+        self._queue_run(bind, (), [], 0)
         self._work = self._actions[0] if len(self._actions) == 1 and not self._has_workspace else self._run
 
     def __call__(self, arrays: Sequence[Any]) -> Sequence[Any]:
         arrays, stream = [*arrays, *map(call, self._makers)], self._stream()
-        pointers = [*map(self._pointer, arrays), 0, 0, 0, stream or LEGACY_STREAM]
-        if pointers != self._checked:
-            self._check(pointers)
+        pointers = (*map(self._pointer, arrays), 0, 0, 0, stream or LEGACY_STREAM)
+        self._check_once(pointers)
         self._queue_run(self._work, pointers, self._reach, stream)
         return arrays
 
-    def _check(self, pointers: list[int]) -> None:
+    def _check(self, pointers: Addresses) -> None:
         if reduce(or_, pointers[:-1]) % ALIGNMENT:
             self._check_alignment(pointers)
         for first, second in self._pairs:
             if -self._spans[second] < pointers[second] - pointers[first] < self._spans[first]:
                 self._check_overlap(first, second, pointers)
-        self._checked = pointers
 
-    def _run(self, pointers: list[int], stream: int) -> None:
+    def _run(self, pointers: Addresses, stream: int) -> None:
         is_new = False
         if self._has_workspace:
             site, kept = self._site, 0
@@ -107,7 +105,7 @@ class Prepared:
                 if self._kept_bytes and not (kept := site.persistent.get((owner, self._kept_for), 0)):
                     kept = site.persistent[owner, self._kept_for] = site.queue.device.allocate(self._kept_bytes)
                     is_new = True
-            pointers = [*pointers[:-4], scratch, kept, *pointers[-2:]]
+            pointers = (*pointers[:-4], scratch, kept, *pointers[-2:])
         for action in (*self._once, *self._actions) if is_new else self._actions:
             action(pointers, stream)
 
@@ -140,14 +138,15 @@ class Prepared:
                 return _nothing
             start = queue.launcher(kernel, shape, arguments.values)
 
-        def action(pointers: list[int], stream: int) -> None:
-            if pointers != arguments.pointers:
-                arguments.point_at(pointers)
+        memory, packed_for = arguments.memory, arguments.packed_for
+
+        def action(pointers: Addresses, stream: int) -> None:
+            memory[:] = packed_for(pointers)
             start(stream)
 
         return action
 
-    def _check_alignment(self, pointers: list[int]) -> None:
+    def _check_alignment(self, pointers: Addresses) -> None:
         for name, pointer, nbytes in zip(self._names, pointers, self._spans, strict=False):
             if nbytes and pointer % ALIGNMENT:
                 raise ConfigError(
@@ -155,7 +154,7 @@ class Prepared:
                     "Pass a copy, or start the slice elsewhere."
                 )
 
-    def _check_overlap(self, first: int, second: int, pointers: list[int]) -> None:
+    def _check_overlap(self, first: int, second: int, pointers: Addresses) -> None:
         """Slices of one wider array interleave, and may still share no element."""
         one, other = (_unbacked(self._layouts[at], pointers[at]) for at in (first, second))
         if np.shares_memory(one, other):
@@ -185,5 +184,5 @@ def _unbacked(layout: Strided, pointer: int) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=fields))
 
 
-def _nothing(pointers: list[int], stream: int) -> None:
+def _nothing(pointers: Addresses, stream: int) -> None:
     pass

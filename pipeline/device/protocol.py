@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import numpy as np  # it would double the start-up of a compiling process
 
 Work = Callable[[], None]
+Addresses = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Queue(Protocol):
     device: Device
 
     def run(
-        self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
+        self, work: Callable[[Addresses, int], None], pointers: Addresses, spans: Sequence[int], stream: int
     ) -> None:
         """Calls `work(pointers, stream)`, one thread at a time. `spans` has the bytes at each array's pointer."""
 

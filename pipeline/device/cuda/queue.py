@@ -8,7 +8,7 @@ from cuda.bindings import driver as cu
 
 from pipeline.device.cuda.device import CudaDevice, CudaKernel
 from pipeline.device.cuda.driver import check
-from pipeline.device.protocol import Device, DeviceFacts, Geometry, Kernel
+from pipeline.device.protocol import Addresses, Device, DeviceFacts, Geometry, Kernel
 
 
 class CudaQueue:
@@ -22,7 +22,7 @@ class CudaQueue:
             cu.cuCtxPopCurrent()
 
     def run(
-        self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
+        self, work: Callable[[Addresses, int], None], pointers: Addresses, spans: Sequence[int], stream: int
     ) -> None:
         with self._lock:
             if int(cu.cuCtxGetCurrent()[1]) == self._handle:

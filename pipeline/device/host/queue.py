@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pipeline.device.host.device import HostDevice
 from pipeline.device.host.interpreter import library
-from pipeline.device.protocol import Device, DeviceFacts, Geometry, Kernel
+from pipeline.device.protocol import Addresses, Device, DeviceFacts, Geometry, Kernel
 
 _one_caller = threading.RLock()  # the interpreter has one table of allocations, in which none may overlap
 
@@ -16,7 +16,7 @@ class HostQueue:
         self.device: Device = HostDevice(facts)
 
     def run(
-        self, work: Callable[[list[int], int], None], pointers: list[int], spans: Sequence[int], stream: int
+        self, work: Callable[[Addresses, int], None], pointers: Addresses, spans: Sequence[int], stream: int
     ) -> None:
         ranges = _merged((start, start + span) for start, span in zip(pointers, spans, strict=False) if span)
         with _one_caller:

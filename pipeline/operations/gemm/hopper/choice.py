@@ -29,6 +29,8 @@ from pipeline.operations.gemm.hopper.variant import (
 from pipeline.operations.gemm.hopper.view import LARGEST_EXTENT, LINE_BYTES, View
 from pipeline.subjects.protocol import Params
 
+Clusters = tuple[tuple[int, int], ...]
+
 TUNABLES = (
     *("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n"),
     *("schedule", "split_k", "epilogue", "swap", "group", "realign"),
@@ -36,7 +38,7 @@ TUNABLES = (
 _WORDS = {"schedule": SCHEDULES, "epilogue": EPILOGUES, "realign": ("none", "A", "B")}
 _SHORTLIST = 8  # variants that get a full estimate, besides half as many of each kind
 _FINALISTS = 4  # that are also tried with multicast
-_PAIRS = ((2, 1), (1, 2))
+_PAIRS: Clusters = ((2, 1), (1, 2))
 _WIDE_CLUSTERS = ((2, 2), (4, 1), (1, 4), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
 _MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with those of one step
 _SPARSE_EFFORT = 8  # the rough estimate knows nothing of sparsity
@@ -62,7 +64,7 @@ def check_tunables(params: Params) -> None:
 
 
 def tunables_of(variant: Variant) -> Params:
-    of_view = {"swap": variant.view.swapped, "realign": variant.view.realign}
+    of_view: Params = {"swap": variant.view.swapped, "realign": variant.view.realign}
     values = {name: of_view[name] if name in of_view else getattr(variant, name) for name in TUNABLES}
     return values | {"any_m": True} if variant.anchor else values
 
@@ -111,7 +113,7 @@ def _leaves_sms_idle(variant: Variant) -> bool:
     return variant.schedule == "persistent" and variant.tiles <= USABLE_SMS[MAX_CLUSTER] * variant.facts.sm_count
 
 
-def _clustered(variant: Variant, shapes: Iterable[tuple[int, int]], given: Given) -> Iterator[Variant]:
+def _clustered(variant: Variant, shapes: Clusters, given: Given) -> Iterator[Variant]:
     for shape in shapes:
         sizes = {name: size for name, size in zip(("cluster_m", "cluster_n"), shape, strict=True) if size > 1}
         if shape[0] <= variant.patch_rows and shape[1] <= variant.patch_columns and not given.keys() & sizes:

@@ -37,24 +37,24 @@ class Costs:
     barriers: float
     turns: float
     chained: float
-    shared: float = 0.902
-    received: float = 0.00762
-    l2: float = 0.0126
-    dram: float = 0.0714
-    dram_runs: float = 0.468
-    shared_lines: float = 0.0142
-    round_trips: float = 1150
-    launch: float = 8830
-    starts: float = 838
-    first_stages: float = 0.0281
-    refills: float = 0.0128
-    staged: float = 0.0133
-    written: float = 0.0511
-    meetings: float = 1490
-    partials: float = 0.0833
-    gathered: float = 0.0103
-    splits: float = 101
-    sharpness: float = 4.53  # of the maximum over the resources
+    shared: float = 0.906
+    received: float = 0.00764
+    l2: float = 0.0171
+    dram: float = 0.0701
+    dram_runs: float = 0.596
+    shared_lines: float = 0.0107
+    round_trips: float = 1140
+    launch: float = 9580
+    starts: float = 489
+    first_stages: float = 0.0345
+    refills: float = 0.0118
+    staged: float = 0.0124
+    written: float = 0.0424
+    meetings: float = 1540
+    partials: float = 0.081
+    gathered: float = 0.0145
+    splits: float = 59.2
+    sharpness: float = 4.57  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -94,20 +94,20 @@ class Work(NamedTuple):
 
 
 _BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.85, 0.585, 0.737),
-    "lone_products": (0.256, 0.0083, 0.256),
-    "lined_products": (0.0576, 0.1, 0.1),
-    "crowded_products": (0.294, 0.311, 0.166),
-    "starved_products": (0.00655, 0.00772, 0.0313),
-    "long_products": (0.0126, 0.00922, 0.0171),
-    "odd_products": (0.029, 0.0557, 0.0063),
-    "loads": (0.957, 0.522, 0.0743),
-    "copies": (6, 12.6, 10.1),
+    "products": (0.892, 0.608, 0.749),
+    "lone_products": (0.21, 0.00845, 0.268),
+    "lined_products": (0.0543, 0.1, 0.1),
+    "crowded_products": (0.184, 0.238, 0.12),
+    "starved_products": (0.0067, 0.00784, 0.0229),
+    "long_products": (0.0162, 0.00924, 0.0124),
+    "odd_products": (0.0214, 0.0521, 0.00778),
+    "loads": (0.768, 0.598, 0.068),
+    "copies": (9.52, 10.4, 9.63),
     "held_copies": (43.4, 64.7, 6),
-    "steps": (43, 7.5, 1.01),
-    "barriers": (4.27, 37.2, 3.66),
-    "turns": (97.3, 255, 166),
-    "chained": (4.87, 8, 4.16),
+    "steps": (40.3, 8.24, 0.937),
+    "barriers": (4.33, 52.6, 3.29),
+    "turns": (79, 198, 146),
+    "chained": (5.35, 8.05, 4.97),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
