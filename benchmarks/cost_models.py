@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.hopper import choice as hopper_choice
 from pipeline.operations.gemm.hopper import cost as hopper_cost
+from pipeline.operations.gemm.hopper.tunables import TUNABLES, tunables_of
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.gemm.hopper.work import work_of
 from pipeline.operations.gemm.problem import GemmProblem
@@ -54,7 +55,7 @@ class Hopper(Model):
     def candidates(self, problem: GemmProblem, facts: DeviceFacts) -> Candidates:
         variants = hopper_choice.ranked_variants(View.of(problem), facts, {}, effort=8)
         work = np.array([work_of(each) for each in variants], float)
-        return work, lambda index: hopper_choice.tunables_of(variants[index])
+        return work, lambda index: tunables_of(variants[index])
 
     def work(self, problem: GemmProblem, facts: DeviceFacts, params: Params) -> Sequence[float]:
         return work_of(hopper_choice.choose_variant(View.of(problem), facts, params))
@@ -81,7 +82,7 @@ _BF16, _FP8 = kind("bf16"), ("e4m3", "bf16")
 MODELS = {
     "hopper": Hopper(
         "gemm_hopper",
-        hopper_choice.TUNABLES,
+        TUNABLES,
         (_BF16, kind(*_FP8, scaling="block"), _BF16, kind("bf16", beta=1), kind(*_FP8), _BF16, kind("tf32", "f32")),
         hopper_cost,
         hopper_cost.COSTS,

@@ -30,6 +30,7 @@ from pipeline.results.selection import contests
 from pipeline.sweep.devices import recorded_facts
 
 PULL = 0.02  # towards today's constants, which so keep their values where the data says nothing
+CAUTION = 2
 DOUBT = 0.6  # of each constant's logarithm, in choosing the variants to measure
 STEPS = 30
 
@@ -116,15 +117,17 @@ def moved(model: Model, moves: Sequence[float] | np.ndarray) -> Any:
 
 
 def fit(model: Model, problems: Sequence[Timed]) -> Any:
-    """Gauss-Newton. The order within a problem counts most, and most of all among its fastest variants."""
+    """Gauss-Newton. The order within a problem counts most, and most of all among its fastest variants. An
+    estimate that is too low does more harm than one too high, since that variant gets picked."""
     work, us = (np.concatenate(each) for each in zip(*problems, strict=True))
     owner = np.repeat(np.arange(len(problems)), [len(each.us) for each in problems])
-    weights = np.concatenate([(each.us.min() / each.us) ** 2 for each in problems])
+    weights = np.concatenate([each.us.min() / each.us for each in problems])
 
     def residuals(moves: np.ndarray) -> np.ndarray:
         errors = np.log(model.estimates(work, moved(model, moves)) / us)
         shared = np.bincount(owner, weights * errors) / np.bincount(owner, weights)
-        return np.concatenate([weights * (errors - shared[owner]), shared / 4, PULL * moves])
+        own = errors - shared[owner]
+        return np.concatenate([weights * own * np.where(own < 0, CAUTION, 1), 0.3 * shared, PULL * moves])
 
     moves = np.zeros(len(free_constants(model)))
     for _ in range(STEPS):

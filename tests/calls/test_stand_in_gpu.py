@@ -18,4 +18,7 @@ def test_calls_reach_the_driver_on_the_callers_stream_and_never_wait(results_of,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines() == ["launch", "launch", "zero launch zero launch launch copy copy launch"]
+    one_tile, split, gather = done.stdout.splitlines()
+    assert one_tile == "launch"
+    assert split in ("launch", "zero launch")  # as the schedule has counters
+    assert gather == "zero launch zero launch launch copy copy launch"

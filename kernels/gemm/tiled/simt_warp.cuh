@@ -193,8 +193,8 @@ class SimtWarp {
  private:
   // In another register. A wide store would tie each sum to the bank of its own factor, and stall every multiply-add.
   static __device__ Sum copy_of(Sum sum) {
-    if constexpr (is_same<Sum, f32>) return sum + 0.f;
-    else return sum;
+    if constexpr (is_same<Sum, f32> || is_same<Sum, cf32>) sum += Sum{};
+    return sum;
   }
 
   // Every four lanes share two rows and two columns, which lets shared memory serve a 16-byte load in two passes.

@@ -46,6 +46,7 @@ LAYERS = {
     "3 x 3": ((16, 28, 28, 128, 128, 3, 3), "pad=1"),
     "3 x 3, strided": ((16, 28, 28, 256, 256, 3, 3), "pad=1 stride=2"),
     "1 x 1, strided": ((8, 56, 56, 256, 512, 1, 1), "stride=2"),
+    "96 channels": ((8, 40, 40, 96, 160, 3, 3), "pad=1"),
     "first": ((8, 224, 224, 3, 64, 7, 7), STEM),
 }
 
@@ -92,6 +93,12 @@ def test_a_first_layer_is_folded_with_no_buffer_of_patches(direction):
     assert copies["workspace_X"] < 1.5 * plan.tensors["X"].spec.size
 
 
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_96_channels_are_not_padded_to_128(direction):
+    (launch,) = planned(hopper((16, 56, 56, 96, 96, 3, 3), direction, "pad=1"), H100).subject.launches
+    assert dict(launch.build.defines)["CHANNELS"] == "96"
+
+
 @pytest.mark.parametrize(
     ("direction", "settings", "tunables", "reason"),
     [
@@ -103,6 +110,7 @@ def test_a_first_layer_is_folded_with_no_buffer_of_patches(direction):
         ("fprop", "", {"tile_n": 12}, "^conv2d_hopper: tile_m and tile_n must be multiples of 8"),
         ("dgrad", "stride=2", {"swap": True}, "a strided dgrad needs swap=false"),
         ("dgrad", "stride=2", {"split_k": 2}, "unequal taps needs split_k=1"),
+        ("fprop", "", {"realign": "A"}, "realign must be none"),
         ("dgrad", "", {"tile_k": 128}, "tile_k must divide 64"),
         ("wgrad", "", {"swap": False, "tile_n": 96}, "a tile_n that is a multiple of 64"),
     ],
@@ -137,7 +145,7 @@ def test_an_older_card_is_refused():
         planned(hopper((2, 20, 20, 64, 64, 3, 3), "fprop"), A100)
 
 
-@pytest.mark.parametrize("name", ["fold", "swap", "schedule", "split_k", "tile_n"])
+@pytest.mark.parametrize("name", ["fold", "swap", "schedule", "split_k", "tile_n", "tile_k", "realign"])
 @pytest.mark.parametrize("direction", ["dgrad", "wgrad"])
 def test_a_tunable_of_the_wrong_kind_is_named(direction, name):
     with pytest.raises(ConfigError, match=f"kernel.params.{name}: "):

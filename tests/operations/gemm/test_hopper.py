@@ -7,13 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.compiler import nvrtc
 from pipeline.compiler.compile import compile_kernel
+from pipeline.compiler.cubin import compile_cubin
+from pipeline.compiler.sources import source_files
 from pipeline.config.request import load_request
 from pipeline.device.launch import Resident, TensorMap
 from pipeline.errors import ConfigError, NotSupported
 from pipeline.operations.gemm.choose import plan_builtin
 from pipeline.operations.gemm.hopper import plan as hopper
-from pipeline.operations.gemm.hopper.choice import ranked_variants, tunables_of
+from pipeline.operations.gemm.hopper.choice import ranked_variants
+from pipeline.operations.gemm.hopper.tunables import tunables_of
 from pipeline.operations.gemm.hopper.variant import EPILOGUES, SCHEDULES
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.plan import plan_case
@@ -39,6 +43,10 @@ CASES = {
     "transposed boxes": words((2600, 3000, 200), "ccc", SCALED, **tile(192, 152, cluster_n=2)),
     "four sharers": words((700, 900, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
     "lines that split sectors": words((1536, 536, 1792), "crc"),
+    "staggered": words((1000, 4608, 640), **tile(256, 144)),
+    "staggered among three": words((1500, 2400, 448), "crc", **tile(192, 152, cluster_n=2)),
+    "fp8 promoted in halves": words((2100, 2600, 1400), "rcr", "tensors=e4m3 problem.scaling=block", **tile(128, 192)),
+    "a realigned operand": words((40, 6000, 1500), "crc", SCALED, realign="A"),
     "short steps": words((256, 1024, 1024), **tile(128, 64)),
     "short tiles": words((3, 1001, 1024), **tile(24, 8, swap=True)),
     "stream_k": words((2304, 2048, 2048), **tile(128, 256, cluster_m=2, schedule="stream_k")),
@@ -177,6 +185,18 @@ def test_kernels_compile_without_spilling(name):
         assert len(binary.parameters) == len(launch.args)
 
 
+@pytest.mark.parametrize(
+    "name", ["held boxes", "stream_k", "staggered", "staggered among three", "parked fp8", "fp8 promoted in halves"]
+)
+def test_ptxas_lets_the_wgmmas_overlap(monkeypatch, name):
+    logs, run = [], nvrtc.run
+    monkeypatch.setattr(nvrtc, "run", lambda *arguments: logs.append(output := run(*arguments)) or output)
+    build = plan_case(load_request(None, CASES[name]).base, H100).subject.launches[-1].build
+    compile_cubin(build, H100.arch, source_files(build))
+    assert "ptxas" in logs[-1].log
+    assert "serialized" not in logs[-1].log
+
+
 def test_an_a_in_registers_counts_towards_the_widest_tile():
     with pytest.raises(NotSupported, match="do not fit in registers"):
         planned((4096, 4096, 512), "ccr", "tensors=tf32", **tile(192, 200))
@@ -235,6 +255,23 @@ def test_a_tf32_operand_that_lies_across_k_is_copied_only_if_it_is_the_smaller_o
     assert {"workspace_A", "workspace_B"} & {each.spec.name for each in both.workspace} == {"workspace_A"}
 
 
+def test_only_a_small_operand_in_awkward_lines_is_realigned():
+    def offered(shape, layouts):
+        variants = ranked_variants(View.of(problem_of(words(shape, layouts))), H100, {}, effort=8)
+        return {tunables_of(each)["realign"] for each in variants}
+
+    assert offered((24, 8192, 8192), "ccr") == {"none", "A"}
+    assert offered((8192, 24, 8192), "rrr") == {"none", "B"}
+    assert offered((64, 8192, 8192), "ccr") == offered((2056, 2056, 2048), "crr") == {"none"}
+    assert "workspace_A" in [each.spec.name for each in planned((24, 512, 512), "ccr", realign="A").workspace]
+
+
+@pytest.mark.parametrize(("n", "line_bytes"), [(8, 32), (16, 32), (24, 64), (40, 128), (96, 64), (104, 128)])
+def test_a_narrow_operand_across_k_takes_lines_that_it_fills(n, line_bytes):
+    build = planned((512, n, 512), "rrr", swap=False, realign="none").launches[-1].build
+    assert dict(build.defines)["B_LINE_BYTES"] == str(line_bytes)
+
+
 def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():
     assert len(planned((1024, 1024, 1024), extra=SPARSE).launches) == 1
     assert len(planned((6000, 5000, 8192), extra=SPARSE).launches) == 2
@@ -248,6 +285,7 @@ def test_only_a_long_sparse_loop_pays_for_reordering_its_metadata():
         ({"tile_m": 256, "tile_n": 256}, "do not fit in registers"),
         ({"tile_m": 128, "tile_n": 256, "stages": 5}, "shared memory"),
         ({"tile_k": 48}, "tile_k must be 32 or 64 or 96 or 128 or 256"),
+        ({"tile_k": 96, "tile_n": 104}, "multiples of 16 when tile_k is 96"),
         ({"cluster_m": 4, "cluster_n": 4}, "at most 8 blocks"),
         ({"schedule": "persistent", "split_k": 2}, "split_k must be 1"),
         ({"split_k": 100}, "steps of K"),
@@ -265,6 +303,7 @@ def test_a_variant_that_cannot_work_is_refused_with_its_rule(tunables, rule):
         ({"tile_mm": 64}, r"kernel\.params\.tile_mm.*Did you mean tile_m\?"),
         ({"schedule": "streamk"}, r"kernel\.params\.schedule.*Did you mean stream_k\?"),
         ({"stages": 0}, r"kernel\.params\.stages: 0 is not a count"),
+        ({"realign": "a"}, r"kernel\.params\.realign: there is no realign a"),
         ({"swap": "yes"}, r"kernel\.params\.swap.*neither true nor false"),
         ({"swap": True, "warp_m": 32}, "no one kernel of gemm has all of"),
     ],

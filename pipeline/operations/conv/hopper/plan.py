@@ -8,13 +8,14 @@ from pipeline.errors import ConfigError, NotSupported
 from pipeline.operations.conv.hopper import fold, implicit
 from pipeline.operations.conv.problem import ConvProblem
 from pipeline.operations.conv.repack import Copies
-from pipeline.operations.gemm.hopper import choice
 from pipeline.operations.gemm.hopper import plan as gemm
+from pipeline.operations.gemm.hopper.tunables import TUNABLES as GEMM_TUNABLES
+from pipeline.operations.gemm.hopper.tunables import check_tunables
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.subjects.protocol import Params
 
-TUNABLES = (*choice.TUNABLES, "fold")
+TUNABLES = (*GEMM_TUNABLES, "fold")
 
 _NAME = "conv2d_hopper"
 _INPUTS = ("bf16", "f16", "tf32")
@@ -34,7 +35,7 @@ def plan(problem: ConvProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     tunables = dict(params)
     if (folds := tunables.pop("fold", fold.pays(problem))) not in (False, True):
         raise ConfigError(f"kernel.params.fold: {folds!r} is neither true nor false.")
-    choice.check_tunables(tunables)
+    check_tunables(tunables)
     copies = Copies(problem.output.name)
     try:
         View.of(problem.gemm)  # which checks the other types

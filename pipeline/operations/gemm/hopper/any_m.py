@@ -10,8 +10,10 @@ import numpy as np
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.operations.gemm.hopper import rules
-from pipeline.operations.gemm.hopper.choice import choose_variant, group_height, tunables_of
+from pipeline.operations.gemm.hopper.choice import choose_variant
 from pipeline.operations.gemm.hopper.cost import estimate_us
+from pipeline.operations.gemm.hopper.options import group_height
+from pipeline.operations.gemm.hopper.tunables import tunables_of
 from pipeline.operations.gemm.hopper.variant import Variant
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.operations.gemm.problem import GemmProblem

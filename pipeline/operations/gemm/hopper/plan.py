@@ -7,9 +7,9 @@ from pipeline.compiler.program import Build
 from pipeline.device.launch import Argument, Launch, Pointer, Resident, Scalar, Struct, TensorMap
 from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
-from pipeline.operations.gemm.hopper import choice
+from pipeline.operations.gemm.hopper import tunables
 from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
-from pipeline.operations.gemm.hopper.choice import choose_variant, tunables_of
+from pipeline.operations.gemm.hopper.choice import choose_variant
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import WARPGROUP, Variant
 from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
@@ -20,7 +20,7 @@ from pipeline.subjects.protocol import Params, TensorPlan
 from pipeline.tensor.fill import Fill
 from pipeline.tensor.spec import TensorSpec
 
-TUNABLES = (*choice.TUNABLES, "any_m")
+TUNABLES = (*tunables.TUNABLES, "any_m")
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
@@ -31,7 +31,7 @@ Macros = dict[str, int | str]
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if not facts.has_wgmma:
         raise NotSupported("gemm_hopper needs compute capability 9.0, for wgmma.")
-    choice.check_tunables(params)
+    tunables.check_tunables(params)
     given = {name: value for name, value in params.items() if name != "any_m"}
     if params.get("any_m"):
         return plan_variant(problem, variant_for_any_m(problem, facts, given))
@@ -73,7 +73,7 @@ def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
     return GemmKernel(
         name="gemm_hopper",
         launches=tuple(replace(launch, overlap=place > 0) for place, launch in enumerate(launches)),
-        params=tunables_of(variant),
+        params=tunables.tunables_of(variant),
         workspace=(*workspace, *exchange),
         math="tensor_op",
     )

@@ -30,6 +30,7 @@ class Costs:
     starved_products: float
     long_products: float
     odd_products: float
+    wide_products: float
     loads: float
     copies: float
     held_copies: float
@@ -37,24 +38,24 @@ class Costs:
     barriers: float
     turns: float
     chained: float
-    shared: float = 0.906
-    received: float = 0.00764
-    l2: float = 0.0171
-    dram: float = 0.0701
-    dram_runs: float = 0.596
-    shared_lines: float = 0.0107
-    round_trips: float = 1140
-    launch: float = 9580
-    starts: float = 489
-    first_stages: float = 0.0345
-    refills: float = 0.0118
-    staged: float = 0.0124
-    written: float = 0.0424
-    meetings: float = 1540
-    partials: float = 0.081
-    gathered: float = 0.0145
-    splits: float = 59.2
-    sharpness: float = 4.57  # of the maximum over the resources
+    shared: float = 0.905
+    received: float = 0.0077
+    l2: float = 0.0173
+    dram: float = 0.0679
+    dram_runs: float = 0.725
+    shared_lines: float = 0.01
+    round_trips: float = 1130
+    launch: float = 9570
+    starts: float = 416
+    first_stages: float = 0.0457
+    refills: float = 0.00901
+    staged: float = 0.0127
+    written: float = 0.0399
+    meetings: float = 1480
+    partials: float = 0.078
+    gathered: float = 0.0179
+    splits: float = 44
+    sharpness: float = 4.33  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -67,6 +68,7 @@ class Work(NamedTuple):
     starved_products: Any  # those that a short ring leaves open to a late load
     long_products: Any  # times the length of the loop, which may outgrow the instruction cache
     odd_products: Any  # for each side of a warp whose fragments do not load in the widest pieces
+    wide_products: Any  # complex ones, times a warp's width over its height: they meet in banks too
     loads: Any  # from shared memory, by each scheduler
     copies: Any  # by cp.async
     held_copies: Any  # through registers
@@ -94,20 +96,21 @@ class Work(NamedTuple):
 
 
 _BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.892, 0.608, 0.749),
-    "lone_products": (0.21, 0.00845, 0.268),
-    "lined_products": (0.0543, 0.1, 0.1),
-    "crowded_products": (0.184, 0.238, 0.12),
-    "starved_products": (0.0067, 0.00784, 0.0229),
-    "long_products": (0.0162, 0.00924, 0.0124),
-    "odd_products": (0.0214, 0.0521, 0.00778),
-    "loads": (0.768, 0.598, 0.068),
-    "copies": (9.52, 10.4, 9.63),
+    "products": (0.755, 0.591, 0.718),
+    "lone_products": (0.303, 0.00849, 0.323),
+    "lined_products": (0.0688, 0.1, 0.1),
+    "crowded_products": (0.355, 0.221, 0.152),
+    "starved_products": (0.00672, 0.0078, 0.0241),
+    "long_products": (0.0173, 0.00914, 0.0111),
+    "odd_products": (0.0174, 0.0549, 0.00865),
+    "wide_products": (0.0293, 0.003, 0.00299),
+    "loads": (0.903, 0.63, 0.0659),
+    "copies": (11.1, 9.81, 12),
     "held_copies": (43.4, 64.7, 6),
-    "steps": (40.3, 8.24, 0.937),
-    "barriers": (4.33, 52.6, 3.29),
-    "turns": (79, 198, 146),
-    "chained": (5.35, 8.05, 4.97),
+    "steps": (39.5, 8.94, 0.921),
+    "barriers": (4.28, 72.6, 3.23),
+    "turns": (65.3, 176, 130),
+    "chained": (5.23, 7.69, 5.17),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
@@ -158,6 +161,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         starved_products=warp_turns * products / (tiling.stages - 1) ** 2,
         long_products=warp_turns * products * (products / 2000) ** 2,
         odd_products=warp_turns * products * (np.sign(warp.m % 16) + np.sign(warp.n % 32)),
+        wide_products=warp_turns * products * warp.n / warp.m * (problem.accumulator.parts - 1),
         loads=warp_turns * loads,
         copies=warp_turns * copies,
         held_copies=warp_turns * held_copies,

@@ -21,7 +21,7 @@ _USUAL_TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128
 _GRAINS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12)  # along a warp's side
 _WARP_GRIDS = [grid for grid in product((1, 2, 4, 8), repeat=3) if np.prod(grid) in (4, 8)]
 _WARP_DEPTHS = (2, 4, 8, 16)  # in vectors
-_LONGEST_UNROLLED = 2400  # instructions in a turn of the ring
+_LONGEST_UNROLLED = 2100  # instructions in a turn of the ring; more miss the instruction cache
 _MOST_STAGES = 6
 _PROMISING = 1.25  # times the least work of any tiling
 _SIMT_LOADS = 6  # the products that loading one of a warp's rows costs
