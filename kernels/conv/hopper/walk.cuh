@@ -21,6 +21,8 @@ struct Phase {
 constexpr Slide kDown{DOWN}, kAcross{ACROSS};
 constexpr int kImages = IMAGES, kTaps = TAPS;
 constexpr unsigned kChannels = CHANNELS;  // terms of each tap: whole lines, which TMA fills up with zeros
+// Terms take this many channels of every tap before the next, so that a pixel is still in L2 for its other taps.
+constexpr unsigned kChannelsAtOnce = CHANNELS_AT_ONCE;
 constexpr Phase kPhases[] = {PHASES};
 constexpr int kPhaseCount = sizeof(kPhases) / sizeof(Phase);
 
@@ -58,11 +60,13 @@ struct Term {
 
 __device__ __forceinline__ Term term_of(int batch, unsigned index) {
   const Phase phase = phase_of(batch);
-  const int down = index / kChannels / phase.taps_across, across = index / kChannels % phase.taps_across;
-  if (down >= phase.taps_down) return {};
+  const unsigned taps = phase.taps_down * phase.taps_across;
+  if (index >= taps * kChannels) return {};
+  const unsigned run = index / kChannelsAtOnce, round = kChannelsAtOnce < kChannels ? run / taps : 0;
+  const int down = (run - round * taps) / phase.taps_across, across = (run - round * taps) % phase.taps_across;
   return {true, phase.first_tap + down * kDown.tap_step + across * kAcross.tap_step,
           phase.offset_down + down * kDown.offset_step, phase.offset_across + across * kAcross.offset_step,
-          int(index % kChannels)};
+          int(round * kChannelsAtOnce + index % kChannelsAtOnce)};
 }
 
 // The rows of C and D in a strided dgrad. The last of a phase may lie past the edge of X.

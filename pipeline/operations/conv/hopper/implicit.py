@@ -1,5 +1,6 @@
 """A convolution as a launch of the Hopper GEMM's kernel, in the variant that its cost model expects to be fastest."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -72,7 +73,8 @@ class _ImplicitGemm(ABC):
     def choose(self, facts: DeviceFacts, params: Params) -> Variant: ...
 
     def macros(self, variant: Variant) -> dict[str, str]:
-        return self.walk.macros | {"TAPS": str(self.conv.taps), "CHANNELS": str(self.channels)}
+        channels = dict.fromkeys(("CHANNELS", "CHANNELS_AT_ONCE"), str(self.channels))
+        return self.walk.macros | {"TAPS": str(self.conv.taps)} | channels
 
 
 class _OverTaps(_ImplicitGemm):
@@ -116,6 +118,7 @@ class _OverTaps(_ImplicitGemm):
 
     def macros(self, variant: Variant) -> dict[str, str]:
         macros = super().macros(variant) | {"SIZE_K": str(max(self.depths))}
+        macros["CHANNELS_AT_ONCE"] = str(math.gcd(self.channels, variant.tile_k))
         if len(set(self.depths)) > 1:
             macros["BATCH_STEPS"] = ",".join(str(ceil_div(depth, variant.tile_k)) for depth in self.depths)
         if self.view.is_scattered:

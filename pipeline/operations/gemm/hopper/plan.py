@@ -12,7 +12,7 @@ from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
 from pipeline.operations.gemm.hopper.choice import choose_variant
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import WARPGROUP, Variant
-from pipeline.operations.gemm.hopper.view import TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.resources import KERNELS
@@ -154,6 +154,8 @@ def _operand_map(
         # Rows past the edge feed only sums that are never stored, so a lone block need not have them zeroed.
         height = rows // sharers if sharers > 1 or is_whole else min(rows, lines.rows)
     plain = _tensor_map(lines, variant.line_bytes(operand) // lines.element_bytes, height)
+    # L2 fetches a whole line if this block will want the rest. Two at a time cost up to a tenth of DRAM's speed.
+    plain = replace(plain, l2_promotion=0 if operand.transposed and rows < lines.columns else LINE_BYTES)
     return _woven(plain) if operand.is_gated else plain
 
 
@@ -186,7 +188,6 @@ def _tensor_map(lines: Matrix, box_width: int, box_lines: int) -> TensorMap:
         extent=(lines.columns, lines.rows, lines.batch),
         stride_bytes=(lines.row_stride * size or TMA_ALIGNMENT, lines.batch_stride * size or TMA_ALIGNMENT),
         swizzle=box_width * size if box_width * size > TMA_ALIGNMENT else 0,
-        l2_promotion=0,  # 256 bytes at a time cost up to a tenth of DRAM's speed
         dtype=f"u{lines.dtype.bits}",
     )
 

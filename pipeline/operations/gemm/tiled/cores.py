@@ -12,6 +12,7 @@ from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled.operands import Major, Matrix, template
 
 VECTOR_BYTES = 16
+_SMALL_WARP_BYTES = 32 * 64 * 4  # of sums; an SM can hold 16 such warps
 KINDS = ("unsigned", "signed", "float", "complex")  # each can hold those before it
 
 
@@ -226,7 +227,8 @@ class TensorCore:
 
     def fragment_registers(self, a: Matrix, b: Matrix, warp: Shape) -> Any:
         two_sets = 2 * (warp.m + warp.n) * self.instruction.k * self._bits // (32 * 32)
-        return two_sets + 16 * (self._bits >= 64)  # the compiler loads single words further ahead
+        is_large = warp.m * warp.n * self.sum_bytes > _SMALL_WARP_BYTES
+        return two_sets + 16 * (self._bits >= 64) * is_large  # the compiler loads single words further ahead
 
     def fragment_loads(self, matrix: Matrix, rows: Any, lanes: int) -> tuple[Any, Any]:
         """A warp's instructions and passes over the banks, for one of k."""

@@ -38,24 +38,24 @@ class Costs:
     barriers: float
     turns: float
     chained: float
-    shared: float = 0.905
-    received: float = 0.0077
-    l2: float = 0.0173
-    dram: float = 0.0679
-    dram_runs: float = 0.725
-    shared_lines: float = 0.01
-    round_trips: float = 1130
-    launch: float = 9570
-    starts: float = 416
-    first_stages: float = 0.0457
-    refills: float = 0.00901
-    staged: float = 0.0127
-    written: float = 0.0399
-    meetings: float = 1480
-    partials: float = 0.078
-    gathered: float = 0.0179
-    splits: float = 44
-    sharpness: float = 4.33  # of the maximum over the resources
+    shared: float = 0.91
+    received: float = 0.00775
+    l2: float = 0.0172
+    dram: float = 0.0683
+    dram_runs: float = 0.784
+    shared_lines: float = 0.00937
+    round_trips: float = 1140
+    launch: float = 9620
+    starts: float = 366
+    first_stages: float = 0.0487
+    refills: float = 0.00831
+    staged: float = 0.0133
+    written: float = 0.0375
+    meetings: float = 1500
+    partials: float = 0.0772
+    gathered: float = 0.0189
+    splits: float = 35.3
+    sharpness: float = 4.32  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -96,21 +96,21 @@ class Work(NamedTuple):
 
 
 _BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.755, 0.591, 0.718),
-    "lone_products": (0.303, 0.00849, 0.323),
-    "lined_products": (0.0688, 0.1, 0.1),
-    "crowded_products": (0.355, 0.221, 0.152),
-    "starved_products": (0.00672, 0.0078, 0.0241),
-    "long_products": (0.0173, 0.00914, 0.0111),
-    "odd_products": (0.0174, 0.0549, 0.00865),
-    "wide_products": (0.0293, 0.003, 0.00299),
-    "loads": (0.903, 0.63, 0.0659),
-    "copies": (11.1, 9.81, 12),
+    "products": (0.743, 0.587, 0.713),
+    "lone_products": (0.325, 0.00855, 0.339),
+    "lined_products": (0.0733, 0.1, 0.1),
+    "crowded_products": (0.379, 0.206, 0.164),
+    "starved_products": (0.00673, 0.0078, 0.0251),
+    "long_products": (0.0178, 0.00913, 0.0101),
+    "odd_products": (0.0156, 0.0548, 0.00956),
+    "wide_products": (0.0298, 0.003, 0.00297),
+    "loads": (0.993, 0.663, 0.064),
+    "copies": (11.5, 9.19, 12.3),
     "held_copies": (43.4, 64.7, 6),
-    "steps": (39.5, 8.94, 0.921),
-    "barriers": (4.28, 72.6, 3.23),
-    "turns": (65.3, 176, 130),
-    "chained": (5.23, 7.69, 5.17),
+    "steps": (39.4, 9.26, 0.908),
+    "barriers": (4.22, 86.7, 3.17),
+    "turns": (56.6, 165, 123),
+    "chained": (5.33, 7.69, 5.48),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
@@ -180,7 +180,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         starts=own_blocks / resident * (1 if is_async else tiling.stages - 1),
         first_stages=resident * received,
         refills=own_blocks / resident * tiling.stage_bytes * (tiling.stages - 1),
-        staged=own_blocks * sum_bytes * tiling.slices,
+        staged=own_blocks * sum_bytes * tiling.slices * (1 - tiling.stores_directly),
         written=-(-tiling.blocks // sms) * tile.m * tile.n * problem.d.dtype.bits / 8,
         meetings=is_split * own_blocks / resident,
         partials=is_split * own_blocks * sum_bytes,

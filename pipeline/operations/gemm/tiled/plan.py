@@ -97,6 +97,13 @@ class Tiling:
         lines, length = (self.warp.m, self.warp.n) if along_n else (self.warp.n, self.warp.m)
         return self.slices * lines * (length * self.core.staged_bytes + VECTOR_BYTES * (1 + along_n))
 
+    @property
+    def stores_directly(self) -> Any:
+        """Whether D leaves straight from registers. Doubles fill whole sectors that way, but a C would come late."""
+        problem = self.core.problem
+        is_plain = self.vectorize and not (problem.beta or problem.is_fused) and self.core.unit == "dmma"
+        return (is_plain and problem.d.dtype.name == "f64") & (self.slices == 1) & (self.splits == 1)
+
     @cached_property
     def shared_bytes(self) -> Any:
         return np.maximum(self.stages * self.stage_bytes, self.staging_bytes)
@@ -175,6 +182,7 @@ class Tiling:
         output, output_argument = epilogue(problem, VECTOR_BYTES // self.core.staged_bytes if self.vectorize else None)
         warps = self.threads // 32 // self.slices
         at_once = max(n for n in range(1, warps + 1) if warps % n == 0 and n * self.staging_bytes <= self.shared_bytes)
+        at_once = 0 if self.stores_directly else at_once
         entry = template("gemm", loop, output, at_once, self.splits > 1, max(self.resident(facts), 1))
         product = self._launch(Build(SOURCES / "gemm.cu", entry), operands, output_argument, *exchange)
         return GemmKernel(name, (product, *gating), self.params(tunables), workspace, self.core.math)
