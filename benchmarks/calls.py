@@ -1,7 +1,7 @@
 """What it costs to use a kernel from PyTorch. Needs a GPU and PyTorch.
 
 cpu    the CPU's time in a warm call, beside torch.matmul's
-any_m  the builds that take m at run time, beside the kernel that is compiled for each m
+any_m  the builds that take m at run time, in turn with the kernel that is compiled for each m
 mlp    a Llama-3-8B MLP block, beside eager PyTorch and torch.compile, all in CUDA graphs
 """
 
@@ -57,12 +57,12 @@ def any_m(folder: Path, n: int = 4096, k: int = 4096) -> None:
         "log-uniform": {round(8192 ** draw.random()) for _ in range(40)},
     }.items():
         words = ["kernel=gemm_hopper", f"problem.m={','.join(map(str, sorted(sizes)))}", f"problem.n={n}"]
-        words += [f"problem.k={k}", "kernel.params.any_m=false,true", "timing.baseline=false", "sweep.leaders=0"]
+        words += [f"problem.k={k}", "baselines.any={builtin: gemm_hopper, params: {any_m: true}}"]
+        words += ["timing.baseline=false", "verify.thorough=none", "sweep.leaders=0", "output.tensors=none"]
         with kernelbed.run(overrides=[*words, f"output.path={folder / title}.h5"], multirun=True) as results:
-            if failed := [case for case in results if case.status != "passed"]:
-                raise SystemExit(f"{failed[0]}: {failed[0].message}")
-            times = results.summary.pivot(index="problem.m", columns="kernel.params.any_m", values="time_ms")
-        ratios = times[True] / times[False]
+            if failed := [case for case in results if not case.status == case.row["baselines.any.status"] == "passed"]:
+                raise SystemExit(f"{failed[0]}: {failed[0].message or 'the build for any m failed'}")
+            ratios = results.summary.set_index("problem.m")["baselines.any.ratio"]
         worst = f"at worst {ratios.max():.3f}, at m = {ratios.idxmax()}"
         print(f"{len(sizes)} {title} m: {ratios.mean():.3f} times as long; {worst}")
 

@@ -22,6 +22,7 @@ CASES = {
     "one consumer": hopper(128, 192, 256, "tensors.C.dtype=f32", tile_k=64, tile_n=96),
     "many tiles": hopper(256, 384, 256, "tensors.C.dtype=f32", tile_k=64, tile_m=128, tile_n=128, cluster_m=2),
     "parked": hopper(600, 512, 128, "tensors=e4m3", tile_m=128, tile_n=128),
+    "staggered": hopper(128, 128, 256, tile_k=64, tile_m=128, tile_n=128),
     "beta": hopper(64, 64, 256, "problem.beta=1", tile_k=64),
     "fp8": hopper(64, 64, 512, "tensors=e4m3"),
 }
@@ -36,7 +37,13 @@ WAITS = {
     ],
     "hopper/ring.cuh": ["one consumer", "one consumer", "many tiles"],
     "hopper/loads.cuh": ["many tiles"],
-    "hopper/mma.cuh": ["many tiles", "one consumer", "many tiles", "one consumer", "fp8"],
+    "hopper/mma.cuh": [
+        *("many tiles", "one consumer", "many tiles", "one consumer"),
+        "staggered",
+        None,  # it only keeps the turn from passing before the last step has begun
+        "staggered",
+        *["fp8"] * 3,
+    ],
     "hopper/epilogue.cuh": [
         None,  # a GPU keeps a block's shared memory until its stores have read it
         "parked",

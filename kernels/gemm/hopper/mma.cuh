@@ -194,10 +194,16 @@ class Accumulator {
         multiply<kWidth>(part, index % kParts / kHalves, ring.offset(), i, i > 0, {}, index % kHalves * kWidth);
       commit_wgmmas();
       if (starts_step) meanwhile(first_turn + index / kParts);
-      if (kPromotesAhead && index > 0) wait_for_wgmmas<1>(), add(index - 1);
+      if (kPromotesAhead && index > 0) {
+        wait_for_wgmmas<1>();
+        add(index - 1);
+      }
       stage = ring.stage();
       if (index % kParts == kParts - 1) ring.advance();
-      if (!kPromotesAhead || index == Steps * kParts - 1) wait_for_wgmmas<0>(), add(index);
+      if (!kPromotesAhead || index == Steps * kParts - 1) {
+        wait_for_wgmmas<0>();
+        add(index);
+      }
     }
   }
 

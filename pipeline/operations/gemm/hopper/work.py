@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.hopper.variant import BAND_ROWS, Variant, ceil_div
-from pipeline.operations.gemm.hopper.view import LINE_BYTES, SECTOR_BYTES, Matrix
+from pipeline.operations.gemm.hopper.view import LINE_BYTES, SECTOR_BYTES, Matrix, Operand
 from pipeline.operations.gemm.problem import SCALE_BLOCK
 
 _FITTED_BANDWIDTH = 3.35e12
+_WIDE = 160
 
 
 class Work(NamedTuple):
@@ -18,6 +19,8 @@ class Work(NamedTuple):
     starved: float  # those that a short ring leaves open to a late load
     shared_reads: float  # bytes that wgmma reads
     instructions: float  # wgmmas of one consumer
+    lone_products: float  # cycles of the tensor cores for one wide consumer, whose gaps no other fills
+    sparse_stages: float  # bytes: a sparse loop reads so much that TMA's writes get in its way
     waits: float  # steps that end with the tensor cores drained
     register_loads: float  # words of A that each thread loads itself
     promoting_tensor: float  # their cycles for one consumer that promotes, and does nothing else meanwhile
@@ -30,6 +33,7 @@ class Work(NamedTuple):
     metadata_lines: float
     stored: float  # bytes of D
     round_trips: float  # to memory, one for each turn of the ring
+    phase_copies: float  # a loader of a strided dgrad takes long to place each
     l2: float  # bytes asked of it, after neighbours have merged what they can
     gathered: float  # bytes of a convolution's tensor, which merge less well
     contested: float  # bytes on their way from DRAM, for each doubling of the blocks that ask for them apart
@@ -89,6 +93,9 @@ def _loop_work(v: Variant) -> dict[str, float]:
         "starved": steps * tensor / (v.stages - 1) ** 3,
         "shared_reads": steps * shared_reads,
         "instructions": steps * instructions,
+        "lone_products": steps * tensor * (v.consumers == 1 and v.tile_n > _WIDE),
+        "sparse_stages": steps * v.stage_bytes if view.e else 0,
+        "phase_copies": view.is_scattered and steps * max(_copies(v, view.a, v.tile_m), _copies(v, view.b, v.tile_n)),
         "waits": 0 if v.runs_ahead else steps,
         "register_loads": steps * instructions * 4 if view.a.goes_by_registers else 0,
         "promoting_tensor": (view.promotes and not v.promotes_ahead) * steps * tensor / v.consumers,
@@ -148,6 +155,10 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "reread": slowness * _reread_bytes(v) / sms,
         "power_l2": l2,
     }
+
+
+def _copies(v: Variant, operand: Operand, rows: int) -> int:
+    return ceil_div((rows if operand.transposed else v.tile_k) * v.view.input_bytes, v.line_bytes(operand))
 
 
 def _paired_blocks(v: Variant) -> tuple[int, int]:

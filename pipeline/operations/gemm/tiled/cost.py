@@ -38,24 +38,24 @@ class Costs:
     barriers: float
     turns: float
     chained: float
-    shared: float = 0.91
-    received: float = 0.00775
-    l2: float = 0.0172
-    dram: float = 0.0683
-    dram_runs: float = 0.784
-    shared_lines: float = 0.00937
+    shared: float = 0.912
+    received: float = 0.00782
+    l2: float = 0.0173
+    dram: float = 0.0685
+    dram_runs: float = 0.807
+    shared_lines: float = 0.00881
     round_trips: float = 1140
-    launch: float = 9620
-    starts: float = 366
-    first_stages: float = 0.0487
-    refills: float = 0.00831
-    staged: float = 0.0133
-    written: float = 0.0375
-    meetings: float = 1500
-    partials: float = 0.0772
-    gathered: float = 0.0189
-    splits: float = 35.3
-    sharpness: float = 4.32  # of the maximum over the resources
+    launch: float = 9660
+    starts: float = 326
+    first_stages: float = 0.0493
+    refills: float = 0.00811
+    staged: float = 0.0135
+    written: float = 0.0359
+    meetings: float = 1520
+    partials: float = 0.0768
+    gathered: float = 0.0196
+    splits: float = 29.7
+    sharpness: float = 4.34  # of the maximum over the resources
 
 
 class Work(NamedTuple):
@@ -96,21 +96,21 @@ class Work(NamedTuple):
 
 
 _BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.743, 0.587, 0.713),
-    "lone_products": (0.325, 0.00855, 0.339),
-    "lined_products": (0.0733, 0.1, 0.1),
-    "crowded_products": (0.379, 0.206, 0.164),
-    "starved_products": (0.00673, 0.0078, 0.0251),
-    "long_products": (0.0178, 0.00913, 0.0101),
-    "odd_products": (0.0156, 0.0548, 0.00956),
-    "wide_products": (0.0298, 0.003, 0.00297),
-    "loads": (0.993, 0.663, 0.064),
-    "copies": (11.5, 9.19, 12.3),
+    "products": (0.74, 0.587, 0.714),
+    "lone_products": (0.32, 0.00862, 0.341),
+    "lined_products": (0.0795, 0.1, 0.1),
+    "crowded_products": (0.376, 0.193, 0.169),
+    "starved_products": (0.00671, 0.00782, 0.0262),
+    "long_products": (0.0157, 0.00916, 0.00927),
+    "odd_products": (0.0145, 0.0543, 0.0104),
+    "wide_products": (0.03, 0.003, 0.00295),
+    "loads": (0.99, 0.699, 0.0623),
+    "copies": (12.5, 8.68, 12.4),
     "held_copies": (43.4, 64.7, 6),
-    "steps": (39.4, 9.26, 0.908),
-    "barriers": (4.22, 86.7, 3.17),
-    "turns": (56.6, 165, 123),
-    "chained": (5.33, 7.69, 5.48),
+    "steps": (39.1, 9.37, 0.896),
+    "barriers": (4.17, 94.1, 3.11),
+    "turns": (50.3, 157, 118),
+    "chained": (5.47, 7.78, 5.79),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
