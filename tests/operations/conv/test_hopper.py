@@ -93,6 +93,12 @@ def test_a_first_layer_is_folded_with_no_buffer_of_patches(direction):
     assert copies["workspace_X"] < 1.5 * plan.tensors["X"].spec.size
 
 
+@pytest.mark.parametrize("direction", ["fprop", "dgrad"])
+def test_a_step_of_channels_takes_every_tap_before_the_next(direction):
+    (launch,) = planned(hopper((8, 32, 32, 512, 512, 3, 3), direction, "pad=1", tile_k=64), H100).subject.launches
+    assert dict(launch.build.defines)["CHANNELS_AT_ONCE"] == "64"
+
+
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_96_channels_are_not_padded_to_128(direction):
     (launch,) = planned(hopper((16, 56, 56, 96, 96, 3, 3), direction, "pad=1"), H100).subject.launches

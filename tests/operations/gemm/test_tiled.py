@@ -12,7 +12,7 @@ from pipeline.device.host.device import host_facts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.gemm.choose import plan_for_any_m
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.operations.gemm.tiled import multistage, simt, sliced_k, sparse_mma
+from pipeline.operations.gemm.tiled import multistage, search, simt, sliced_k, sparse_mma
 from pipeline.operations.gemm.tiled.cores import MMA_ROWS, mma_shapes
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.dtypes import DTYPES
@@ -248,6 +248,21 @@ def test_a_deep_problem_with_few_tiles_is_spread_over_the_device():
     facts = replace(host_facts("sm_80"), sm_count=108)
     grid = multistage.plan(gemm(F16, (256, 256, 65536)), facts, {}).launches[0].grid
     assert grid[0] * grid[1] >= 96
+
+
+@pytest.mark.parametrize(("dtype", "each"), [("f32", 1), ("cf32", 4)])
+def test_no_simt_loop_that_is_weighed_outgrows_the_instruction_cache(dtype, each):
+    usual = simt.choose_tiling(gemm(" ".join([dtype] * 5), (504, 3328, 1600), "ccc"), H100, {})
+    warp = search.candidates(usual.core, usual.operands, H100, {}).warp
+    assert 1024 < (each * warp.m * warp.n * warp.k // 32).max() <= 2100
+
+
+@pytest.mark.parametrize("layouts", ["rcr", "crc"])
+@pytest.mark.parametrize("shape", [(70, 50, 40), (33, 35, 17)])
+def test_doubles_that_leave_straight_from_registers_stay_inside_d(device, shape, layouts):
+    problem, params = gemm("f64 f64 f64 f64 f64", shape, layouts, alpha=2, beta=0), {"tile_m": 32, "split_k": 1}
+    assert multistage.choose_tiling(problem, device.facts, params).stores_directly
+    check(device, multistage, problem, **params)
 
 
 def test_small_problems_share_one_build_whatever_their_size_and_layout():

@@ -105,6 +105,11 @@ class SimtCore:
         return "simt"
 
     @property
+    def multiply_adds(self) -> int:
+        """Instructions for one product."""
+        return self.problem.accumulator.parts**2
+
+    @property
     def staged_bytes(self) -> int:
         return self.sum_bytes
 
@@ -172,6 +177,7 @@ class TensorCore:
     problem: GemmProblem
     instruction: Shape
     math: Math = "tensor_op"
+    multiply_adds = 0
 
     @property
     def sum_bytes(self) -> int:

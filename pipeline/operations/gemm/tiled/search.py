@@ -19,6 +19,7 @@ from pipeline.subjects.protocol import Params
 
 _USUAL_TILES = ((128, 256), (128, 128), (64, 128), (128, 64), (64, 64), (32, 128), (128, 32), (16, 128), (32, 32))
 _GRAINS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12)  # along a warp's side
+_SQUARE_SIMT_WARP = (16, 8)  # 64 x 64, which loads the least
 _WARP_GRIDS = [grid for grid in product((1, 2, 4, 8), repeat=3) if np.prod(grid) in (4, 8)]
 _WARP_DEPTHS = (2, 4, 8, 16)  # in vectors
 _LONGEST_UNROLLED = 2100  # instructions in a turn of the ring; more miss the instruction cache
@@ -56,7 +57,7 @@ def candidates(core: Core, operands: tuple[Matrix, Matrix], facts: DeviceFacts, 
         Tiling(core, operands, *shapes[-1], 2, vectorize).check_shapes()
         sizes = np.array([(*tile, *warp) for tile, warp in shapes]).T
     else:
-        sizes = _catalogue(core.warp_grain, core.vector_k, core.sum_bytes * sets_of_sums(problem), core.math == "simt")
+        sizes = _catalogue(core.warp_grain, core.vector_k, core.sum_bytes * sets_of_sums(problem), core.multiply_adds)
         sizes = sizes[:, _is_promising(core, facts, *sizes[:2], *sizes[3:5])]
     many = Tiling(core, operands, Shape(*sizes[:3]), Shape(*sizes[3:]), 2, vectorize)
     for wanted in (
@@ -77,12 +78,13 @@ def candidates(core: Core, operands: tuple[Matrix, Matrix], facts: DeviceFacts, 
 
 
 @cache
-def _catalogue(grain: Shape, vector_k: int, sum_bytes: int, is_simt: bool) -> np.ndarray:
-    """A column for each tiling: the tile's m, n and k, and the warp's."""
-    rows = []
-    for high, wide, depth in product(_GRAINS, _GRAINS, _WARP_DEPTHS[: 3 if is_simt else None]):
+def _catalogue(grain: Shape, vector_k: int, sum_bytes: int, multiply_adds: int) -> np.ndarray:
+    """A column for each tiling: the tile's m, n and k, and the warp's. Tensor cores have no `multiply_adds`."""
+    rows, is_simt = [], multiply_adds > 0
+    warps = [*product(_GRAINS, _GRAINS), *[_SQUARE_SIMT_WARP] * is_simt]
+    for (high, wide), depth in product(warps, _WARP_DEPTHS[: 3 if is_simt else None]):
         m, n, k = high * grain.m, wide * grain.n, depth * vector_k
-        instructions = high * wide * (k * sum_bytes // 4 if is_simt else k // grain.k)
+        instructions = high * wide * (k * multiply_adds if is_simt else k // grain.k)
         is_even = n <= 4 * max(m, 16) and m <= 4 * max(n, 16)
         fits = m * n * sum_bytes <= 1.25 * SUM_BYTES_PER_WARP and instructions <= _LONGEST_UNROLLED
         if is_even and fits and k >= (1 if is_simt else 2) * grain.k:
