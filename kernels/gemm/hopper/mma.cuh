@@ -50,8 +50,9 @@ class Accumulator {
   static constexpr bool kRunsAhead = RUNS_AHEAD;
   static_assert(!kRunsAhead || !(kSparse || kPromote || kAInRegisters),
                 "registers that a running wgmma uses would be overwritten");
-  static_assert(!kStaggeredSteps || (kOneTileEach && kStaggeredSteps < BatchSteps::fewest() && kStaggeredSteps <= kStages &&
-                                     !(kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC)));
+  static_assert(kStaggeredSteps < BatchSteps::fewest() && kStaggeredSteps <= kStages);
+  static_assert(!kStaggeredSteps ||
+                (kOneTileEach && !(kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC)));
 
   // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
   // while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing.

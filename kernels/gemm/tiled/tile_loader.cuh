@@ -116,11 +116,13 @@ class TileLoader {
   }
 
   __device__ void copy_run(Tile& tile, AsyncCopies& copies, int i) const {
-    constexpr int kPiece = Source::kVectorized && Tile::kSpacing == 1 ? kRun : 1, kBytes = kPiece * bits_of<Element> / 8;
+    constexpr int kPiece = Source::kVectorized && Tile::kSpacing == 1 ? kRun : 1;
+    constexpr int kBytes = kPiece * bits_of<Element> / 8;
 #pragma unroll
     for (int e = 0; e < kRun; e += kPiece) {
       const Place from = step_to(i) + (kAlongK ? Place{0, e} : Place{e, 0});
-      copies.start<kBytes>(tile.locate(own_, step_to(i)) + e / kPiece * kBytes * Tile::kSpacing, address(from), e < count(i));
+      copies.start<kBytes>(tile.locate(own_, step_to(i)) + e / kPiece * kBytes * Tile::kSpacing, address(from),
+                           e < count(i));
     }
   }
 

@@ -21,7 +21,7 @@ def work_in(fitter, model, cases, facts):
 def test_the_fit_learns_a_card_with_other_constants(fitter, name):
     draw, model = Random(0), fitter.MODELS[name]
     card = fitter.moved(model, [draw.uniform(-0.7, 0.7) for _ in fitter.free_constants(model)])
-    cases = [list(fitter.variants_of(model, each, H100, 10, draw)) for each in fitter.random_problems(model, 32, draw)]
+    cases = [list(fitter.variants_of(model, each, H100, 10, draw)) for each in fitter.random_problems(model, 64, draw)]
     works = [work_in(fitter, model, each, H100) for each in cases]
     problems = [fitter.Timed(work, model.estimates(work, card)) for work in works]
     fitted = fitter.fit(model, [each for at, each in enumerate(problems) if at % 4])
