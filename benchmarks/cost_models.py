@@ -93,6 +93,7 @@ MODELS = {
             ("simt", "gemm_simt", simt, (kind("f32"), kind("cf32"), kind("f32"))),
             ("mma", "gemm_multistage", multistage, (_BF16,)),
             ("dmma", "gemm_multistage", multistage, (kind("f64"), kind("cf64"))),
+            ("widened", "gemm_multistage", multistage, (kind("f32"), kind("cf32"))),
         )
     },
 }

@@ -44,6 +44,8 @@ constexpr int kConsumers = CONSUMERS;               // warpgroups that multiply
 constexpr int kThreads = THREADS;
 constexpr bool kOneTileEach = ONE_TILE_EACH;
 constexpr int kStaggeredSteps = STAGGERED_STEPS;  // the last, which the consumers take one after another
+constexpr bool kTakesTurns = TAKES_TURNS;         // two consumers issue their steps strictly by turns
+constexpr int kLongTurn = LONG_TURN;              // the steps of a tile's first turn, and of its last
 
 __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __host__ __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }

@@ -76,7 +76,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr bool kParks = PARKS;
   static constexpr bool kReusesBands = kStaggeredSteps > 0;  // a consumer's own, of A, as its buffers
   static constexpr int kFirstHeld = kBoxes - HeldBoxes, kLateBoxes = kParks ? kBoxes : HeldBoxes;
-  static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS;  // with kAnyM, a usual count
+  static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS - 2 * kLongTurn;  // with kAnyM, a usual count
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
   static constexpr unsigned kSpacing =
       smaller(kLateBoxes && kFewestSteps > kLateBoxes ? kFewestSteps / kLateBoxes : 1, 6);

@@ -53,10 +53,7 @@ class Accumulator {
   static_assert(kStaggeredSteps < BatchSteps::fewest() && kStaggeredSteps <= kStages);
   static_assert(!kStaggeredSteps ||
                 (kOneTileEach && !(kSparse || kPromote || kAInRegisters || kRunsAhead || kStagesC)));
-
-  // Two consumers issue their steps strictly in turn. That holds them half a step apart, so that one multiplies
-  // while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing.
-  static constexpr bool kTakesTurns = kConsumers == 2 && HELD_BOXES > 0 && !kSparse;
+  static_assert(!kLongTurn || (kTakesTurns && kLongTurn < kStages && !(kRunsAhead || kAInRegisters)));
 
   __device__ void wait_for_turn() const {
     if constexpr (kTakesTurns) sync_named<kConsumerThreads>(kOwnTurn + consumer_);
@@ -91,13 +88,14 @@ class Accumulator {
     else into.multiply<Width>(a, b, accumulate, fetched.metadata, instruction % 2);
   }
 
-  template <int Width> __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
+  template <int Width, bool kIsTurn = true>
+  __device__ __forceinline__ void start_step(int offset, int step, bool accumulate) {
     Fetched fetched[kBands][kInstructions];
 #pragma unroll
     for (int band = 0; band < kBands; ++band)
 #pragma unroll
       for (int i = 0; i < kInstructions; ++i) fetched[band][i] = fetch(band, offset, step, i);
-    wait_for_turn();
+    if constexpr (kIsTurn) wait_for_turn();
     begin_wgmmas();
 #pragma unroll
     for (int i = 0; i < kInstructions; ++i)
@@ -105,16 +103,18 @@ class Accumulator {
       for (int band = 0; band < kBands; ++band)
         multiply<Width>(bands_[band], band, offset, i, accumulate || i > 0, fetched[band][i]);
     commit_wgmmas();
-    pass_turn();
+    if constexpr (kIsTurn) pass_turn();
   }
 
   template <int Width, class Work>
   __device__ __forceinline__ void sum_in_place(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
     int previous = 0;
+    const int long_turn = kAnyM && kHasTails && scheduler.steps() < 2 * kLongTurn ? 0 : kLongTurn;
+    if (long_turn) take_long_turn<Width>(ring, false);
 #pragma unroll 1
-    for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps; ++turn, ring.advance()) {
+    for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps - 2 * long_turn; ++turn, ring.advance()) {
       ring.wait_until_full();
-      start_step<Width>(ring.offset(), scheduler.step_at(turn), turn > 0);
+      start_step<Width>(ring.offset(), scheduler.step_at(turn), turn + long_turn > 0);
       if constexpr (kRunsAhead) {
         wait_for_wgmmas<1>();
         if (turn > 0) Ring::release(previous);
@@ -131,6 +131,24 @@ class Accumulator {
       Ring::release(previous);
     }
     if constexpr (kStaggeredSteps > 0) finish_in_turn<Width>(ring);
+    if (long_turn) take_long_turn<Width>(ring, true);
+  }
+
+  // Several steps in one turn, at each end of a tile, which gives the other consumer the time for an activation.
+  template <int Width> __device__ __forceinline__ void take_long_turn(Ring& ring, bool accumulate) {
+    int previous = 0;
+#pragma unroll
+    for (int step = 0; step < kLongTurn; ++step, ring.advance()) {
+      ring.wait_until_full();
+      if (step == 0) wait_for_turn();
+      start_step<Width, false>(ring.offset(), 0, accumulate || step > 0);
+      if (step == kLongTurn - 1) pass_turn();
+      wait_for_wgmmas<1>();
+      if (step > 0) Ring::release(previous);
+      previous = ring.stage();
+    }
+    wait_for_wgmmas<0>();
+    Ring::release(previous);
   }
 
   // Each consumer has the tensor cores to itself, so the first can store its sums while the others still multiply.

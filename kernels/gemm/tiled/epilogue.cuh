@@ -14,6 +14,13 @@ __device__ inline int count_from(Part part, int row, int column, int n) {
   return rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
 }
 
+__device__ inline void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
+
+template <class C>
+__device__ inline void prefetch_element(const C& c, Part part, int row, int column) {
+  prefetch_to_l2(reinterpret_cast<const char*>(c.data) + c.bytes(c.offset(part.batch, row, column)));
+}
+
 // Scale is the real type in which the two terms are scaled and added. Complex values are scaled part by part.
 template <class C, class D, class Scale>
 struct Epilogue {
@@ -24,6 +31,11 @@ struct Epilogue {
   C c;
   D d;
   Scale alpha, beta;
+
+  // What one element of D will need.
+  __device__ void prefetch(Part part, int row, int column, int) const {
+    if (beta != 0) prefetch_element(c, part, row, column);
+  }
 
   template <int N>
   __device__ auto fetch(Part part, int row, int column, int n) const {
@@ -65,6 +77,14 @@ struct FusedEpilogue {
   ScaleA a_scale;
   ScaleB b_scale;
   Bias bias;
+
+  __device__ void prefetch(Part part, int row, int column, int n) const {
+#pragma unroll
+    for (int way = 0; way <= kGated; ++way, column += n / 2) {
+      if (beta != 0) prefetch_element(c, part, row, column);
+      if constexpr (is_given<Bias>) prefetch_to_l2(bias.address(part.group, 0, column));
+    }
+  }
 
   template <int N>
   __device__ Absent fetch(Part, int, int, int) const {

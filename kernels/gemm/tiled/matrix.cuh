@@ -98,9 +98,13 @@ struct Spread {
   const T* data;
   Index batch_stride, row_stride, column_stride;
 
+  __device__ const T* address(int batch, unsigned row, unsigned column) const {
+    return data + (batch * batch_stride + row / kRows * row_stride + column / kColumns * column_stride);
+  }
+
   template <class To>
   __device__ To at(int batch, unsigned row, unsigned column) const {
-    return convert<To>(data[batch * batch_stride + row / kRows * row_stride + column / kColumns * column_stride]);
+    return convert<To>(*address(batch, row, column));
   }
 };
 

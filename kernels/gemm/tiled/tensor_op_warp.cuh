@@ -158,9 +158,13 @@ class TensorOpWarp {
   // When a warp's sums are those of one f64 instruction, ptxas 13.0 starts the loop's first before its last has ended,
   // and products are lost. It does wait before an addition.
   __device__ void end_turn() {
-    if constexpr (is_same<Accumulator, f64> && kTilesM * kTilesN == 1) {
+    if constexpr (sizeof(Register) >= sizeof(f64) && kTilesM * kTilesN == 1) {
+      const auto add_zero = [](f64& sum) { asm volatile("add.rn.f64 %0, %0, 0d0000000000000000;" : "+d"(sum)); };
 #pragma unroll
-      for (Register& sum : sums_[0][0]) asm volatile("add.rn.f64 %0, %0, 0d0000000000000000;" : "+d"(sum));
+      for (Register& sum : sums_[0][0]) {
+        if constexpr (is_same<Register, f64>) add_zero(sum);
+        else add_zero(sum.real), add_zero(sum.imag);
+      }
     }
   }
 

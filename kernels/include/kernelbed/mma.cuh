@@ -137,6 +137,41 @@ struct Mma<cf64, cf64, cf64, M, K, Product::multiply, false> : MmaShape<cf64, cf
   }
 };
 
+#if __CUDA_ARCH__ >= 900
+// Here they are one instruction: [re, -im; im, re] times [re; im].
+template <>
+struct Mma<cf64, cf64, cf64, 8, 4, Product::multiply, false> : MmaShape<cf64, cf64, 8, 4, false> {
+  static __device__ void multiply_add(cf64* c, const cf64* a, const cf64* b) {
+    const f64 negated = bit_cast<f64>(bit_cast<u64>(a->imag) ^ 1ull << 63);  // keeps off the f64 pipe
+    const f64 left[] = {a->real, a->imag, negated, a->real}, right[] = {b->real, b->imag};
+    f64 sums[] = {c[0].real, c[1].real, c[0].imag, c[1].imag};
+    Mma<f64, f64, f64, 16, 8>::multiply_add(sums, left, right);
+    c[0] = {sums[0], sums[2]}, c[1] = {sums[1], sums[3]};
+  }
+};
+#endif
+
+// Single precision on the f64 tensor cores. Its products are exact, and sum() rounds once.
+template <class T, class Wide, int M, int K>
+struct WidenedMma : MmaShape<T, T, M, K, false> {
+  using Shape = MmaShape<T, T, M, K, false>;
+  using Word = typename Shape::Word;
+  using Register = Wide;
+
+  static __device__ void multiply_add(Wide* c, const Word* a, const Word* b) {
+    Wide wide_a[Shape::kWordsA], wide_b[Shape::kWordsB];
+    for (int i = 0; i < Shape::kWordsA; ++i) wide_a[i] = convert<Wide>(bit_cast<T>(a[i]));
+    for (int i = 0; i < Shape::kWordsB; ++i) wide_b[i] = convert<Wide>(bit_cast<T>(b[i]));
+    Mma<Wide, Wide, Wide, M, K>::multiply_add(c, wide_a, wide_b);
+  }
+  static __device__ T sum(const Wide* sums, int i) { return convert<T>(sums[i]); }
+};
+
+template <int M, int K>
+struct Mma<f32, f32, f32, M, K, Product::multiply, false> : WidenedMma<f32, f64, M, K> {};
+template <int M, int K>
+struct Mma<cf32, cf32, cf32, M, K, Product::multiply, false> : WidenedMma<cf32, cf64, M, K> {};
+
 #define KB_LDMATRIX(count, transpose, operands, ...)                                                      \
   template <>                                                                                             \
   inline __device__ void ldmatrix<count, transpose>(u32 * to, const void* line) {                         \

@@ -8,6 +8,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported, suggestion
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.tiled.cores import widens
 from pipeline.subjects.protocol import Params
 
 # Each built-in's families, best first on a GPU.
@@ -19,7 +20,9 @@ FAMILIES = {
     "gemm_simt": ("simt",),
     "gemm_sliced_k": ("sliced_k",),
     "gemm_sparse": ("hopper", "sparse_mma"),
+    "gemv": ("gemv",),
 }
+_GENERAL = ("gemm", "gemm_grouped")
 
 
 def tunables(builtin: str) -> tuple[str, ...]:
@@ -32,6 +35,11 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
     changes the family, so a sweep compares one kernel's variants."""
     given = {name: value for name, value in params.items() if value is not None}
     families = _families_with(builtin, given)
+    if len(families) > 1 and widens(problem):  # the tunables of such a problem are those of gemm_simt
+        families = [family for family in families if family != "multistage"]
+    is_free = facts.is_gpu and not params and builtin in _GENERAL
+    if is_free and (favourite := _favourites().favourite(problem, facts)):
+        return favourite
     if len(families) == 1:
         try:
             return _module(families[0]).plan(problem, facts, given)
@@ -47,6 +55,8 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
         except (NotSupported, InvalidProblem) as refusal:
             refusals[family] = refusal
         else:
+            if is_free:
+                return _favourites().sparing_a_copy(by_rule, problem, facts)
             return _module(family).plan(problem, facts, given) if given else by_rule
     reasons = " ".join(f"{family}: {refusal}" for family, refusal in refusals.items())
     raise type(refusals[families[-1]])(f"No kernel of {builtin} takes this problem. {reasons}")
@@ -56,11 +66,13 @@ def plan_for_any_m(builtin: str, problem: GemmProblem, facts: DeviceFacts) -> Ge
     """With one of a few builds that serve every m. A tiled kernel is tiled for the next m of 4, 6, 8, 12, 16..."""
     if not facts.is_gpu:
         return plan_builtin(builtin, problem, facts, {})
+    if _module("gemv").pays(problem, facts):
+        return plan_builtin("gemv", problem, facts, {})
     with suppress(NotSupported):
         return plan_builtin("gemm_hopper", problem, facts, {"any_m": True})
     step = max(1 << (problem.m - 1).bit_length() >> 2, 1)
     usual = plan_builtin(builtin, problem.with_rows(-(-problem.m // step) * step), facts, {})
-    if usual.name == "gemm_hopper":
+    if usual.name in ("gemm_hopper", "gemv"):
         return plan_builtin(builtin, problem, facts, {})
     return plan_builtin(usual.name, problem, facts, usual.params)
 
@@ -98,6 +110,10 @@ def _families_with(builtin: str, given: Params) -> list[str]:
     raise ConfigError(
         f"kernel.params: no one kernel of {builtin} has all of {', '.join(given)}. Keep to one: {offers}."
     )
+
+
+def _favourites() -> ModuleType:
+    return import_module("pipeline.operations.gemm.favourites")
 
 
 def _module(family: str) -> ModuleType:

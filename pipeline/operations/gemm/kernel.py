@@ -20,5 +20,5 @@ class PartialSum:
 
 @dataclass(frozen=True)
 class GemmKernel(Launches):
-    math: Math = "simt"  # which error bound it is held to
+    math: Math = "simt"  # the cores that it uses, and so the error bound that it is held to
     partials: tuple[PartialSum, ...] = ()

@@ -37,6 +37,7 @@ KEYS = OperationKeys(
         "gemm_hopper",
         "gemm_sparse",
         "gemm_grouped",
+        "gemv",
         "cublas",
     ),
     problem={

@@ -18,6 +18,7 @@ from pipeline.operations.gemm.kernel import GemmKernel, Math
 from pipeline.operations.gemm.keys import Operands
 from pipeline.operations.gemm.problem import GemmProblem, packed
 from pipeline.operations.gemm.reference import CublasReference, DeviceReference, HostReference
+from pipeline.operations.gemm.tiled.cores import widens
 from pipeline.operations.protocol import Baseline, Operation
 from pipeline.operations.tensors import plan_tensors
 from pipeline.results.record import Value
@@ -130,7 +131,10 @@ class Gemm(Operation):
         return {c.name: "C when beta is 0"} if c and not self.problem.beta else {}
 
     def _math(self, subject: Subject) -> Math:
-        return subject.math if isinstance(subject, GemmKernel) else self._usual_math
+        """Whose error bound applies. A built-in that sums singles as doubles needs no allowance for tensor cores."""
+        if isinstance(subject, GemmKernel):
+            return "simt" if widens(self.problem) else subject.math
+        return self._usual_math
 
 
 def _describe(stand_in: GemmProblem) -> str:

@@ -72,6 +72,12 @@ def test_every_schedule_passes_the_thorough_checks(verified, m, tunables):
     verified(m, 64, 1536, thorough="all", tile_n=64, tile_k=64, **tunables)
 
 
+@pytest.mark.parametrize("m", [130, 600, 1400])
+def test_tails_of_any_length_go_with_long_turns(device, verified, m):
+    m *= device.facts.sm_count // 4
+    verified(m, 128, 1536, "problem.activation=silu", tile_m=128, tile_n=128, swap=False, schedule="stream_k")
+
+
 @pytest.mark.parametrize(("n", "k"), [(4096, 4096), (1000, 7001)])
 def test_every_m_up_to_8192_needs_at_most_24_builds(n, k):
     problem = problem_of(2, n, k)

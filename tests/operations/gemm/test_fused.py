@@ -28,6 +28,8 @@ def swapped(m, n, **tunables):
 # The host has 4 SMs, so each block takes several of these tiles.
 HOPPER = {
     "bias in held boxes": case((300, 600, 130), BIAS, TANH, **tile(128, 256, cluster_m=2)),
+    "long turns": case((300, 512, 800), GATED, SILU, BIAS, **tile(128, 256)),
+    "long turns with tails": case((600, 128, 3000), GELU, BETA, **tile(128, 128, schedule="stream_k")),
     "bias down the rows": case((5, 301, 200), BIAS, GELU, BETA, "tensors.C.dtype=f32", **swapped(24, 8)),
     "bias after a split": case((70, 90, 700), BIAS, RELU, "problem.batch=2", split_k=2, schedule="split_cluster"),
     "integers with a bias": case((70, 50, 100), "tensors=s8", BIAS, RELU, "problem.alpha=0.25"),
@@ -44,6 +46,7 @@ HOPPER = {
     ),
     "gated block scales": case((70, 576, 300), BLOCK, GATED, SILU, **tile(64, 128)),
     "groups": case((500, 300, 130), GROUPS, kernel="gemm_hopper"),
+    "large groups": case((1100, 264, 130), "problem.groups=2", BIAS, SILU),
     "groups of few rows": case((20, 72, 130), "problem.groups=40", "tensors=f16", layouts="crc"),
     "ragged rows": case((400, 200, 130), GROUPS, BIAS, BETA, layouts="rrr", **tile(128, 64, cluster_n=2)),
     "gated groups": case((300, 272, 130), GROUPS, GATED, SILU, BIAS, "tensors.bias.batch=5"),
@@ -56,13 +59,16 @@ TILED = {
     "mma gated": case((70, 66, 160), ROW, GATED, RELU, kernel="gemm_multistage", split_k=2),
     "mma groups": case((152, 72, 80), GROUPS, layouts="crc", kernel="gemm_multistage"),
     "mma block scales": case((70, 144, 400), GROUPS, BLOCK, kernel="gemm_multistage", tile_k=64),
+    "widened groups": case((70, 40, 44), "tensors=f32", GROUPS, BIAS, GELU, kernel="gemm_multistage"),
+    "gemv bias": case((50, 3, 600), BIAS, TANH, BETA, "problem.batch=2", kernel="gemv"),
+    "gemv gated": case((2, 46, 600), GATED, SILU, BIAS, BETA, kernel="gemv"),
     "sliced block scales": case((40, 144, 300), BLOCK, BIAS, kernel="gemm_sliced_k"),
 }
 
 
 @pytest.mark.parametrize("name", HOPPER | TILED)
 def test_every_path_gives_the_reference_result(device, run_on, name):
-    if name in HOPPER and not device.facts.has_wgmma:
+    if (name in HOPPER or "widened" in name) and not device.facts.has_wgmma:
         pytest.skip("needs a Hopper GPU")
     outcome = run_on(device, *(HOPPER | TILED)[name], "timing=none", "verify.repeats=1")
     assert outcome.status == "passed", outcome.message
@@ -173,3 +179,19 @@ def test_the_usual_baseline_is_verified_and_raced(gpu, run_on, settings):
 def test_a_large_problem_is_one_launch_that_spills_nothing(settings, facts):
     (launch,) = plan([*(f"problem.{side}=4096" for side in "mnk"), *settings.split()], facts).subject.launches
     assert compile_kernel(launch.build, facts).resources.spill_bytes == 0
+
+
+@pytest.mark.parametrize(("settings", "steps"), [(f"{GATED} {SILU}", "3"), (f"{BIAS} {TANH}", "3"), (RELU, "0")])
+def test_only_a_smooth_activation_gets_long_turns(settings, steps):
+    (launch,) = plan(case((4096, 8192, 4096), settings, **tile(128, 256))).subject.launches
+    assert dict(launch.build.defines)["LONG_TURN"] == steps
+
+
+@pytest.mark.parametrize("name", ["long turns", "long turns with tails"])
+def test_the_cases_for_long_turns_take_them_on_the_host(host, name):
+    assert int(dict(plan(HOPPER[name], host.facts).subject.launches[-1].build.defines)["LONG_TURN"]) > 1
+
+
+@pytest.mark.parametrize(("rows", "swap"), [(100, True), (1000, False)])
+def test_only_large_groups_take_whole_tiles(rows, swap):
+    assert plan(case((8 * rows, 4096, 4096), "problem.groups=8")).subject.params["swap"] == swap

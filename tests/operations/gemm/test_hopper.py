@@ -233,6 +233,12 @@ def test_a_skinny_problem_streams_its_large_operand_through_most_sms():
     assert chosen.launches[-1].grid[0] >= 100
 
 
+def test_a_stream_of_short_tiles_keeps_fewer_stages_than_fit_unless_they_are_asked_for():
+    shape = (16, 2560, 8960)
+    assert planned(shape, **tile(24, 16, swap=True)).params["stages"] < 11
+    assert planned(shape, **tile(24, 16, swap=True, stages=11)).params["stages"] == 11
+
+
 def test_a_deep_problem_with_few_tiles_shares_out_k():
     assert planned((128, 128, 100_000)).params["schedule"] != "persistent"
 

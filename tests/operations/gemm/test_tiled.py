@@ -1,4 +1,4 @@
-"""gemm_simt, gemm_sliced_k, gemm_multistage and the mma.sp kernel against NumPy, on data whose sums are exact."""
+"""gemm_simt, gemm_sliced_k, gemm_multistage, gemv and the mma.sp kernel against NumPy, on data whose sums are exact."""
 
 import itertools
 from dataclasses import replace
@@ -12,7 +12,7 @@ from pipeline.device.host.device import host_facts
 from pipeline.errors import ConfigError, InvalidProblem, NotSupported
 from pipeline.operations.gemm.choose import plan_for_any_m
 from pipeline.operations.gemm.problem import GemmProblem
-from pipeline.operations.gemm.tiled import multistage, search, simt, sliced_k, sparse_mma
+from pipeline.operations.gemm.tiled import gemv, multistage, search, simt, sliced_k, sparse_mma
 from pipeline.operations.gemm.tiled.cores import MMA_ROWS, mma_shapes
 from pipeline.tensor.convert import convert, widen
 from pipeline.tensor.dtypes import DTYPES
@@ -220,6 +220,8 @@ def test_split_k_covers_each_k_once_even_with_more_splits_than_tiles(device, spl
     [
         ("sm_75", simt, F32),
         ("sm_80", multistage, F64),
+        ("sm_80", multistage, "cf64 cf64 cf64 cf64 cf64"),
+        ("sm_90", multistage, F32),
         ("sm_80", sparse_mma, F16),
         ("sm_86", multistage, "bf16 bf16 bf16 bf16 f32"),
         ("sm_89", multistage, "e4m3 e4m3 bf16 bf16 f32"),
@@ -330,9 +332,64 @@ def test_random_tilings_give_the_product(device, seed):
 
 
 @pytest.mark.parametrize("tile_k", [4, 8, 16, 32])
-def test_a_warp_with_one_f64_instruction_loses_no_products(device, tile_k):
-    shapes = {"tile_m": 32, "tile_n": 16, "tile_k": tile_k, "warp_m": 16, "warp_n": 8}
-    check(device, multistage, gemm(F64, (32, 392 if device.facts.is_gpu else 16, 1600)), **shapes, stages=6)
+@pytest.mark.parametrize(("dtype", "m"), [("f64", 16), ("f64", 8), ("f32", 16), ("cf32", 16), ("cf64", 8)])
+def test_a_warp_with_one_f64_instruction_loses_no_products(device, dtype, m, tile_k):
+    if device.facts.capability < (9, 0) and m == 16:
+        pytest.skip("needs a later GPU")
+    shapes = {"tile_m": 2 * m, "tile_n": 16, "tile_k": tile_k, "warp_m": m, "warp_n": 8}
+    problem = gemm(" ".join([dtype] * 5), (32, 392, 1600) if device.facts.is_gpu else (32, 16, 200))
+    check(device, multistage, problem, **shapes, instruction_m=m, instruction_k=4, stages=6)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "cf32"])
+def test_singles_on_tensor_cores_keep_every_bit_and_round_once(device, dtype):
+    if device.facts.capability < (9, 0):
+        pytest.skip("needs a later GPU")
+    a, b = np.zeros((16, 8)), np.zeros((8, 8))
+    a[:, :3], b[:3] = (2**23 + 1, -(2**23), 1), np.array([[2**23 + 1], [2**23 + 2], [2**23]])
+    check(device, multistage, gemm(" ".join([dtype] * 5), (16, 8, 8)), {"A": a, "B": b}, tile_m=16, tile_n=8)
+
+
+@pytest.mark.parametrize(
+    ("types", "shape", "layouts", "params"),
+    [
+        ("bf16 bf16 f32 f32 f32", (1, 37, 4360), "ccc", {}),
+        ("f16 f16 f16 f32 f32", (3, 21, 520), "rcr", {"lines": 8, "k_warps": 1}),
+        ("tf32 tf32 f32 f32 f32", (45, 2, 260), "rcc", {}),
+        (F32, (19, 1, 4), "rrr", {"lines": 32, "k_warps": 3}),
+        (F32, (0, 5, 8), "rcr", {}),
+        (F64, (4, 9, 130), "rci", {"lines": 1}),
+        ("cf32 cf32 cf32 cf32 cf32", (7, 3, 98), "rcr", {}),
+        ("cf64 cf64 cf64 cf64 cf64", (1, 1, 71), "rcr", {}),
+    ],
+)
+def test_gemv_takes_either_operand_as_its_vectors(device, types, shape, layouts, params):
+    check(device, gemv, gemm(types, shape, layouts, alpha=2, beta=-1), **params)
+    if "i" not in layouts and min(shape) > 1:
+        check(device, gemv, gemm(types, shape, layouts, pad=8, batch=3), **params)
+
+
+@pytest.mark.parametrize(
+    ("types", "shape", "layouts", "params", "error", "words"),
+    [
+        (F32, (5, 5, 64), "rcr", {}, NotSupported, "m or n to be at most 4"),
+        (F32, (1, 64, 64), "rrr", {}, NotSupported, "contiguous in k"),
+        (F16, (1, 64, 60), "rcr", {}, NotSupported, "runs of 16 bytes"),
+        ("s8 s8 s32 s32 s32", (1, 64, 64), "rcr", {}, NotSupported, "one type among"),
+        (F32, (3, 64, 64), "rcr", {"lines": 16}, InvalidProblem, "lines: 16 .* from 1 to 8"),
+        (F32, (1, 64, 64), "rcr", {"lines": 3}, InvalidProblem, "power of two"),
+        (F32, (1, 64, 64), "rcr", {"k_warps": 33}, NotSupported, "k_warps: a block may have 32"),
+    ],
+)
+def test_gemv_says_what_it_cannot_take(types, shape, layouts, params, error, words):
+    with pytest.raises(error, match=words):
+        gemv.plan(gemm(types, shape, layouts), H100, params)
+
+
+def test_a_lone_line_moves_by_vectors_whatever_its_stride(device):
+    problem = gemm(F64, (1, 24, 64), "ccc")
+    assert all(each.vectorized for each in multistage.choose_tiling(problem, H100, {}).operands)
+    check(device, multistage, problem)
 
 
 @pytest.mark.parametrize(("types", "facts"), [(F32, H100), ("bf16 bf16 bf16 bf16 f32", A100)])

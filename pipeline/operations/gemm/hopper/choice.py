@@ -18,6 +18,7 @@ from pipeline.operations.gemm.hopper.cost import estimate_us, rough_cycles
 from pipeline.operations.gemm.hopper.options import (
     Given,
     Outline,
+    enough_stages,
     group_height,
     grouped_variants,
     outlines_of,
@@ -50,7 +51,9 @@ def choose_variant(view: View, facts: DeviceFacts, params: Params) -> Variant:
 
 @lru_cache(maxsize=256)
 def _cheapest(view: View, facts: DeviceFacts, params: tuple[tuple[str, Any], ...]) -> Variant:
-    return ranked_variants(view, facts, dict(params))[0]
+    given = dict(params)
+    best = ranked_variants(view, facts, given)[0]
+    return best if "stages" in given else replace(best, stages=enough_stages(best))
 
 
 def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 1) -> list[Variant]:

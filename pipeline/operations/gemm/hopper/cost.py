@@ -59,6 +59,7 @@ class Costs:
     power_l2: float = 0.00019
     launch: float = 8080
     copies: float = 3060
+    waited_for: float = 2600
     repacked: float = 0.306
     stages: float = 169
     first_stages: float = 0.0607

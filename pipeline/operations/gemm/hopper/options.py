@@ -22,8 +22,11 @@ _DEEP = 16  # times the longer side of D
 _SIDE_OF_GPC = 4  # in tiles, if its SMs take a square of them
 _WORTH_REGROUPING = 0.85  # of the bytes that L2 is asked for
 _GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
+_LARGE_GROUP = 512  # rows
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
+_IN_FLIGHT_SECONDS = 3.4e-6  # of DRAM's bandwidth
+_FEWEST_STREAMING_STAGES = 5
 
 Given = dict[str, Any]
 Outline = tuple[View, int, int, str, int]  # with the tile's m and n, a schedule and split_k
@@ -39,12 +42,15 @@ def with_realignments(view: View) -> list[View]:
 
 def grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
     """Best first. Swapped, a tile is only as wide as its group needs. Its greatest width holds most groups whole, so
-    that each matrix of B is read once."""
+    that each matrix of B is read once. Large groups waste little in whole tiles, and those keep the blocks in step,
+    so that they find each other's operands in L2."""
     rows = view.rows / view.groups
     enough = next((each for each in _GROUPED_WIDTHS if each >= min(2 * rows + 8, view.rows)), MAX_TILE)
     widths = [each for each in reversed(_GROUPED_WIDTHS) if each <= enough]
     split_k = given.get("split_k", 1)
-    for swap, tile_n, tile_m, shares in product((True, False), widths, (128, 64), (rows >= BAND_ROWS, False)):
+    swaps = (False, True) if rows >= _LARGE_GROUP else (True, False)
+    sharing = (BAND_ROWS <= rows < _LARGE_GROUP, False)
+    for swap, tile_n, tile_m, shares in product(swaps, widths, (128, 64), sharing):
         side = view.swap() if given.get("swap", swap) else view
         cluster = (1 + shares, 1) if side.swapped else (1, 1 + shares)
         cluster = given.get("cluster_m", cluster[0]), given.get("cluster_n", cluster[1])
@@ -96,6 +102,18 @@ def tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
         if lines * rows * LINE_BYTES <= _LARGEST_DEEP_STAGE and view.k >= 4 * lines * line * split_k:
             return lines * line
     return line
+
+
+def enough_stages(variant: Variant) -> int:
+    """For an operand that streams past a narrow one. More than DRAM needs in flight only land together at the end,
+    and then wait for each other."""
+    view, is_tall = variant.view, variant.view.rows > variant.view.columns
+    narrow, patches = (view.columns, variant.patch_columns) if is_tall else (view.rows, variant.patch_rows)
+    if narrow > BAND_ROWS or patches > 1 or variant.waves > 1 or view.a.is_implicit or view.b.is_implicit:
+        return variant.stages
+    in_flight = _IN_FLIGHT_SECONDS * variant.facts.bandwidth / variant.facts.sm_count
+    enough = math.ceil(in_flight / (variant.a_bytes if is_tall else variant.b_bytes))
+    return min(max(enough, _FEWEST_STREAMING_STAGES), variant.stages) if in_flight else variant.stages
 
 
 def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, int]]:

@@ -262,7 +262,7 @@ def _variant_macros(variant: Variant) -> Macros:
     given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
         *("consumers", "threads", "band_registers", "stage_bytes"),
-        *("boxes_offset", "box_columns", "held_boxes", "run_bytes", "staggered_steps"),
+        *("boxes_offset", "box_columns", "held_boxes", "run_bytes", "staggered_steps", "long_turn"),
         *("width_step", "scale_run", "wgmma_n", "wgmma_registers", "loader_registers", "consumer_registers"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
@@ -275,6 +275,7 @@ def _variant_macros(variant: Variant) -> Macros:
         "E_ORDERED": int(variant.orders_metadata),
         "RUNS_AHEAD": int(variant.runs_ahead),
         "GROUP": variant.group if variant.view.groups else min(variant.group, variant.patch_rows),
+        "TAKES_TURNS": int(variant.takes_turns),
         "TEAMS": variant.blocks // variant.sharers,
         "TAILS": variant.tails.per_tile,
         "TAIL_STEPS": variant.tails.steps,

@@ -23,6 +23,7 @@ REGISTERS = {1: (255, 255), 2: (168, 240), 3: (128, 160)}
 _BUSY_LOADER_REGISTERS = 8  # more, which two consumers leave to loaders that look up groups or copy scales
 
 _LONG_SPARSE_STEPS = 64
+_LONGEST_TURN = 3
 _BARRIER_BYTES = 512
 _GROUP_BYTES = 8  # in the table of groups
 _SWIZZLE_BYTES = 1024  # what a stage is aligned to
@@ -205,6 +206,22 @@ class Variant:
         in_band = view.input_bytes * self.tile_k if view.a.transposed else self.line_bytes(view.a)
         room = self.stages * self.bands * (BAND_ROWS * in_band // round_up(self._box_bytes, _SWIZZLE_BYTES))
         return min(self.stages, self.steps - 1) if self.boxes <= room else 0
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether two consumers issue their steps strictly in turn. That holds them half a step apart, so that one
+        multiplies while the other rounds a finished tile. Sparse steps are bound by shared memory, and gain nothing."""
+        return self.consumers == 2 and self.held_boxes > 0 and not self.view.e
+
+    @property
+    def long_turn(self) -> int:
+        """The steps that each takes at once at both ends of a tile, since a smooth activation outlasts one."""
+        is_plain = self.takes_turns and not (self.runs_ahead or self.view.a.goes_by_registers or self.view.is_scattered)
+        if not is_plain or not self.view.has_slow_activation:
+            return 0
+        fewest = min(self.steps - self.tails.per_tile * self.tails.steps, self.tails.steps or self.steps)
+        steps = min(self.stages - 1, _LONGEST_TURN, fewest // 4)
+        return steps if steps > 1 else 0
 
     @property
     def most_stages(self) -> int:

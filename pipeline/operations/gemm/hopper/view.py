@@ -175,6 +175,7 @@ class View:
     promotes: bool  # fp8 sums are moved to f32 registers at every step
     swapped: bool = False
     is_block_scaled: bool = False
+    has_slow_activation: bool = False
     groups: int = 0
     is_scattered: bool = False  # the rows of C and D are not evenly spaced
     has_d_map: bool = True  # if not, TMA cannot store D whatever its alignment
@@ -204,6 +205,7 @@ class View:
             accumulator=problem.accumulator,
             promotes=is_fp8 and (problem.is_block_scaled or not problem.fast_accumulation),
             is_block_scaled=problem.is_block_scaled,
+            has_slow_activation=problem.activation not in ("none", "relu"),
             groups=problem.groups,
         )
 

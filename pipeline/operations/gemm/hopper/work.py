@@ -49,6 +49,7 @@ class Work(NamedTuple):
     power_l2: float
     launch: float
     copies: float  # launches that repack an operand or its metadata
+    waited_for: float  # whether the product is cooperative, and so cannot start beside them
     repacked: float  # bytes
     stages: float
     first_stages: float  # bytes
@@ -205,6 +206,7 @@ def _serial_work(v: Variant) -> dict[str, float]:
     return {
         "launch": 1,
         "copies": len(repacked) + v.orders_metadata,
+        "waited_for": bool(repacked or v.orders_metadata) and v.schedule in ("stream_k", "split_workspace"),
         "repacked": sum(repacked) / v.facts.sm_count,
         "stages": v.stages,
         "first_stages": v.stage_bytes * v.blocks / v.facts.sm_count,

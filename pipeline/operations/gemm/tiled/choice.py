@@ -49,8 +49,8 @@ def choose_instruction(shapes: Sequence[Shape], params: Params) -> Shape:
     raise NotSupported(f"No instruction for these types has {asked}. Choose from: {', '.join(map(str, shapes))}.")
 
 
-def choose_tensor_core(problem: GemmProblem, facts: DeviceFacts, params: Params) -> TensorCore:
-    if not (shapes := mma_shapes(problem, facts)):
+def choose_tensor_core(problem: GemmProblem, facts: DeviceFacts, params: Params, may_widen: bool = False) -> TensorCore:
+    if not (shapes := mma_shapes(problem, facts, may_widen)):
         raise NotSupported(
             f"{facts.arch} has no {'mma.sp' if problem.e else 'mma.sync'} instruction here for {problem.a.dtype.name} "
             f"times {problem.b.dtype.name} summed in {problem.accumulator.name}."

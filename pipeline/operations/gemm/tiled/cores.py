@@ -41,8 +41,10 @@ MMA_ROWS = (
     MmaRow(("tf32",), ("f32",), ((16, 8), (16, 4))),
     MmaRow(("f64",), ("f64",), ((16, 4), (16, 8), (16, 16)), since=(9, 0)),
     MmaRow(("f64",), ("f64",), ((8, 4),)),
-    MmaRow(("cf64",), ("cf64",), ((16, 4), (16, 8)), since=(9, 0)),
     MmaRow(("cf64",), ("cf64",), ((8, 4),)),
+    MmaRow(("cf64",), ("cf64",), ((16, 4), (16, 8)), since=(9, 0)),
+    MmaRow(("f32",), ("f32",), ((16, 4), (16, 8)), since=(9, 0)),
+    MmaRow(("cf32",), ("cf32",), ((16, 8), (16, 4)), since=(9, 0)),
     MmaRow(("e4m3", "e5m2"), ("f32",), ((16, 32),), since=(8, 9)),
     MmaRow(("s8", "u8"), ("s32",), ((16, 32), (16, 16), (8, 16))),
     MmaRow(("s4", "u4"), ("s32",), ((16, 64), (16, 32), (8, 32))),
@@ -52,7 +54,12 @@ MMA_ROWS = (
 )
 
 
-def mma_shapes(problem: GemmProblem, facts: DeviceFacts) -> list[Shape]:
+def widens(problem: GemmProblem) -> bool:
+    """Whether tensor cores could take it only as doubles."""
+    return problem.a.dtype.name in ("f32", "cf32")
+
+
+def mma_shapes(problem: GemmProblem, facts: DeviceFacts, may_widen: bool = False) -> list[Shape]:
     """Every instruction shape for the problem's types on this device, the usual one first."""
     return [
         Shape(m, 8, k)
@@ -61,6 +68,7 @@ def mma_shapes(problem: GemmProblem, facts: DeviceFacts) -> list[Shape]:
         and problem.accumulator.name in row.accumulators
         and row.sparse == (problem.e is not None)
         and facts.capability >= row.since
+        and (may_widen or not widens(problem))
         for m, k in row.shapes
     ]
 
@@ -181,20 +189,20 @@ class TensorCore:
 
     @property
     def sum_bytes(self) -> int:
-        return self.problem.accumulator.bits // 8
+        return self.problem.accumulator.bits // 8 << widens(self.problem)
 
     @property
     def products_per_clock(self) -> float:
         """Roughly, on one SM."""
-        return {64: 128, 128: 32}.get(self._bits, 16384 / self._bits)
+        return {64: 128, 128: 32}.get(self._bits << widens(self.problem), 16384 / self._bits)
 
     @property
     def unit(self) -> str:
-        return "dmma" if self._bits >= 64 else "mma"
+        return "widened" if widens(self.problem) else "dmma" if self._bits >= 64 else "mma"
 
     @property
     def staged_bytes(self) -> int:
-        return max(4, self.sum_bytes)
+        return max(4, self.problem.accumulator.bits // 8)
 
     @property
     def vector_k(self) -> int:
@@ -234,6 +242,7 @@ class TensorCore:
     def fragment_registers(self, a: Matrix, b: Matrix, warp: Shape) -> Any:
         two_sets = 2 * (warp.m + warp.n) * self.instruction.k * self._bits // (32 * 32)
         is_large = warp.m * warp.n * self.sum_bytes > _SMALL_WARP_BYTES
+        two_sets += two_sets // 2 * widens(self.problem)  # and part of one as doubles
         return two_sets + 16 * (self._bits >= 64) * is_large  # the compiler loads single words further ahead
 
     def fragment_loads(self, matrix: Matrix, rows: Any, lanes: int) -> tuple[Any, Any]:

@@ -38,6 +38,9 @@ class Costs:
     barriers: float
     turns: float
     chained: float
+    blocks: float
+    narrow_lines: float
+    conversions: float = 6.64
     shared: float = 0.912
     received: float = 0.00782
     l2: float = 0.0173
@@ -76,6 +79,7 @@ class Work(NamedTuple):
     barriers: Any  # that no other block covers
     turns: Any  # of the ring, one after another
     chained: Any  # one warp's instructions in them
+    conversions: Any  # to f64, by each scheduler
     shared: Any  # passes over the banks
     received: Any  # bytes
     l2: Any
@@ -84,6 +88,8 @@ class Work(NamedTuple):
     shared_lines: Any  # bytes of a neighbour's that come with a tile's, where it is narrower than a line of L2
     round_trips: Any  # to memory
     launch: Any
+    blocks: Any
+    narrow_lines: Any  # bytes that short lines lack of L2's: every block asks for the same few
     starts: Any  # round trips before a block's first product
     first_stages: Any  # bytes
     refills: Any  # bytes with which blocks fill their rings while no other multiplies
@@ -95,29 +101,36 @@ class Work(NamedTuple):
     splits: Any
 
 
-_BY_UNIT = {  # simt, mma and dmma; they share the rest
-    "products": (0.74, 0.587, 0.714),
-    "lone_products": (0.32, 0.00862, 0.341),
-    "lined_products": (0.0795, 0.1, 0.1),
-    "crowded_products": (0.376, 0.193, 0.169),
-    "starved_products": (0.00671, 0.00782, 0.0262),
-    "long_products": (0.0157, 0.00916, 0.00927),
-    "odd_products": (0.0145, 0.0543, 0.0104),
-    "wide_products": (0.03, 0.003, 0.00295),
-    "loads": (0.99, 0.699, 0.0623),
-    "copies": (12.5, 8.68, 12.4),
-    "held_copies": (43.4, 64.7, 6),
-    "steps": (39.1, 9.37, 0.896),
-    "barriers": (4.17, 94.1, 3.11),
-    "turns": (50.3, 157, 118),
-    "chained": (5.47, 7.78, 5.79),
+_BY_UNIT = {  # simt, mma, dmma and widened; they share the rest
+    "products": (0.74, 0.587, 0.758, 0.71),
+    "lone_products": (0.32, 0.00862, 0.353, 0.321),
+    "lined_products": (0.0795, 0.1, 0.1, 0.1),
+    "crowded_products": (0.376, 0.193, 0.0628, 0.00854),
+    "starved_products": (0.00671, 0.00782, 0.00595, 0.00663),
+    "long_products": (0.0157, 0.00916, 0.00126, 0.00283),
+    "odd_products": (0.0145, 0.0543, 0.0168, 0.0208),
+    "wide_products": (0.03, 0.003, 0.000288, 0.00892),
+    "loads": (0.99, 0.699, 0.0193, 1.25),
+    "copies": (12.5, 8.68, 6.39, 7.99),
+    "held_copies": (43.4, 64.7, 6, 6),
+    "steps": (39.1, 9.37, 0.454, 9.25),
+    "barriers": (4.17, 94.1, 11.7, 6.95),
+    "turns": (50.3, 157, 102, 132),
+    "chained": (5.47, 7.78, 6.29, 10.6),
+    "blocks": (10, 10, 606, 10.7),
+    "narrow_lines": (0.001, 0.001, 0.0309, 0.00707),
 }
 COSTS = {
     unit: Costs(**{name: values[at] for name, values in _BY_UNIT.items()})
-    for at, unit in enumerate(("simt", "mma", "dmma"))
+    for at, unit in enumerate(("simt", "mma", "dmma", "widened"))
 }
-_FIRST_FIELDS = ("products", "turns", "shared", "received", "l2", "dram", "round_trips", "launch")
+_FIRST_FIELDS = ("products", "turns", "conversions", "shared", "received", "l2", "dram", "round_trips", "launch")
 cycles = Resources(Work._fields, *_FIRST_FIELDS).cycles
+
+
+def estimate(tiling: Tiling, facts: DeviceFacts) -> Any:
+    """In SM cycles."""
+    return cycles(work_of(tiling, facts), COSTS[tiling.core.unit])
 
 
 def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
@@ -131,7 +144,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
     warp_turns = own_blocks * turns * warps / _SCHEDULERS  # of each scheduler
 
     products = warp.m * warp.n * warp.k * _SCHEDULERS / core.products_per_clock
-    loads = passes = copies = held_copies = received = l2 = dram = dram_runs = shared_lines = 0.0
+    loads = passes = copies = held_copies = received = l2 = dram = dram_runs = shared_lines = narrow_lines = 0.0
     sides = zip(tiling.operands, (problem.m, problem.n), tile[:2], warp[:2], (4, 8), strict=True)
     for matrix, extent, rows, warp_rows, lanes in sides:
         size = matrix.dtype.bits / 8
@@ -149,6 +162,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         dram_runs += whole / run_bytes
         if matrix.major == "column":
             shared_lines += whole * np.maximum(_LINE_BYTES / run_bytes - 1, 0) * (rows < extent)
+            narrow_lines += np.maximum(_LINE_BYTES - np.minimum(rows, extent) * size, 0) * tile.k
     is_async = all(map(core.is_async, tiling.operands))
     bytes_per_clock = facts.bandwidth / facts.clock_hz / sms if facts.bandwidth and facts.clock_hz else 0
     slowness = _FITTED_BYTES_PER_CLOCK / (bytes_per_clock or _FITTED_BYTES_PER_CLOCK)
@@ -169,6 +183,7 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         barriers=own_blocks * turns / resident,
         turns=rounds * turns,
         chained=rounds * turns * (loads + copies + held_copies),
+        conversions=warp_turns * (warp.m + warp.n) * warp.k / 32 * problem.accumulator.parts * (core.unit == "widened"),
         shared=own_blocks * turns * (warps * passes + tiling.stage_bytes / 128),
         received=own_blocks * turns * received,
         l2=blocks * turns * l2 / sms,
@@ -177,6 +192,8 @@ def work_of(tiling: Tiling, facts: DeviceFacts) -> Work:
         shared_lines=slowness * shared_lines,
         round_trips=rounds * turns / (tiling.stages - 1 if is_async else 1),
         launch=1,
+        blocks=own_blocks,
+        narrow_lines=blocks * turns * narrow_lines / sms,
         starts=own_blocks / resident * (1 if is_async else tiling.stages - 1),
         first_stages=resident * received,
         refills=own_blocks / resident * tiling.stage_bytes * (tiling.stages - 1),

@@ -49,9 +49,13 @@ class Matrix:
     def in_runs(self, run: int, major: Major) -> "Matrix":
         """Moves `run` neighbours in one access, if every run is whole and aligned."""
         along, across = (1, 0) if major == "row" else (0, 1)
-        steps = (self.extent[along], self.strides[across], self.batch_stride)
-        whole = self.strides[along] == 1 and self.interleave == (1, 1) and all(step % run == 0 for step in steps)
-        return replace(self, major=major, vectorized=whole and run * self.dtype.bits >= 8)
+        strides = list(self.strides)
+        strides[across] *= self.extent[across] > 1  # a lone line's may be anything
+        steps = (self.extent[along], strides[across], self.batch_stride)
+        whole = strides[along] == 1 and self.interleave == (1, 1) and all(step % run == 0 for step in steps)
+        if whole and run * self.dtype.bits >= 8:
+            return replace(self, major=major, strides=tuple(strides), vectorized=True)
+        return replace(self, major=major, vectorized=False)
 
     @property
     def cuda(self) -> str:

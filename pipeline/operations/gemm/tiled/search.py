@@ -12,7 +12,7 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.operations.gemm.problem import SCALE_BLOCK
 from pipeline.operations.gemm.tiled.choice import SHAPE_TUNABLES, SUM_BYTES_PER_WARP, count, flag, given_tile, shapes_of
 from pipeline.operations.gemm.tiled.cores import Core, Shape
-from pipeline.operations.gemm.tiled.cost import COSTS, cycles, work_of
+from pipeline.operations.gemm.tiled.cost import COSTS, estimate
 from pipeline.operations.gemm.tiled.operands import Matrix
 from pipeline.operations.gemm.tiled.plan import MOST_SPLITS, RESERVED_SHARED_BYTES, Tiling, sets_of_sums
 from pipeline.subjects.protocol import Params
@@ -32,7 +32,7 @@ def fastest_tiling(
     cores: Sequence[Core], operands: tuple[Matrix, Matrix], facts: DeviceFacts, params: Params
 ) -> Tiling:
     sets = [candidates(core, operands, facts, params) for core in cores]
-    weighed = [(many, cycles(work_of(many, facts), COSTS[many.core.unit])) for many in sets]
+    weighed = [(many, estimate(many, facts)) for many in sets]
     best, estimates = min(weighed, key=lambda each: np.min(each[1]))
     return pick(best, int(np.argmin(estimates)))
 

@@ -1,0 +1,113 @@
+"""gemv: a few rows of A, or columns of B, times the other operand, at the speed of memory."""
+
+import math
+
+from pipeline.compiler.program import Build
+from pipeline.device.launch import MAX_GRID, Launch
+from pipeline.device.protocol import DeviceFacts
+from pipeline.errors import InvalidProblem, NotSupported
+from pipeline.operations.gemm.kernel import GemmKernel
+from pipeline.operations.gemm.problem import GemmProblem
+from pipeline.operations.gemm.tiled.choice import count
+from pipeline.operations.gemm.tiled.cores import VECTOR_BYTES
+from pipeline.operations.gemm.tiled.operands import Matrix, epilogue, template
+from pipeline.operations.gemm.tiled.plan import LARGEST_EXTENT, REGISTERS_PER_SM, SOURCES, extents
+from pipeline.subjects.protocol import Params
+
+TUNABLES = ("lines", "k_warps")
+MOST_VECTORS = 4
+
+_SUMS = {"f16": "f32", "bf16": "f32", "tf32": "f32", "f32": "f32", "f64": "f64", "cf32": "cf32", "cf64": "cf64"}
+_MOST_SUMS = 32  # one for each lane
+_MOST_WARPS = 16
+_MOST_RESIDENT = 16
+_SPARE_REGISTERS = 12
+_MOST_PRODUCTS = 16  # for each run of the matrix; more cannot keep up with memory
+_SHORTEST_LINE = 128  # runs; with fewer, adding up the lanes takes longer than loading
+_LINES_FOR_EACH_SM = 3  # keep enough loads in flight
+
+
+def pays(problem: GemmProblem, facts: DeviceFacts) -> bool:
+    """Whether it should beat the tiled kernels."""
+    if _obstacle(problem):
+        return False
+    _, vectors, matrix = _roles(problem)
+    runs, parts = _runs_in_line(problem), problem.accumulator.parts
+    products = _held(vectors) * _run(problem) * parts**2 * (2 if problem.accumulator.part.bits == 64 else 1)
+    fills_device = matrix.extent[0] * problem.batch >= _LINES_FOR_EACH_SM * facts.sm_count or runs <= 64 * _MOST_WARPS
+    return products <= _MOST_PRODUCTS and runs >= _SHORTEST_LINE and fills_device
+
+
+def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
+    if reason := _obstacle(problem):
+        raise NotSupported(f"gemv {reason}.")
+    swapped, vectors, matrix = _roles(problem)
+    held = _held(vectors)
+    usual_lines, usual_warps = _usual_block(_runs_in_line(problem), matrix.extent[0] * problem.batch, held, facts)
+    lines, warps = count(params, "lines", usual_lines), count(params, "k_warps", usual_warps)
+    if lines.bit_count() > 1 or not 1 + problem.gated <= lines <= _MOST_SUMS // held:
+        limits = f"from {1 + problem.gated} to {_MOST_SUMS // held}"
+        raise InvalidProblem(f"kernel.params.lines: {lines} cannot work here. Use a power of two {limits}.")
+    if 32 * warps > facts.max_threads_per_block:
+        raise NotSupported(f"kernel.params.k_warps: a block may have {facts.max_threads_per_block // 32}. Use fewer.")
+
+    registers = 6 * (lines + held) + held * lines * problem.accumulator.bits // 32 + _SPARE_REGISTERS
+    resident = min(max(min(REGISTERS_PER_SM // registers, facts.max_threads_per_sm) // (32 * warps), 1), _MOST_RESIDENT)
+    output, output_argument = epilogue(problem, run=None)
+    entry = template("gemv", matrix.cuda, problem.accumulator.cuda, output, swapped, held, lines, warps, resident)
+    launch = Launch(
+        Build(SOURCES / "gemv.cu", entry),
+        grid=(-(-matrix.extent[0] // lines) if problem.d.size else 0, problem.batch, 1),
+        block=(32 * warps, 1, 1),
+        args=(extents(problem), vectors.argument, matrix.argument, output_argument),
+    )
+    return GemmKernel("gemv", (launch,), {"lines": lines, "k_warps": warps})
+
+
+def _usual_block(runs: int, lines: int, held: int, facts: DeviceFacts) -> tuple[int, int]:
+    """Its lines and warps. One vector is read fastest in the longest runs. Several make a warp's sums costly to add
+    up, so each warp then takes more of the matrix, unless there is little of it."""
+    if held <= 2:
+        warps = min(_power_of_two(runs / 32), _MOST_WARPS)
+        return 2 if warps == _MOST_WARPS else 4, warps
+    return 4, min(_power_of_two(runs / 64), _MOST_WARPS if lines <= 8 * facts.sm_count else _MOST_WARPS // 2)
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << (max(math.ceil(least), 1) - 1).bit_length()
+
+
+def _held(vectors: Matrix) -> int:
+    """Nearby counts share a build."""
+    return _power_of_two(vectors.extent[0])
+
+
+def _run(problem: GemmProblem) -> int:
+    return 8 * VECTOR_BYTES // problem.a.dtype.bits
+
+
+def _runs_in_line(problem: GemmProblem) -> int:
+    return problem.k // _run(problem)
+
+
+def _roles(problem: GemmProblem) -> tuple[bool, Matrix, Matrix]:
+    """Whether B holds the vectors; the vectors; and the matrix. Both have k as their columns."""
+    run = _run(problem)
+    a, b = Matrix.of(problem.a).in_runs(run, "row"), Matrix.of(problem.b).transposed().in_runs(run, "row")
+    return (True, b, a) if problem.n < problem.m and not problem.gated else (False, a, b)
+
+
+def _obstacle(problem: GemmProblem) -> str | None:
+    inputs = problem.a.dtype.name
+    if problem.b.dtype.name != inputs or _SUMS.get(inputs) != problem.accumulator.name:
+        return f"takes A and B of one type among {', '.join(_SUMS)}, with its usual accumulator"
+    if problem.e or problem.offsets or problem.is_block_scaled or problem.operator != "multiply":
+        return "takes no sparse A, groups, block scales or operator"
+    _, vectors, matrix = _roles(problem)
+    if vectors.extent[0] > MOST_VECTORS:
+        return f"needs m{'' if problem.gated else ' or n'} to be at most {MOST_VECTORS}"
+    if not (vectors.vectorized and matrix.vectorized):
+        return f"needs A and B to be contiguous in k, in whole and aligned runs of {VECTOR_BYTES} bytes"
+    if max(*matrix.extent) > LARGEST_EXTENT or problem.batch > MAX_GRID[1]:
+        return f"takes m, n and k up to {LARGEST_EXTENT}, and a batch up to {MAX_GRID[1]}"
+    return None
