@@ -146,8 +146,6 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
       buffer_ = box;
       if (has(box)) write(round_box(sums, box));
     }
-    publish_shared_to_tma();
-    sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
     next_ = 0;
   }
 
@@ -185,6 +183,10 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   }
 
   __device__ __forceinline__ void send_held() {
+    if (kParks && next_ == 0) {  // only now, while the tensor cores are busy
+      publish_shared_to_tma();
+      sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
+    }
     if (!has(next_)) return void(++next_);
     if constexpr (kParks) {
       buffer_ = next_++;

@@ -16,26 +16,16 @@ __device__ inline int count_from(Part part, int row, int column, int n) {
 
 __device__ inline void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
-template <class C>
-__device__ inline void prefetch_element(const C& c, Part part, int row, int column) {
-  prefetch_to_l2(reinterpret_cast<const char*>(c.data) + c.bytes(c.offset(part.batch, row, column)));
-}
-
 // Scale is the real type in which the two terms are scaled and added. Complex values are scaled part by part.
 template <class C, class D, class Scale>
 struct Epilogue {
   static constexpr Major kMajor = D::kMajor;
-  static constexpr bool kGated = false;
+  static constexpr bool kFused = false, kGated = false;
   static_assert(C::kMajor == kMajor);
 
   C c;
   D d;
   Scale alpha, beta;
-
-  // What one element of D will need.
-  __device__ void prefetch(Part part, int row, int column, int) const {
-    if (beta != 0) prefetch_element(c, part, row, column);
-  }
 
   template <int N>
   __device__ auto fetch(Part part, int row, int column, int n) const {
@@ -68,7 +58,7 @@ struct Epilogue {
 template <class C, class D, class Scale, class ScaleA, class ScaleB, class Bias, Activation kActivation, bool kIsGated>
 struct FusedEpilogue {
   static constexpr Major kMajor = D::kMajor;
-  static constexpr bool kGated = kIsGated;
+  static constexpr bool kFused = true, kGated = kIsGated;
   using Result = typename D::Element;
 
   C c;
@@ -78,10 +68,11 @@ struct FusedEpilogue {
   ScaleB b_scale;
   Bias bias;
 
+  // What one element of D will need.
   __device__ void prefetch(Part part, int row, int column, int n) const {
 #pragma unroll
     for (int way = 0; way <= kGated; ++way, column += n / 2) {
-      if (beta != 0) prefetch_element(c, part, row, column);
+      if (beta != 0) prefetch_to_l2(reinterpret_cast<char*>(c.data) + c.bytes(c.offset(part.batch, row, column)));
       if constexpr (is_given<Bias>) prefetch_to_l2(bias.address(part.group, 0, column));
     }
   }

@@ -59,10 +59,15 @@ __global__ void __launch_bounds__(32 * kWarps, kResident)
   const int own_vector = threadIdx.x / kOwnLines, own_line = first_line + threadIdx.x % kOwnLines;
   const int row = kSwapped ? own_line : own_vector, column = kSwapped ? own_vector : own_line;
   const bool stores = own_vector < vector_count && own_line < line_count;
-  if (stores) output.prefetch(part, row, column, extents.n);
+  decltype(output.template fetch<1>(part, 0, 0, 0)) old{};
+  if (stores) old = output.template fetch<1>(part, row, column, extents.n);
+  if constexpr (Output::kFused)
+    if (stores) output.prefetch(part, row, column, extents.n);
 
   const Run *line_at[kLines], *vector_at[kVectors];  // those past an edge repeat the last
-  const auto start = [&](Source of, int line) { return reinterpret_cast<const Run*>(of.data + of.offset(batch, line, 0)); };
+  const auto start = [&](Source of, int line) {
+    return reinterpret_cast<const Run*>(of.data + of.offset(batch, line, 0));
+  };
 #pragma unroll
   for (int i = 0; i < kLines; ++i)
     line_at[i] = start(matrix, min(first_line + i % kOwnLines, line_count - 1) + i / kOwnLines * line_count);
@@ -101,7 +106,7 @@ __global__ void __launch_bounds__(32 * kWarps, kResident)
     return sum;
   };
   if constexpr (Output::kGated) output.store_gated(part, row, column, extents.n, total(0), total(1));
-  else store_one(output, part, row, column, extents.n, total(0));
+  else output.store(part, row, column, extents.n, Sums<Sum, 1>{total(0)}, old);
 }
 
 }  // namespace kb::tiled

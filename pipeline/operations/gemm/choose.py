@@ -56,7 +56,7 @@ def plan_builtin(builtin: str, problem: GemmProblem, facts: DeviceFacts, params:
             refusals[family] = refusal
         else:
             if is_free:
-                return _favourites().sparing_a_copy(by_rule, problem, facts)
+                return _favourites().for_awkward_layouts(by_rule, problem, facts)
             return _module(family).plan(problem, facts, given) if given else by_rule
     reasons = " ".join(f"{family}: {refusal}" for family, refusal in refusals.items())
     raise type(refusals[families[-1]])(f"No kernel of {builtin} takes this problem. {reasons}")

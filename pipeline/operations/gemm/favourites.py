@@ -15,6 +15,7 @@ from pipeline.tensor.dtypes import DTYPES
 
 _FEWEST_WIDENED = 12  # rows or columns; fewer leave much of each instruction idle
 _DOUBT = 0.25  # of mma.sync's own time: its model was fitted to 16-bit operands, which load more cheaply
+_REGISTER_START = 1000  # cycles that the Hopper model misses in such short products
 
 
 def favourite(problem: GemmProblem, facts: DeviceFacts) -> GemmKernel | None:
@@ -23,17 +24,20 @@ def favourite(problem: GemmProblem, facts: DeviceFacts) -> GemmKernel | None:
     return multistage.plan(problem, facts, {}) if _widening_pays(problem, facts) else None
 
 
-def sparing_a_copy(usual: GemmKernel, problem: GemmProblem, facts: DeviceFacts) -> GemmKernel:
-    """mma.sync takes layouts that gemm_hopper must repack, and a short product cannot repay that launch."""
-    copies = usual.name == "gemm_hopper" and len(usual.launches) > 1
-    if not copies or problem.e or problem.gated or problem.offsets or not mma_shapes(problem, facts):
+def for_awkward_layouts(usual: GemmKernel, problem: GemmProblem, facts: DeviceFacts) -> GemmKernel:
+    """mma.sync takes operands that gemm_hopper must repack or pass through registers. A short product gains more by
+    that than it loses by the slower instruction."""
+    if usual.name != "gemm_hopper" or problem.e or problem.gated or problem.offsets or not mma_shapes(problem, facts):
+        return usual
+    variant = choose_variant(View.of(problem), facts, {})
+    if len(usual.launches) == 1 and not variant.view.a.goes_by_registers:
         return usual
     tiling = multistage.choose_tiling(problem, facts, {})
     if not all(matrix.may_go_by_cp_async for matrix in tiling.operands):
         return usual
-    with_copy = hopper_cycles(work_of(choose_variant(View.of(problem), facts, {})), HOPPER_COSTS)
-    without = cost.estimate(tiling, facts) + _DOUBT * cost.work_of(tiling, facts).products
-    return multistage.plan_tiling(tiling, facts) if without < with_copy else usual
+    by_mma = cost.estimate(tiling, facts) + _DOUBT * cost.work_of(tiling, facts).products
+    by_wgmma = hopper_cycles(work_of(variant), HOPPER_COSTS) + _REGISTER_START * variant.view.a.goes_by_registers
+    return multistage.plan_tiling(tiling, facts) if by_mma < by_wgmma else usual
 
 
 def _widening_pays(problem: GemmProblem, facts: DeviceFacts) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
+from itertools import islice, product
 from operator import itemgetter
 from typing import Any
 
@@ -35,12 +35,12 @@ from pipeline.operations.gemm.hopper.variant import (
 from pipeline.operations.gemm.hopper.view import View
 from pipeline.subjects.protocol import Params
 
-Clusters = tuple[tuple[int, int], ...]
+Sides = list[tuple[View, list[Outline]]]
 
 _SHORTLIST = 8  # variants that get a full estimate, besides half as many of each kind
 _FINALISTS = 4  # that are also tried with multicast
-_PAIRS: Clusters = ((2, 1), (1, 2))
-_WIDE_CLUSTERS = ((2, 2), (4, 1), (1, 4), (2, 4), (4, 2))  # worth their idle SMs only for one wave of slow loads
+_WIDE_FINALISTS = 6
+_WIDE_CLUSTERS = np.array([(2, 2), (4, 1), (1, 4), (2, 4), (4, 2)])
 _SPARSE_EFFORT = 8  # the rough estimate knows nothing of sparsity
 
 
@@ -67,46 +67,66 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 
     if view.groups:
         return _working(list(grouped_variants(view, facts, given)), given)
     effort *= _SPARSE_EFFORT if view.e else 1
-    shortlist = _shortlist(view, facts, given, effort * _SHORTLIST)
+    sides = [(side, list(outlines_of(side, facts, given))) for side in _sides(view, given)]
+    shortlist = _shortlist(sides, facts, given, effort * _SHORTLIST)
     timed = sorted(((estimate_us(each), each) for each in shortlist), key=itemgetter(0))
-    finalists = [(variant, _PAIRS) for _, variant in timed[: effort * _FINALISTS]]
-    if view.a.is_misaligned or view.b.is_misaligned:
-        finalists += [(each, _WIDE_CLUSTERS) for _, each in timed if _leaves_sms_idle(each)][: effort * _FINALISTS // 2]
-    timed += [(estimate_us(each), each) for finalist in finalists for each in _clustered(*finalist, given)]
+    others = [each for _, finalist in timed[: effort * _FINALISTS] for each in _paired(finalist, given)]
+    others += islice(_widely_clustered(sides, facts, given), effort * _WIDE_FINALISTS)
+    timed += [(estimate_us(each), each) for each in others]
     return [variant for _, variant in sorted(timed, key=itemgetter(0))]
 
 
-def _leaves_sms_idle(variant: Variant) -> bool:
-    """As many as wide clusters do."""
-    return variant.schedule == "persistent" and variant.tiles <= USABLE_SMS[MAX_CLUSTER] * variant.facts.sm_count
-
-
-def _clustered(variant: Variant, shapes: Clusters, given: Given) -> Iterator[Variant]:
-    for shape in shapes:
-        sizes = {name: size for name, size in zip(("cluster_m", "cluster_n"), shape, strict=True) if size > 1}
-        if shape[0] <= variant.patch_rows and shape[1] <= variant.patch_columns and not given.keys() & sizes:
-            clustered = replace(variant, **sizes)  # type: ignore[arg-type]
-            if not _complete(clustered, given):
-                yield clustered
-
-
-def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list[Variant]:
-    """The best by a rough estimate, and a few of each other kind that come near it."""
-
-    def variant_of(outline: Outline) -> Variant:
-        side, tile_m, tile_n, schedule, split_k = outline
-        tile_k = given.get("tile_k") or tile_depth(side, tile_m, tile_n, split_k)
-        return Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
-
-    cluster = given.get("cluster_m", 1), given.get("cluster_n", 1)
-    outlines: list[Outline] = []
-    costs = []
+def _sides(view: View, given: Given) -> Iterator[View]:
     # Swapped, block scales differ from column to column, which fills the registers of all but narrow tiles.
     may_swap = not view.e and not (view.is_block_scaled and view.rows > BAND_ROWS)
     swaps = (given["swap"],) if "swap" in given else (False, True) if may_swap else (False,)
     for each, swap in product([view] if "realign" in given else with_realignments(view), swaps):
-        side = each.swap() if swap else each
-        its = list(outlines_of(side, facts, given))
+        yield each.swap() if swap else each
+
+
+def _variant_of(outline: Outline, facts: DeviceFacts, given: Given, cluster_m: int = 1, cluster_n: int = 1) -> Variant:
+    side, tile_m, tile_n, schedule, split_k = outline
+    tile_k = given.get("tile_k") or tile_depth(side, tile_m, tile_n, split_k)
+    cluster = given.get("cluster_m", cluster_m), given.get("cluster_n", cluster_n)
+    return Variant(side, facts, tile_m, tile_n, tile_k, *cluster, schedule, split_k)
+
+
+def _paired(variant: Variant, given: Given) -> Iterator[Variant]:
+    for name, patches in (("cluster_m", variant.patch_rows), ("cluster_n", variant.patch_columns)):
+        if patches > 1 and name not in given:
+            paired = replace(variant, **{name: 2})  # type: ignore[arg-type]
+            if not _complete(paired, given):
+                yield paired
+
+
+def _widely_clustered(sides: Sides, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
+    """The best first, by a rough estimate. They are worth their idle SMs only for one wave of slow loads."""
+    if given.keys() & {"cluster_m", "cluster_n"}:
+        return
+    found: list[tuple[float, Outline, list[int]]] = []
+    for side, outlines in sides:
+        if not (side.a.straddling or side.b.straddling):
+            continue
+        outlines = [each for each in outlines if each[3] == "persistent"]
+        tiles = np.array([each[1:3] for each in outlines]).reshape(-1, 1, 2)
+        counts = -(-np.array([side.rows, side.columns]) // tiles)
+        blocks = (-(-counts // _WIDE_CLUSTERS) * _WIDE_CLUSTERS).prod(axis=2) * side.d.batch
+        fits = (counts >= _WIDE_CLUSTERS).all(axis=2) & (blocks <= USABLE_SMS[MAX_CLUSTER] * facts.sm_count)
+        which, shape = np.nonzero(fits)
+        if which.size:
+            tile_m, tile_n = tiles[which, 0].T.astype(float)
+            costs = rough_cycles(side, facts, tile_m, tile_n, 1, False, _WIDE_CLUSTERS[shape].T)
+            found += zip(costs.tolist(), (outlines[at] for at in which), _WIDE_CLUSTERS[shape].tolist(), strict=True)
+    for _, outline, cluster in sorted(found, key=itemgetter(0)):
+        if not _complete(variant := _variant_of(outline, facts, given, *cluster), given):
+            yield variant
+
+
+def _shortlist(sides: Sides, facts: DeviceFacts, given: Given, count: int) -> list[Variant]:
+    """The best by a rough estimate, and a few of each other kind that come near it."""
+    outlines: list[Outline] = []
+    costs = []
+    for side, its in sides:
         _, tile_m, tile_n, schedules, split_k = zip(*its, strict=True)
         sizes = np.array([tile_m, tile_n, split_k, [each == "stream_k" for each in schedules]], float)
         costs.append(rough_cycles(side, facts, *sizes))
@@ -122,10 +142,10 @@ def _shortlist(view: View, facts: DeviceFacts, given: Given, count: int) -> list
         if len(chosen) >= count and 2 * seen[kind] >= count:
             continue
         seen[kind] += 1
-        if not _complete(variant := variant_of(outlines[index]), given):
+        if not _complete(variant := _variant_of(outlines[index], facts, given), given):
             bar = min(bar, cost[index] * (1 + count / 30))
             chosen.append(variant)
-    return chosen or _working(list(map(variant_of, outlines)), given)
+    return chosen or _working([_variant_of(each, facts, given) for each in outlines], given)
 
 
 def _working(variants: list[Variant], given: Given) -> list[Variant]:

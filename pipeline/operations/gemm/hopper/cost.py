@@ -33,12 +33,14 @@ class Costs:
     sparse_stages: float = 0.00464
     waits: float = 147
     register_loads: float = 12.4
+    column_scales: float = 80
     promoting_tensor: float = 0.744
     promoted_ahead: float = 2.03
     promotions: float = 43.8
     scale_products: float = 13.6
     received: float = 0.0121
     straddling: float = 0.0141
+    cut_sectors: float = 0.005
     narrow_lines: float = 1.12
     metadata_lines: float = 0.606
     stored: float = 0.0187
@@ -50,6 +52,8 @@ class Costs:
     dram: float = 0.0692
     dram_results: float = 0.0266
     unpaired: float = 0.00776
+    read_twice: float = 0.002
+    misaligned: float = 0.026
     dram_runs: float = 0.548
     uneven: float = 0.00539
     reread: float = 0.0223
@@ -77,8 +81,10 @@ class Costs:
     plain_stores: float = 2.35
     direct_stores: float = 1.76
     late_addends: float = 118
+    split_addends: float = 0.45
     split_depth: float = 913
     cluster_sums: float = 0.0901
+    meetings: float = 575
     workspace_writes: float = 0.0998
     helped: float = 1300
     collected: float = 0.0208
@@ -97,12 +103,22 @@ def estimate_us(variant: Variant) -> float:
     return float(cycles(work_of(variant), COSTS)) / FITTED_MHZ
 
 
-def rough_cycles(view: View, facts: DeviceFacts, tile_m: Any, tile_n: Any, split_k: Any, is_stream_k: Any) -> Any:
+def rough_cycles(
+    view: View, facts: DeviceFacts, tile_m: Any, tile_n: Any, split_k: Any, is_stream_k: Any, cluster: Any = (1, 1)
+) -> Any:
     """Of arrays of variants, from the largest terms alone. It only says which are worth an estimate."""
     sms, steps, bands = facts.sm_count, view.k * view.input_bytes / LINE_BYTES, -(-tile_m // BAND_ROWS)
     tiles = -(-view.rows // tile_m) * -(-view.columns // tile_n) * view.d.batch
     waves, even_steps = -(-tiles * split_k // sms), tiles * steps / sms
     own_steps = np.where(is_stream_k, np.maximum(even_steps + _HAND_OVER_STEPS, steps / 4), waves * steps / split_k)
+    straddling = sum(
+        own_steps * LINE_BYTES * np.minimum(tile, extent) / sharers * operand.straddling
+        for operand, tile, extent, sharers in (
+            (view.a, tile_m, view.rows, cluster[1]),
+            (view.b, tile_n, view.columns, cluster[0]),
+        )
+        if operand.straddling
+    )
     tensor, shared_reads = 2 * bands * tile_n, LINE_BYTES * bands * (BAND_ROWS + tile_n)
     loaded = LINE_BYTES * (np.minimum(tile_m, view.rows) + np.minimum(tile_n, view.columns))
     dram = (view.a.lines.bytes + view.b.lines.bytes) / sms * dram_slowness(facts)
@@ -130,6 +146,8 @@ def rough_cycles(view: View, facts: DeviceFacts, tile_m: Any, tile_n: Any, split
         promoted_ahead=promotions * tile_n / 2 * (bands <= 2),
         promotions=promotions,
         received=own_steps * loaded,
+        straddling=straddling,
+        split_sectors=straddling / 2 + own_steps * LINE_BYTES * tile_n * starts_within_sector,
         round_trips=own_steps * loaded / _RING_BYTES,
         l2=l2,
         dram=dram,
@@ -138,7 +156,7 @@ def rough_cycles(view: View, facts: DeviceFacts, tile_m: Any, tile_n: Any, split
         power_shared=even_steps * shared_reads,
         power_l2=l2,
         launch=1,
-        split_sectors=own_steps * LINE_BYTES * tile_n * starts_within_sector,
+        copies=view.a.is_repacked + view.b.is_repacked,
         boxed=tile_m * tile_n * view.d.element_bytes / split_k,
         unheld=(waves - 1) * np.maximum(tile_m * tile_n - _HELD_SUMS, 0) * 4 * view.d.element_bytes,
         tile_changes=waves - 1,

@@ -36,7 +36,7 @@ def with_realignments(view: View) -> list[View]:
     """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on."""
     name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
     stays = view.e or small.is_implicit or large.is_implicit
-    may_pay = small.is_misaligned and not stays and 3 * small.lines.bytes <= large.lines.bytes
+    may_pay = small.straddling and not stays and 3 * small.lines.bytes <= large.lines.bytes
     return [view, view.realigning(name)] if may_pay else [view]
 
 
@@ -124,7 +124,7 @@ def _schedules(tiles: int, facts: DeviceFacts, given: Given) -> list[tuple[str, 
         count = given["split_k"]
         schedules = [(name, count) for name in SCHEDULES if name.startswith("split") == (count > 1)]
     else:
-        schedules = [("persistent", 1)] + [("stream_k", 1)] * (tiles < 24 * facts.sm_count)
+        schedules = [("persistent", 1), ("stream_k", 1)]
         schedules += [("split_cluster", count) for count in (2, 3, 4, 6, MAX_CLUSTER) if most // 3 < count <= most]
         schedules += [("split_workspace", count) for count in dict.fromkeys((most // 2, most)) if count > 1]
     if "schedule" not in given:

@@ -24,6 +24,7 @@ TUNABLES = (*tunables.TUNABLES, "any_m")
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
+_FEW_READERS = 3
 
 Macros = dict[str, int | str]
 
@@ -249,13 +250,15 @@ def _scale_type(problem: GemmProblem) -> str:
 
 
 def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
-    """An operand that is read once, and cannot stay anyway, gives way in L2. Then D stays, and DRAM need only read."""
+    """An operand that is read once, by a few neighbours at most, and cannot stay anyway, gives way in L2. Then D
+    stays, and DRAM need only read."""
     view, l2_bytes = variant.view, variant.facts.l2_bytes
+    is_read_once = readers <= (1 if view.groups or operand.is_implicit else _FEW_READERS)
     if view.groups and not operand.is_ragged:  # a usual group's
         rows, tile = (view.columns, variant.tile_n) if view.swapped else (view.rows, variant.tile_m)
-        readers = math.ceil(2 * rows / view.groups / tile)
-    is_streamed = readers == 1 and operand.lines.batch >= view.d.batch and operand.lines.bytes > l2_bytes
-    return "kFirst" if is_streamed and view.d.bytes < l2_bytes / 2 else "kNormal"
+        is_read_once = 2 * rows / view.groups <= tile
+    is_streamed = is_read_once and operand.lines.batch >= view.d.batch and operand.lines.bytes > l2_bytes
+    return "kFirst" if is_streamed and view.d.bytes < 0.8 * l2_bytes else "kNormal"
 
 
 def _variant_macros(variant: Variant) -> Macros:

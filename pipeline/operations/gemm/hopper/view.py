@@ -138,10 +138,11 @@ class Operand:
         return replace(self, lines=self.lines.t if self.transposed else self.lines, transposed=False, is_realigned=True)
 
     @cached_property
-    def is_misaligned(self) -> bool:
-        """TMA takes lines that lie across those of L2, but slowly."""
+    def straddling(self) -> float:
+        """The share of its lines that lie across those of L2. TMA takes them, but slowly."""
         line_bytes = self.line_across if self.transposed else LINE_BYTES
-        return not self.is_repacked and self.lines.row_stride * self.lines.element_bytes % line_bytes > 0
+        pitch = 0 if self.is_repacked else self.lines.row_stride * self.lines.element_bytes
+        return 1 - math.gcd(pitch, line_bytes) / line_bytes
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ class Work(NamedTuple):
     sparse_stages: float  # bytes: a sparse loop reads so much that TMA's writes get in its way
     waits: float  # steps that end with the tensor cores drained
     register_loads: float  # words of A that each thread loads itself
+    column_scales: float  # steps in which a consumer reads a block scale for each column
     promoting_tensor: float  # their cycles for one consumer that promotes, and does nothing else meanwhile
     promoted_ahead: float  # sums that a thread adds while its next are made
     promotions: float
     scale_products: float  # that a thread forms
     received: float  # bytes that arrive in shared memory
     straddling: float  # those that a block asks for in lines that lie across two of L2's
+    cut_sectors: float  # those in lines that may start within a sector
     narrow_lines: float  # that it asks for beyond what whole ones would need
     metadata_lines: float
     stored: float  # bytes of D
@@ -40,6 +42,8 @@ class Work(NamedTuple):
     dram: float
     dram_results: float  # bytes of C and D
     unpaired: float  # bytes that more than two neighbouring blocks ask for
+    read_twice: float  # bytes that two blocks each load, which meet in L2 only while those keep in step
+    misaligned: float  # bytes in lines that lie across two of L2's
     dram_runs: float  # contiguous pieces
     uneven: float  # bytes that the busiest block streams beyond an even share
     reread: float  # bytes that later waves fetch from DRAM again
@@ -54,7 +58,7 @@ class Work(NamedTuple):
     stages: float
     first_stages: float  # bytes
     cluster: float
-    split_sectors: float  # bytes that a block asks for in lines that may start within a sector
+    split_sectors: float  # cut_sectors again, for the part that nothing hides
     half_steps: float  # of half a line
     crowded_scales: float  # cycles of the tensor cores beside three consumers that are short of registers
     idle_phases: float  # those lost while the phases of a strided dgrad end at different times
@@ -67,8 +71,10 @@ class Work(NamedTuple):
     plain_stores: float  # instructions, where TMA cannot store D
     direct_stores: float  # sectors
     late_addends: float  # pairs of C that each thread loads only once it has its sums
+    split_addends: float  # elements of C that threads load themselves, beside a split
     split_depth: float  # doublings of the slices
     cluster_sums: float  # bytes
+    meetings: float  # in the workspace
     workspace_writes: float  # bytes
     helped: float  # whether tiles have tails
     collected: float  # bytes
@@ -99,6 +105,7 @@ def _loop_work(v: Variant) -> dict[str, float]:
         "phase_copies": view.is_scattered and steps * max(_copies(v, view.a, v.tile_m), _copies(v, view.b, v.tile_n)),
         "waits": 0 if v.runs_ahead else steps,
         "register_loads": steps * instructions * 4 if view.a.goes_by_registers else 0,
+        "column_scales": steps * v.consumers * (view.is_block_scaled and view.swapped),
         "promoting_tensor": (view.promotes and not v.promotes_ahead) * steps * tensor / v.consumers,
         "promoted_ahead": v.promotes_ahead * steps * v.bands * v.band_registers,
         "promotions": view.promotes * steps * v.bands * v.tile_n / v.wgmma_n,
@@ -116,7 +123,8 @@ def _loop_work(v: Variant) -> dict[str, float]:
 def _memory_work(v: Variant) -> dict[str, float]:
     view, sms, steps = v.view, v.facts.sm_count, v.longest_steps
     (a_paired, b_paired), (a_merged, b_merged) = _paired_blocks(v), v.merged_blocks(v.group)
-    received = straddling = split_sectors = narrow_lines = l2 = gathered = contested = dram = unpaired = dram_runs = 0.0
+    received = straddling = cut_sectors = narrow_lines = l2 = gathered = contested = 0.0
+    dram = unpaired = read_twice = misaligned = dram_runs = 0.0
     for operand, rows, tile_bytes, sharers, paired, merged, readers in (
         (view.a, v.tile_m, v.a_bytes, v.cluster_n, a_paired, a_merged, v.patch_columns * v.cluster_n),
         (view.b, v.tile_n, v.b_bytes, v.cluster_m, b_paired, b_merged, v.patch_rows * v.cluster_m),
@@ -128,20 +136,24 @@ def _memory_work(v: Variant) -> dict[str, float]:
         run_bytes = min(rows * view.input_bytes, 4 * LINE_BYTES) if operand.transposed else v.tile_k * view.input_bytes
         asked, whole = steps * loaded / sharers, lines.bytes / sms
         received += steps * loaded
-        straddling += asked * max(1 - alignment / line_bytes, 0)
-        split_sectors += asked * (alignment < SECTOR_BYTES)
+        straddles = max(1 - alignment / line_bytes, 0)
+        straddling += asked * straddles
+        cut_sectors += asked * (alignment < SECTOR_BYTES)
         narrow_lines += asked / line_bytes - asked / LINE_BYTES
         l2 += v.even_steps * loaded / merged
         gathered += v.even_steps * loaded / sharers * operand.is_implicit
         contested += whole * math.log2(max(readers / merged, 1))
         dram += whole
         unpaired += whole * (readers > paired)
+        read_twice += whole * (readers == 2 and sharers == 1)
+        misaligned += whole * straddles
         dram_runs += whole / run_bytes
     slowness = dram_slowness(v.facts)
     return {
         "received": received,
         "straddling": straddling,
-        "split_sectors": split_sectors,
+        "cut_sectors": cut_sectors,
+        "split_sectors": cut_sectors,
         "narrow_lines": narrow_lines,
         "metadata_lines": steps * v.tile_m if view.e and not v.orders_metadata else 0,
         "stored": v.waves * v.tile_m * v.tile_n * view.d.element_bytes,
@@ -151,6 +163,8 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "dram": slowness * dram,
         "dram_results": slowness * view.d.bytes * (1 + bool(view.c)) / sms,
         "unpaired": slowness * unpaired,
+        "read_twice": slowness * read_twice,
+        "misaligned": slowness * misaligned,
         "dram_runs": slowness * dram_runs,
         "uneven": slowness * dram * (steps / v.even_steps - 1),
         "reread": slowness * _reread_bytes(v) / sms,
@@ -220,8 +234,10 @@ def _serial_work(v: Variant) -> dict[str, float]:
         "plain_stores": boxed_bytes / (32 * v.run_bytes) * v.waves if v.run_bytes else 0,
         "direct_stores": elements / 8 * v.waves if v.epilogue == "direct" else 0,
         "late_addends": v.bands * v.tile_n / 4 * owned * v.waves if v.loads_c_late else 0,
+        "split_addends": v.tile_m * v.tile_n / v.split_k if v.view.c and v.split_k > 1 else 0,
         "split_depth": math.log2(v.split_k),
         "cluster_sums": exchanged if v.schedule == "split_cluster" else 0,
+        "meetings": v.schedule == "split_workspace",
         "workspace_writes": v.partial_bytes * v.blocks / v.facts.sm_count * (v.schedule == "split_workspace"),
         "helped": v.tails.per_tile > 0,
         "collected": v.tails.per_tile * v.partial_bytes,

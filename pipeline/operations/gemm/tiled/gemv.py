@@ -22,7 +22,6 @@ _MOST_SUMS = 32  # one for each lane
 _MOST_WARPS = 16
 _MOST_RESIDENT = 16
 _SPARE_REGISTERS = 12
-_MOST_PRODUCTS = 16  # for each run of the matrix; more cannot keep up with memory
 _SHORTEST_LINE = 128  # runs; with fewer, adding up the lanes takes longer than loading
 _LINES_FOR_EACH_SM = 3  # keep enough loads in flight
 
@@ -32,19 +31,19 @@ def pays(problem: GemmProblem, facts: DeviceFacts) -> bool:
     if _obstacle(problem):
         return False
     _, vectors, matrix = _roles(problem)
-    runs, parts = _runs_in_line(problem), problem.accumulator.parts
-    products = _held(vectors) * _run(problem) * parts**2 * (2 if problem.accumulator.part.bits == 64 else 1)
+    runs, dtype = _runs_in_line(problem), problem.a.dtype
+    most = 1 if dtype.bits == 16 else MOST_VECTORS // dtype.parts  # with more, it cannot keep up with memory
     fills_device = matrix.extent[0] * problem.batch >= _LINES_FOR_EACH_SM * facts.sm_count or runs <= 64 * _MOST_WARPS
-    return products <= _MOST_PRODUCTS and runs >= _SHORTEST_LINE and fills_device
+    return vectors.extent[0] <= most and runs >= _SHORTEST_LINE and fills_device
 
 
 def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel:
     if reason := _obstacle(problem):
         raise NotSupported(f"gemv {reason}.")
     swapped, vectors, matrix = _roles(problem)
-    held = _held(vectors)
-    usual_lines, usual_warps = _usual_block(_runs_in_line(problem), matrix.extent[0] * problem.batch, held, facts)
-    lines, warps = count(params, "lines", usual_lines), count(params, "k_warps", usual_warps)
+    held = 1 << (max(vectors.extent[0], 1) - 1).bit_length()  # nearby counts share a build
+    lines = count(params, "lines", 4 if problem.accumulator.bits > 32 else 2)
+    warps = count(params, "k_warps", _usual_warps(_runs_in_line(problem), held))
     if lines.bit_count() > 1 or not 1 + problem.gated <= lines <= _MOST_SUMS // held:
         limits = f"from {1 + problem.gated} to {_MOST_SUMS // held}"
         raise InvalidProblem(f"kernel.params.lines: {lines} cannot work here. Use a power of two {limits}.")
@@ -64,22 +63,11 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     return GemmKernel("gemv", (launch,), {"lines": lines, "k_warps": warps})
 
 
-def _usual_block(runs: int, lines: int, held: int, facts: DeviceFacts) -> tuple[int, int]:
-    """Its lines and warps. One vector is read fastest in the longest runs. Several make a warp's sums costly to add
-    up, so each warp then takes more of the matrix, unless there is little of it."""
-    if held <= 2:
-        warps = min(_power_of_two(runs / 32), _MOST_WARPS)
-        return 2 if warps == _MOST_WARPS else 4, warps
-    return 4, min(_power_of_two(runs / 64), _MOST_WARPS if lines <= 8 * facts.sm_count else _MOST_WARPS // 2)
-
-
-def _power_of_two(least: float) -> int:
-    return 1 << (max(math.ceil(least), 1) - 1).bit_length()
-
-
-def _held(vectors: Matrix) -> int:
-    """Nearby counts share a build."""
-    return _power_of_two(vectors.extent[0])
+def _usual_warps(runs: int, held: int) -> int:
+    """As few as cover a line in the fewest turns, so that none idles. Several vectors make a warp's sums costly to
+    add up, so each warp then takes more of the matrix."""
+    needed, most = max(math.ceil(runs / 32), 1), _MOST_WARPS if held <= 2 else _MOST_WARPS // 2
+    return math.ceil(needed / math.ceil(needed / most))
 
 
 def _run(problem: GemmProblem) -> int:
