@@ -99,6 +99,12 @@ def test_a_step_of_channels_takes_every_tap_before_the_next(direction):
     assert dict(launch.build.defines)["CHANNELS_AT_ONCE"] == "64"
 
 
+@pytest.mark.parametrize("shape", [(64, 28, 28, 128, 512, 1, 1), (64, 14, 14, 256, 256, 3, 3)])
+def test_a_deep_wgrad_is_split_evenly_and_not_into_tails(shape):
+    params = planned(hopper(shape, "wgrad", f"pad={shape[-1] // 2}"), H100).subject.params
+    assert params["schedule"] == "split_workspace"
+
+
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_96_channels_are_not_padded_to_128(direction):
     (launch,) = planned(hopper((16, 56, 56, 96, 96, 3, 3), direction, "pad=1"), H100).subject.launches

@@ -87,7 +87,7 @@ class Costs:
     meetings: float = 575
     workspace_writes: float = 0.0998
     helped: float = 1300
-    collected: float = 0.0208
+    collected: float = 0.022
     handed_over: float = 0.0103
     sharpness: float = 6.43  # of the maximum over the resources
 

@@ -10,6 +10,7 @@ from pipeline.operations.gemm.problem import SCALE_BLOCK
 
 _FITTED_BANDWIDTH = 3.35e12
 _WIDE = 160
+_SHORT_SLICE = 32 * LINE_BYTES
 
 
 class Work(NamedTuple):
@@ -74,7 +75,7 @@ class Work(NamedTuple):
     split_addends: float  # elements of C that threads load themselves, beside a split
     split_depth: float  # doublings of the slices
     cluster_sums: float  # bytes
-    meetings: float  # in the workspace
+    meetings: float  # in the workspace, after a short loop; a long one hides them
     workspace_writes: float  # bytes
     helped: float  # whether tiles have tails
     collected: float  # bytes
@@ -237,7 +238,7 @@ def _serial_work(v: Variant) -> dict[str, float]:
         "split_addends": v.tile_m * v.tile_n / v.split_k if v.view.c and v.split_k > 1 else 0,
         "split_depth": math.log2(v.split_k),
         "cluster_sums": exchanged if v.schedule == "split_cluster" else 0,
-        "meetings": v.schedule == "split_workspace",
+        "meetings": v.schedule == "split_workspace" and v.view.k * v.view.input_bytes <= _SHORT_SLICE * v.split_k,
         "workspace_writes": v.partial_bytes * v.blocks / v.facts.sm_count * (v.schedule == "split_workspace"),
         "helped": v.tails.per_tile > 0,
         "collected": v.tails.per_tile * v.partial_bytes,
