@@ -23,6 +23,7 @@ CASES = {
     "many tiles": hopper(256, 384, 256, "tensors.C.dtype=f32", tile_k=64, tile_m=128, tile_n=128, cluster_m=2),
     "parked": hopper(600, 512, 128, "tensors=e4m3", tile_m=128, tile_n=128),
     "staggered": hopper(128, 128, 256, tile_k=64, tile_m=128, tile_n=128),
+    "long turns": hopper(256, 512, 768, "problem.activation=silu", tile_k=64, tile_m=128, tile_n=128, stages=4),
     "beta": hopper(64, 64, 256, "problem.beta=1", tile_k=64),
     "fp8": hopper(64, 64, 512, "tensors=e4m3"),
 }
@@ -39,6 +40,7 @@ WAITS = {
     "hopper/loads.cuh": ["many tiles"],
     "hopper/mma.cuh": [
         *("many tiles", "one consumer", "many tiles", "one consumer"),
+        *["long turns"] * 3,
         "staggered",
         None,  # it only keeps the turn from passing before the last step has begun
         "staggered",
