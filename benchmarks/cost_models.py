@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields, replace
 from types import ModuleType
 from typing import Any
 
@@ -39,6 +39,11 @@ class Model(ABC):
     kinds: Sequence[dict[str, Any]]
     source: ModuleType
     costs: Any
+    held: Sequence[str] = field(default=("tensor",), kw_only=True)  # constants that no fit moves; its unit is a cycle
+
+    def alone(self) -> "Model":
+        """With the constants held that it shares with other models."""
+        return self
 
     @abstractmethod
     def candidates(self, problem: GemmProblem, facts: DeviceFacts) -> Candidates: ...
@@ -64,6 +69,9 @@ class Hopper(Model):
 @dataclass(frozen=True)
 class Tiled(Model):
     choose: Callable[[GemmProblem, DeviceFacts, Params], Tiling]
+
+    def alone(self) -> Model:
+        return replace(self, held=[each.name for each in fields(self.costs) if each.default is not MISSING])
 
     def candidates(self, problem: GemmProblem, facts: DeviceFacts) -> Candidates:
         usual = self.choose(problem, facts, {})

@@ -11,7 +11,7 @@ from pipeline import Status, open_results
 from pipeline.config.request import load_request
 from pipeline.sweep.run import run_cases
 
-KERNELS = ("cublas", "gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse")
+KERNELS = ("cublas", "gemm", "gemm_simt", "gemm_sliced_k", "gemm_multistage", "gemm_hopper", "gemm_sparse", "gemv")
 # Inputs, result, accumulator.
 TYPES = (
     *(("bf16", "bf16", "f32"), ("bf16", "f32", "f32"), ("f16", "f16", "f32"), ("f16", "f32", "f32")),

@@ -107,7 +107,7 @@ def timed(model: Model, rows: Sequence[dict[str, Any]], facts: DeviceFacts) -> T
 
 
 def free_constants(model: Model) -> list[str]:
-    return [name for name in asdict(model.costs) if name != "tensor"]  # its unit is a cycle
+    return [name for name in asdict(model.costs) if name not in model.held]
 
 
 def moved(model: Model, moves: Sequence[float] | np.ndarray) -> Any:
@@ -152,12 +152,14 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="+")
     for name, default in (("problems", 60), ("variants", 12), ("seed", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--shared", action="store_true", help="also fit the constants that the tiled models share")
     options = parser.parse_args()
     model, draw = MODELS[options.model], Random(options.seed)
     if options.command == "measure":
         facts, each = find_devices("cuda").devices[0], random_problems(model, options.problems, draw)
         cases = [case for settings in each for case in variants_of(model, settings, facts, options.variants, draw)]
         return measure(model, options.files[0], cases)
+    model = model if options.shared else model.alone()
     problems = [each for path in options.files for each in read(model, path) if len(each.us) > 1]
     if len(problems) < 4:
         parser.error(f"these files have {len(problems)} problems with several timed variants, and a fit needs 4")
@@ -166,7 +168,7 @@ def main() -> None:
         lost = losses(model, held_out, each) - 1
         print(f"{title} constants lose {lost.mean():.2%}, and at worst {lost.max():.1%}, on {len(held_out)} problems")
     print(f"\nFor {model.source.__name__}:")
-    print(*(f"    {name}={value:.3g}," for name, value in asdict(costs).items()), sep="\n")
+    print(*(f"    {name}={getattr(costs, name):.3g}," for name in free_constants(model)), sep="\n")
 
 
 if __name__ == "__main__":

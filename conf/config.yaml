@@ -4,7 +4,7 @@ defaults:
   - device: auto  # auto, cuda, host
   - tensors: bf16  # the types of A, B and C: bf16, f16, e4m3, s8, tf32, f32, f64, ...
   - init: auto  # auto, integers, uniform, normal, sequential, identity, constant, none
-  - kernel: gemm  # gemm, gemm_simt, gemm_sliced_k, gemm_multistage, gemm_hopper, gemm_sparse, cublas
+  - kernel: gemm  # gemm, gemm_simt, gemm_sliced_k, gemm_multistage, gemm_hopper, gemm_sparse, gemv, cublas
   - verify: auto  # auto, device, host, cublas, all, none
   - timing: cold  # cold, warm, sustained, once, none
   - profile: none  # none, counters, energy, all

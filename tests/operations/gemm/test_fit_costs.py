@@ -33,6 +33,15 @@ def test_the_fit_learns_a_card_with_other_constants(fitter, name):
     assert fitter.losses(model, problems[::4], fitted).mean() < fitter.losses(model, problems[::4], model.costs).mean()
 
 
+def test_a_tiled_model_is_fitted_without_moving_the_others(fitter):
+    draw, model = Random(0), fitter.MODELS["widened"]
+    cases = [list(fitter.variants_of(model, each, H100, 4, draw)) for each in fitter.random_problems(model, 4, draw)]
+    works = [work_in(fitter, model, each, H100) for each in cases]
+    fitted = fitter.fit(model.alone(), [fitter.Timed(work, 2 * model.estimates(work, model.costs)) for work in works])
+    assert fitted.products > model.costs.products
+    assert (fitted.dram, fitted.launch) == (model.costs.dram, model.costs.launch)
+
+
 @pytest.mark.parametrize("name", ["hopper", "dmma"])
 def test_a_measured_file_gives_back_each_variants_work(fitter, host, tmp_path, name):
     model = fitter.MODELS[name]
