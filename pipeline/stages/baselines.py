@@ -87,6 +87,8 @@ class Rival:
         conclude(case, writes_outputs=not baseline.computes)
         if case.outcome.status == Status.PASSED:
             case.data.passed_baselines.add(baseline)
+        elif tested.outcome.status == Status.PASSED:
+            tested.warn(f"The baseline {baseline.title} is timed, but not_verified: {case.outcome.message}")
 
     def _attempt(self, work: Work | None) -> None:
         if work and self.is_fit:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.config.schema import TensorConfig
+from pipeline.errors import NotSupported
 from pipeline.measure.peaks import Workload
 from pipeline.operations.protocol import Baseline, Operation
 from pipeline.operations.tensors import plan_tensors
@@ -27,6 +28,14 @@ class Doubled:
 
 
 @dataclass(frozen=True)
+class Declining:
+    name = "declining"
+
+    def expect(self, inputs):
+        raise NotSupported("no memory is left")
+
+
+@dataclass(frozen=True)
 class ByNumpy(Subject):
     factor: int = 2
 
@@ -44,7 +53,8 @@ class Doubling(Operation):
         return (Check(Doubled()),)
 
     def baselines(self, subject):
-        return (Baseline(ByNumpy("numpy", factor=self.names["numpy_factor"]), "NumPy", self.checks(subject)),)
+        checks = (Check(Declining()),) if self.names.get("declines") else self.checks(subject)
+        return (Baseline(ByNumpy("numpy", factor=self.names["numpy_factor"]), "NumPy", checks),)
 
     def workload(self):
         return Workload(bytes=8 * self.names["n"])

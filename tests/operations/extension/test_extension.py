@@ -40,6 +40,14 @@ def test_a_baseline_is_raced_only_if_it_is_right(results):
     assert "The baseline NumPy is incorrect" in wrong["warnings"]
 
 
+def test_a_baseline_that_could_not_be_checked_says_why(tmp_path):
+    with pipeline.run(EXPERIMENT, ["+problem.declines=true", f"output.path={tmp_path / 'results.h5'}"]) as results:
+        (row,) = (case.row for case in results)
+    assert (row["status"], row["baselines.numpy.status"]) == ("passed", "not_verified")
+    assert "NumPy is timed, but not_verified" in row["warnings"]
+    assert "no memory is left" in row["warnings"]
+
+
 @pytest.mark.parametrize("one_case", [False, True])
 def test_show_has_the_new_columns(results, capsys, one_case):
     main(["show", str(results.path), *(["--case", row_of(results, 2, 2)["case"]] if one_case else [])])

@@ -243,6 +243,11 @@ def test_a_deep_problem_with_few_tiles_shares_out_k():
     assert planned((128, 128, 100_000)).params["schedule"] != "persistent"
 
 
+def test_a_long_loop_takes_tiles_large_enough_to_feed_the_tensor_cores():
+    params = planned((256, 4096, 16384)).params
+    assert params["tile_m"] * params["tile_n"] >= 128 * 128
+
+
 def test_a_large_problem_takes_a_large_tile():
     params = planned((6000, 9000, 5000)).params
     assert params["tile_m"] * params["tile_n"] >= 128 * 192

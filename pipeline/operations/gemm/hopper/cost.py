@@ -38,7 +38,7 @@ class Costs:
     promoted_ahead: float = 2.03
     promotions: float = 43.8
     scale_products: float = 13.6
-    received: float = 0.0121
+    received: float = 0.0123
     straddling: float = 0.0141
     cut_sectors: float = 0.005
     narrow_lines: float = 1.12

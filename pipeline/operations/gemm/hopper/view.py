@@ -133,6 +133,12 @@ class Operand:
             return extent
         return LINE_BYTES // 2 if extent in _IN_HALF_LINES else self.widest_line
 
+    @cached_property
+    def has_stub_lines(self) -> bool:
+        """TMA asks L2 for each k apart, and gets half a sector at most."""
+        is_narrow = self.lines.columns * self.lines.element_bytes < SECTOR_BYTES
+        return self.transposed and is_narrow and not self.is_repacked
+
     def realigned(self) -> "Operand":
         """Its copy runs along K, in whole lines of L2."""
         return replace(self, lines=self.lines.t if self.transposed else self.lines, transposed=False, is_realigned=True)
