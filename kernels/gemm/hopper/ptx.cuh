@@ -1,6 +1,8 @@
 // Named wrappers for Hopper's barriers, clusters and bulk copies. Shared memory is addressed by 32-bit offsets.
 #pragma once
 
+#include "../prefetch.cuh"
+
 namespace kb::hopper {
 
 using SharedAddress = unsigned;
@@ -55,8 +57,6 @@ template <class T> __device__ inline T* in_block(T* pointer, int rank) {
 __device__ inline void count_and_publish(unsigned* counter, unsigned last) {
   asm volatile("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
 }
-
-__device__ inline void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 __device__ inline int load_acquire(const unsigned* counter) {
   int value;

@@ -3,6 +3,7 @@
 
 #include <kernelbed/activation.cuh>
 
+#include "../prefetch.cuh"
 #include "matrix.cuh"
 
 namespace kb::tiled {
@@ -13,8 +14,6 @@ __device__ inline int count_from(Part part, int row, int column, int n) {
   const int rows = part.end_row - row, columns = n - column;
   return rows <= 0 || columns <= 0 ? 0 : kMajor == Major::row ? columns : rows;
 }
-
-__device__ inline void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 // Scale is the real type in which the two terms are scaled and added. Complex values are scaled part by part.
 template <class C, class D, class Scale>

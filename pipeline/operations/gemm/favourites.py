@@ -3,10 +3,8 @@
 from pipeline.device.protocol import DeviceFacts
 from pipeline.measure.peaks import Workload, peak_flops
 from pipeline.operations.gemm.hopper.choice import choose_variant
-from pipeline.operations.gemm.hopper.cost import COSTS as HOPPER_COSTS
-from pipeline.operations.gemm.hopper.cost import cycles as hopper_cycles
+from pipeline.operations.gemm.hopper.cost import estimate_cycles
 from pipeline.operations.gemm.hopper.view import View
-from pipeline.operations.gemm.hopper.work import work_of
 from pipeline.operations.gemm.kernel import GemmKernel
 from pipeline.operations.gemm.problem import GemmProblem
 from pipeline.operations.gemm.tiled import cost, gemv, multistage
@@ -40,7 +38,7 @@ def for_awkward_layouts(usual: GemmKernel, problem: GemmProblem, facts: DeviceFa
     if not all(matrix.may_go_by_cp_async for matrix in tiling.operands):
         return usual
     by_mma = cost.estimate(tiling, facts) + _DOUBT * cost.work_of(tiling, facts).products
-    by_wgmma = hopper_cycles(work_of(variant), HOPPER_COSTS) + missed
+    by_wgmma = estimate_cycles(variant) + missed
     return multistage.plan_tiling(tiling, facts) if by_mma < by_wgmma else usual
 
 

@@ -99,8 +99,12 @@ COSTS = Costs()
 cycles = _RESOURCES.cycles
 
 
+def estimate_cycles(variant: Variant) -> float:
+    return float(cycles(work_of(variant), COSTS))
+
+
 def estimate_us(variant: Variant) -> float:
-    return float(cycles(work_of(variant), COSTS)) / FITTED_MHZ
+    return estimate_cycles(variant) / FITTED_MHZ
 
 
 def rough_cycles(
