@@ -36,6 +36,7 @@ constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGE
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads
 constexpr int kSplit = SPLIT_K;
 constexpr bool kHasTails = TAILS > 0;               // as the stream_k schedule does
+constexpr bool kTailsVary = kHasTails && kRagged;   // from launch to launch
 constexpr bool kSplitInCluster = SPLIT_IN_CLUSTER;  // partial sums meet in shared memory, not in a workspace
 constexpr bool kPromote = PROMOTE;                  // each step's sum is added to f32 registers
 constexpr bool kPromotesAhead = PROMOTES_AHEAD;     // while the next wgmmas run
@@ -114,7 +115,7 @@ enum NamedBarrier { kOwnWarpgroup = 1, kAllConsumers = 4, kOwnTurn = 5 };  // "o
 
 static_assert(kTileM % 8 == 0 && kTileN % 8 == 0 && kTileN <= 256);
 static_assert(kBands * kConsumers * kBandRows >= kTileM);
-static_assert(!kGroups || (kSplit == 1 && !kHasTails && (kSwapped ? kClusterN : kClusterM) == 1));
+static_assert(!kGroups || (kSplit == 1 && (kSwapped ? kClusterN : kClusterM) == 1));
 static_assert(kSplit <= kSteps, "every slice of K needs a step");
 
 }  // namespace kb::hopper

@@ -43,7 +43,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   __device__ __forceinline__ void prepare(const Accumulator& sums, Tile tile) { output_.prepare(sums, tile); }
 
   __device__ __forceinline__ void take(const Accumulator& sums, Tile tile) {
-    if constexpr (kFewestSteps < kLateBoxes || (kAnyM && kHasTails)) drain();
+    if constexpr (kFewestSteps < kLateBoxes || kTailsVary) drain();
     if constexpr (kParks) return park(sums, tile);
     if constexpr (kReusesBands) sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);  // they are free
     else if constexpr (kOneTileEach && kSplit == 1) sync_consumers();               // the stages are free
@@ -76,7 +76,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
   static constexpr bool kParks = PARKS;
   static constexpr bool kReusesBands = kStaggeredSteps > 0;  // a consumer's own, of A, as its buffers
   static constexpr int kFirstHeld = kBoxes - HeldBoxes, kLateBoxes = kParks ? kBoxes : HeldBoxes;
-  static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS - 2 * kLongTurn;  // with kAnyM, a usual count
+  // Only a usual count, if the tails vary.
+  static constexpr int kFewestSteps = BatchSteps::fewest() - TAILS * TAIL_STEPS - 2 * kLongTurn;
   // Steps between held boxes. Sent all at once, the stores of every block would hold up the loads.
   static constexpr unsigned kSpacing =
       smaller(kLateBoxes && kFewestSteps > kLateBoxes ? kFewestSteps / kLateBoxes : 1, 6);

@@ -80,6 +80,11 @@ gemm(const __grid_constant__ A_MAP a, const __grid_constant__ B_MAP b,
     if constexpr (kSparse) prefetch(e);
     if constexpr (BOX_COLUMNS && !RUN_BYTES) prefetch(d_map);
     if constexpr (kStagesC) prefetch(c_map);
+#if A_PREFETCHED
+    OperandA::prefetch_whole(a, kSwapped ? kM : call.m);
+#elif B_PREFETCHED
+    OperandB::prefetch_whole(b, kSwapped ? call.m : kN);
+#endif
   }
   if (kGroups > 0 && warp == 3) GroupTable::fill(offsets, call.m);
   Ring::init(warp);

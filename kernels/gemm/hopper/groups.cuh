@@ -6,13 +6,27 @@ namespace kb::hopper {
 
 constexpr int kBarrierBytes = 512;
 
+// How the stream_k schedule shares out the last wave, which only the offsets decide. The fields are those of a Call.
+struct alignas(16) LastWave {
+  unsigned whole_patches;
+  int tails, tail_steps;
+
+  // By the rule of Variant.tails, with at most TAILS. A tail must be worth what its owner pays to collect it.
+  __device__ static LastWave of(unsigned patches, unsigned teams) {
+    const unsigned helped = patches % teams, helpers = teams - helped;
+    const int tails = min(max(helpers / max(helped, 1u), 1u), TAILS), each = ceil_div(helped * tails, helpers);
+    const int steps = (kSteps - each * HAND_OVER_STEPS) / (each + tails);
+    return 2 * steps < HAND_OVER_STEPS ? LastWave{patches, 0, 0} : LastWave{patches - helped, tails, steps};
+  }
+};
+
 class GroupTable {
   struct alignas(8) Start {
     int line, strip;  // a strip is the tiles that cover the same lines of the ragged axis
   };
 
  public:
-  static constexpr int kBytes = kGroups ? sizeof(Start) * (kGroups + 1) : 0;
+  static constexpr int kBytes = kGroups ? sizeof(LastWave) + sizeof(Start) * (kGroups + 1) : 0;
 
   // One warp calls this. Offsets that fall or pass the end are held in bounds.
   __device__ static void fill(const int* offsets, int m) {
@@ -33,7 +47,10 @@ class GroupTable {
 #pragma unroll
     for (int i = 0; i < kEach; ++i)
       if (first + i <= kGroups) starts()[first + i] = {lines[i], through - strips[kEach] + strips[i]};
+    if (kHasTails && lane == 31) last_wave() = LastWave::of(through * kAcross, gridDim.x / kSharers);
   }
+
+  __device__ static LastWave& last_wave() { return *reinterpret_cast<LastWave*>(shared_memory + kBarrierBytes); }
 
   __device__ static unsigned patches() { return starts()[kGroups].strip * kAcross; }
 
@@ -57,7 +74,7 @@ class GroupTable {
   static constexpr int kRaggedTile = kSwapped ? kTileN : kTileM, kOtherTile = kSwapped ? kTileM : kTileN;
   static constexpr unsigned kAcross = ceil_div(kSwapped ? kM : kN, kOtherTile * kSharers);
 
-  __device__ static Start* starts() { return reinterpret_cast<Start*>(shared_memory + kBarrierBytes); }
+  __device__ static Start* starts() { return reinterpret_cast<Start*>(&last_wave() + 1); }
 
   // The last that starts at or before the strip, and so not an empty one.
   __device__ static int group_of(int strip) {

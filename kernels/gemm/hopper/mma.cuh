@@ -109,7 +109,7 @@ class Accumulator {
   template <int Width, class Work>
   __device__ __forceinline__ void sum_in_place(Ring& ring, const Scheduler& scheduler, Work meanwhile) {
     int previous = 0;
-    const int long_turn = kAnyM && kHasTails && scheduler.steps() < 2 * kLongTurn ? 0 : kLongTurn;
+    const int long_turn = kTailsVary && scheduler.steps() < 2 * kLongTurn ? 0 : kLongTurn;
     if (long_turn) take_long_turn<Width>(ring, false);
 #pragma unroll 1
     for (int turn = 0; turn < scheduler.steps() - kStaggeredSteps - 2 * long_turn; ++turn, ring.advance()) {

@@ -59,6 +59,15 @@ struct Operand {
     }
   }
 
+  // The blocks bring all of a narrow operand to L2 between them. Its lines run along K.
+  __device__ static void prefetch_whole(const TensorMap& map, int rows) {
+    const unsigned down = ceil_div(rows, BoxLines);
+#pragma unroll 1
+    for (unsigned box = blockIdx.x; box < down * ceil_div(kK, kLine); box += gridDim.x)
+      prefetch_box(map, {int(box / down * kLine), int(box % down * BoxLines), 0});
+  }
+  __device__ static void prefetch_whole(const EdgedMap& maps, int rows) { prefetch_whole(maps.whole, rows); }
+
   // wgmma transposes only 16-bit operands. For one of 32 bits, this is the thread's part of 64 rows and 8 of K.
   __device__ __forceinline__ static Words read(const char* tile, int band_row, int k) {
     const unsigned row = band_row + fragment_row(threadIdx.x);

@@ -112,6 +112,11 @@ __device__ inline void load_box(SharedAddress to, const TensorMap& map, Corner a
                  "l"((unsigned long long)eviction) : "memory");
 }
 
+__device__ inline void prefetch_box(const TensorMap& map, Corner at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
+               ::"l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch) : "memory");
+}
+
 // Writes the box, and signals `done`, at the same addresses in every block whose bit is set in `blocks`.
 __device__ inline void multicast_box(SharedAddress to, const TensorMap& map, Corner at, Barrier done, Eviction eviction,
                                      unsigned short blocks) {

@@ -41,22 +41,18 @@ class Scheduler {
   }
 
   // Only groups can leave a block without a first job.
-  __device__ bool has_job() const { return kGroups == 0 || job_ < GroupTable::patches(); }
+  __device__ bool has_job() const { return kGroups == 0 || job_ < jobs(); }
   __device__ bool is_helping() const { return kHasTails && job_ >= patches(); }
-  __device__ bool is_helped() const { return kHasTails && job_ - call_.whole_patches < helped_patches(); }
-  __device__ int tails() const { return call_.tails; }  // of each patch that is helped
+  __device__ bool is_helped() const { return kHasTails && job_ - whole_patches() < helped_patches(); }
+  __device__ int tails() const { return last_wave().tails; }  // of each patch that is helped
   __device__ unsigned tail() const { return is_helping() ? (job_ - patches()) / helped_patches() : 0; }
-  __device__ unsigned helped_tile() const { return (patch() - call_.whole_patches) * kSharers + blockIdx.x % kSharers; }
+  __device__ unsigned helped_tile() const { return (patch() - whole_patches()) * kSharers + blockIdx.x % kSharers; }
 
-  __device__ int steps() const {
-    if constexpr (BatchSteps::kVary) return BatchSteps::of(patch() / patches_in_batch());
-    if (is_helping()) return call_.tail_steps;
-    return is_helped() ? head_steps() : slice_start(slice() + 1) - slice_start(slice());
-  }
+  __device__ int steps() const { return kGroups > 0 && kHasTails ? grouped_steps_ : count_steps(); }
 
   // Every other tile runs through K backwards, and so starts on what the last one left in L2.
   __device__ int step_at(int turn) const {
-    const int first = is_helping() ? head_steps() + tail() * call_.tail_steps : slice_start(slice());
+    const int first = kGroups > 0 && kHasTails ? grouped_start_ : find_start();
     return first + (backwards_ ? steps() - 1 - turn : turn);
   }
 
@@ -81,11 +77,10 @@ class Scheduler {
     if constexpr (kHasTails) {
       if (is_helped()) return false;
       job_ += is_helping() ? call_.teams - helped_patches() : call_.teams;
-      return job_ < patches() + helped_patches() * tails();
     } else {
       job_ += gridDim.x / kSharers;
-      return kGroups > 0 ? find_grouped_tile() : !kOneTileEach && job_ < patches();
     }
+    return kGroups > 0 ? find_grouped_tile() : (kHasTails || !kOneTileEach) && job_ < jobs();
   }
 
  private:
@@ -95,18 +90,35 @@ class Scheduler {
   __device__ static unsigned team() { return blockIdx.x / kSharers; }
   __device__ static unsigned teams_in_slice() { return (kAnyM ? gridDim.x / kSharers : TEAMS) / kSplit; }
   __device__ unsigned patches_in_batch() const { return call_.patch_rows * call_.patch_columns; }
-  __device__ unsigned patches() const { return patches_in_batch() * kBatch; }
-  __device__ unsigned helped_patches() const { return kHasTails ? patches() - call_.whole_patches : 1; }
-  __device__ int head_steps() const { return kSteps - tails() * call_.tail_steps; }
+  __device__ unsigned patches() const { return kGroups > 0 ? GroupTable::patches() : patches_in_batch() * kBatch; }
+  __device__ unsigned jobs() const { return patches() + (kHasTails ? helped_patches() * tails() : 0); }
+
+  __device__ LastWave last_wave() const {
+    return kGroups > 0 ? GroupTable::last_wave() : LastWave{call_.whole_patches, call_.tails, call_.tail_steps};
+  }
+  __device__ unsigned whole_patches() const { return last_wave().whole_patches; }
+  __device__ int tail_steps() const { return last_wave().tail_steps; }
+  __device__ unsigned helped_patches() const { return kHasTails ? patches() - whole_patches() : 1; }
+  __device__ int head_steps() const { return kSteps - tails() * tail_steps(); }
 
   __device__ static int slice_start(int slice) { return slice * (kSteps / kSplit) + min(slice, kSteps % kSplit); }
   __device__ unsigned patch() const {
-    return is_helping() ? call_.whole_patches + (job_ - patches()) % helped_patches() : job_;
+    return is_helping() ? whole_patches() + (job_ - patches()) % helped_patches() : job_;
+  }
+
+  __device__ int find_start() const {
+    return is_helping() ? head_steps() + tail() * tail_steps() : slice_start(slice());
+  }
+  __device__ int count_steps() const {
+    if constexpr (BatchSteps::kVary) return BatchSteps::of(patch() / patches_in_batch());
+    if (is_helping()) return tail_steps();
+    return is_helped() ? head_steps() : slice_start(slice() + 1) - slice_start(slice());
   }
 
   __device__ bool find_grouped_tile() {
     if (!has_job()) return false;
-    grouped_tile_ = GroupTable::tile(job_, blockIdx.x % kSharers);
+    grouped_tile_ = GroupTable::tile(patch(), blockIdx.x % kSharers);
+    if constexpr (kHasTails) grouped_steps_ = count_steps(), grouped_start_ = find_start();
     return true;
   }
 
@@ -114,7 +126,8 @@ class Scheduler {
   // Jobs are the patches, and then the tails.
   unsigned job_ = kHasTails ? call_.teams - 1 - team() : first_patch();
   bool backwards_ = false;
-  Tile grouped_tile_;
+  Tile grouped_tile_;  // these are kept, since they come from shared memory
+  int grouped_steps_, grouped_start_;
 };
 
 }  // namespace kb::hopper

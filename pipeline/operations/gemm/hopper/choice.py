@@ -15,12 +15,12 @@ from pipeline.device.protocol import DeviceFacts
 from pipeline.errors import NotSupported
 from pipeline.operations.gemm.hopper import rules
 from pipeline.operations.gemm.hopper.cost import estimate_us, rough_cycles
+from pipeline.operations.gemm.hopper.grouped import grouped_variants
 from pipeline.operations.gemm.hopper.options import (
     Given,
     Outline,
     enough_stages,
     group_height,
-    grouped_variants,
     outlines_of,
     tile_depth,
     with_realignments,

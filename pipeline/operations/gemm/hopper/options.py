@@ -21,8 +21,6 @@ _MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with th
 _DEEP = 16  # times the longer side of D
 _SIDE_OF_GPC = 4  # in tiles, if its SMs take a square of them
 _WORTH_REGROUPING = 0.85  # of the bytes that L2 is asked for
-_GROUPED_WIDTHS = (16, 32, 64, 128, 192, 256)
-_LARGE_GROUP = (384, 64)  # rows: without block scales, and with them
 _LARGEST_DEEP_STAGE = 40 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _IN_FLIGHT_SECONDS = 3.4e-6  # of DRAM's bandwidth
@@ -38,27 +36,6 @@ def with_realignments(view: View) -> list[View]:
     stays = view.e or small.is_implicit or large.is_implicit
     may_pay = small.straddling and not stays and 3 * small.lines.bytes <= large.lines.bytes
     return [view, view.realigning(name)] if may_pay else [view]
-
-
-def grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[Variant]:
-    """Best first. Swapped, a tile is only as wide as its group needs. Its greatest width holds most groups whole, so
-    that each matrix of B is read once. Large groups waste little in whole tiles, and those keep the blocks in step,
-    so that they find each other's operands in L2. Block scales are slow when swapped, so less is large for them."""
-    rows = view.rows / view.groups
-    is_large = rows >= _LARGE_GROUP[view.is_block_scaled]
-    enough = next((each for each in _GROUPED_WIDTHS if each >= min(2 * rows + 8, view.rows)), MAX_TILE)
-    if is_large:
-        enough = MAX_TILE if rows >= MAX_TILE else MAX_TILE // 2
-    widths = [each for each in reversed(_GROUPED_WIDTHS) if each <= enough]
-    split_k = given.get("split_k", 1)
-    sharing = (rows >= BAND_ROWS and not is_large, False)
-    for swap, tile_n, tile_m, shares in product((not is_large, is_large), widths, (128, 64), sharing):
-        side = view.swap() if given.get("swap", swap) else view
-        cluster = (1 + shares, 1) if side.swapped else (1, 1 + shares)
-        cluster = given.get("cluster_m", cluster[0]), given.get("cluster_n", cluster[1])
-        tile = given.get("tile_m", tile_m), given.get("tile_n", tile_n)
-        tile_k = given.get("tile_k") or tile_depth(side, *tile, split_k)
-        yield Variant(side, facts, *tile, tile_k, *cluster, given.get("schedule", "persistent"), split_k)
 
 
 def outlines_of(view: View, facts: DeviceFacts, given: Given) -> Iterator[Outline]:

@@ -25,6 +25,8 @@ TUNABLES = (*tunables.TUNABLES, "any_m")
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
 _FEW_READERS = 3
+_MANY_READERS = 32
+_NARROW_ROWS = 160
 
 Macros = dict[str, int | str]
 
@@ -84,8 +86,8 @@ def _exchange_workspace(variant: Variant) -> tuple[TensorPlan, ...]:
     if variant.schedule == "split_workspace":
         partial_count, counter_count = variant.blocks, variant.tiles
     elif variant.schedule == "stream_k":
-        tails = variant.tails
-        partial_count, counter_count = tails.tiles * tails.per_tile, tails.tiles * variant.consumers * WARPGROUP // 32
+        partial_count = min(variant.tails.tiles * variant.tails.per_tile, variant.blocks)
+        counter_count = variant.tails.tiles * variant.consumers * WARPGROUP // 32
     else:
         return ()
     partials = TensorSpec.create("workspace_partials", "u32", (partial_count, variant.partial_bytes // 4))
@@ -261,6 +263,15 @@ def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
     return "kFirst" if is_streamed and view.d.bytes < 0.8 * l2_bytes else "kNormal"
 
 
+def _is_prefetched(variant: Variant, operand: Operand, readers: int) -> bool:
+    """A narrow operand that many blocks read. Were each step's lines fetched only when due, all would wait on them."""
+    lines = operand.lines
+    if operand.transposed or operand.is_implicit or operand.is_repacked or operand.is_gated or variant.view.groups:
+        return False
+    is_small = lines.batch == 1 and lines.rows <= _NARROW_ROWS and lines.bytes <= variant.facts.l2_bytes / 8
+    return is_small and readers >= _MANY_READERS
+
+
 def _variant_macros(variant: Variant) -> Macros:
     given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
@@ -282,6 +293,9 @@ def _variant_macros(variant: Variant) -> Macros:
         "TEAMS": variant.blocks // variant.sharers,
         "TAILS": variant.tails.per_tile,
         "TAIL_STEPS": variant.tails.steps,
+        "HAND_OVER_STEPS": math.ceil(variant.hand_over_steps),
         "A_EVICTION": _eviction(variant, variant.view.a, variant.patch_columns),
         "B_EVICTION": _eviction(variant, variant.view.b, variant.patch_rows),
+        "A_PREFETCHED": int(_is_prefetched(variant, variant.view.a, variant.patch_columns)),
+        "B_PREFETCHED": int(_is_prefetched(variant, variant.view.b, variant.patch_rows)),
     }

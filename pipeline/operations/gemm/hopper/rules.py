@@ -55,8 +55,8 @@ def schedule_rule(variant: Variant) -> str | None:
     schedule, steps = variant.schedule, ceil_div(variant.view.k, variant.tile_k)
     if (variant.split_k == 1) != (schedule in ("persistent", "stream_k")):
         return "split_k must be 1 with the schedules persistent and stream_k, and 2 or more with the others"
-    if variant.view.groups and schedule != "persistent":
-        return "a grouped GEMM takes only the persistent schedule"
+    if variant.view.groups and variant.split_k > 1:
+        return "a grouped GEMM takes only the schedules persistent and stream_k"
     if variant.split_k > steps:
         return f"split_k must not exceed the {steps} steps of K"
     if schedule == "stream_k" and (variant.sharers > 2 or variant.tails.steps < 1):

@@ -24,8 +24,9 @@ _BUSY_LOADER_REGISTERS = 8  # more, which two consumers leave to loaders that lo
 
 _LONG_SPARSE_STEPS = 64
 _LONGEST_TURN = 3
+_HAND_OVER_BYTES = 72_000  # that could be loaded in its fixed time
 _BARRIER_BYTES = 512
-_GROUP_BYTES = 8  # in the table of groups
+_GROUP_BYTES = 8  # in the table of groups, which has room for three more
 _SWIZZLE_BYTES = 1024  # what a stage is aligned to
 _SHORT_STEP_COLUMNS = 80
 _BOX_COST_IN_COLUMNS = 8
@@ -44,7 +45,7 @@ def round_up(a: int, b: int) -> int:
 
 
 class Tails(NamedTuple):
-    """What the stream_k schedule takes off the tiles of the last wave."""
+    """What the stream_k schedule takes off the tiles of the last wave. With groups, the most tiles and tails."""
 
     tiles: int = 0
     per_tile: int = 0
@@ -84,7 +85,7 @@ class Variant:
         )
         a_registers = self.bands * self.tile_k // 2 if view.a.goes_by_registers else 0
         self.busy_registers = self.sum_registers + a_registers + self._vector_registers()  # throughout the loop
-        self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 1), _SWIZZLE_BYTES)
+        self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 3), _SWIZZLE_BYTES)
         self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
         self.sharers = self.cluster_m * self.cluster_n
@@ -125,14 +126,19 @@ class Variant:
     @cached_property
     def tails(self) -> Tails:
         """Sized so that helpers, which pay for each hand-over, finish together with the owners."""
-        helped = self.tiles % self.slots
+        helped = 1 if self.view.groups else self.tiles % self.slots  # the kernel counts those of groups
         if self.schedule != "stream_k" or not helped:
             return Tails()
-        helpers, hand_over_steps = self.slots - helped, (2 * self.partial_bytes + 72_000) / self.stage_bytes
+        helpers, hand_over_steps = self.slots - helped, self.hand_over_steps
         per_tile = max(min(helpers // helped, int(math.sqrt(2 * self.steps / hand_over_steps))), 1)
         per_helper = ceil_div(helped * per_tile, helpers)
         steps = int((self.steps - per_helper * hand_over_steps) / (per_helper + per_tile))
-        return Tails(helped, per_tile, steps, per_helper)
+        return Tails(self.slots if self.view.groups else helped, per_tile, steps, per_helper)
+
+    @property
+    def hand_over_steps(self) -> float:
+        """That take as long as a helper does to pass on its sums and start again."""
+        return (2 * self.partial_bytes + _HAND_OVER_BYTES) / self.stage_bytes
 
     @cached_property
     def longest_steps(self) -> int:
