@@ -1,8 +1,14 @@
 """The variants that grouped problems get, and the tails that the Hopper kernel works out from their offsets."""
 
+from dataclasses import replace
+
 import pytest
 
-from .cases import tile, words
+from pipeline.compiler.compile import compile_kernel
+from pipeline.config.request import load_request
+from pipeline.operations.plan import plan_case
+
+from .cases import H100, tile, words
 
 TAILS = {"schedule": "stream_k"}
 SILU = "problem.activation=silu"
@@ -42,3 +48,36 @@ def test_a_last_wave_of_any_size_is_shared_out(verified, busy_groups):
 )
 def test_tails_combine_with_the_rest(verified, settings, tunables):
     verified([150, 0, 30, 70, 5], 128, 4096, settings, **tunables | TAILS)
+
+
+def planned(rows, k=4096, settings="", facts=H100):
+    case = words((8 * rows, 4096, k), "rcr", f"problem.groups=8 {settings}")
+    return plan_case(load_request(None, case).base, facts).subject
+
+
+@pytest.mark.parametrize(
+    ("rows", "k", "schedule"),
+    [(16, 8192, "persistent"), (300, 1024, "persistent"), (300, 8192, "stream_k"), (2000, 8192, "stream_k")],
+)
+def test_only_long_products_that_keep_the_tensor_cores_busy_get_tails(rows, k, schedule):
+    assert planned(rows, k).params["schedule"] == schedule
+
+
+@pytest.mark.parametrize("rows", [1, 10, 25, 60])
+def test_small_groups_read_their_matrix_in_runs_of_two_lines_or_more(rows):
+    params = planned(rows).params
+    assert params["swap"]
+    assert params["tile_k"] >= 128
+    assert params["tile_n"] >= 2 * rows
+
+
+def test_faster_memory_keeps_tall_tiles_for_groups_of_middling_size():
+    cards = H100, replace(H100, bandwidth=4.8e12)
+    assert [planned(50, facts=each).params["tile_m"] for each in cards] == [64, 128]
+
+
+@pytest.mark.parametrize("rows", [300, 2000])
+def test_tails_cost_no_spills(rows):
+    (launch,) = planned(rows, 8192, f"{SILU} problem.gated=true").launches
+    assert int(dict(launch.build.defines)["TAILS"]) > 0
+    assert compile_kernel(launch.build, H100).resources.spill_bytes == 0

@@ -93,6 +93,7 @@ SMALL_CASES = {
     "four sharers": words((300, 300, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
     "short tiles": words((3, 301, 1024), **tile(24, 8, swap=True)),
     "stream_k": words((384, 128, 1536), **tile(64, 128, cluster_m=2, schedule="stream_k", tile_k=64)),
+    "a prefetched operand": words((20, 600, 200), **tile(16, 16, swap=True)),
     "stream_k in one wave": words((60, 50, 3000), "rcr", SCALED, **tile(64, 56, schedule="stream_k")),
     "cluster split": words((200, 100, 500), **tile(128, 96, cluster_m=2, schedule="split_cluster", split_k=3)),
     "workspace split": words((70, 16, 2000), "ccc", **tile(64, 16, schedule="split_workspace", split_k=2)),
@@ -195,6 +196,24 @@ def test_ptxas_lets_the_wgmmas_overlap(monkeypatch, name):
     compile_cubin(build, H100.arch, source_files(build))
     assert "ptxas" in logs[-1].log
     assert "serialized" not in logs[-1].log
+
+
+@pytest.mark.parametrize(
+    ("shape", "layouts", "swap", "prefetched"),
+    [
+        ((48, 8192, 4096), "rcr", False, "A"),
+        ((48, 8192, 4096), "rcr", True, "B"),
+        ((8192, 48, 4096), "ccc", False, "B"),
+        ((48, 8192, 4096), "ccr", False, ""),
+        ((48, 8192, 4099), "rcr", False, ""),
+        ((48, 128, 4096), "rcr", False, ""),
+        ((1024, 8192, 4096), "rcr", False, ""),
+    ],
+)
+def test_only_a_narrow_operand_that_many_blocks_read_in_place_is_prefetched(shape, layouts, swap, prefetched):
+    build = planned(shape, layouts, swap=swap).launches[-1].build
+    assert "".join(name for name in "AB" if dict(build.defines)[f"{name}_PREFETCHED"] == "1") == prefetched
+    assert ("bulk.prefetch" in compile_kernel(build, H100).code["ptx"].read_text()) == bool(prefetched)
 
 
 def test_an_a_in_registers_counts_towards_the_widest_tile():
