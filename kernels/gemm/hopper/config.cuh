@@ -30,7 +30,8 @@ constexpr Activation kActivation = Activation::ACTIVATION;
 // The user's m is the other axis. It is ragged if a tile ends where its group or its launch says.
 constexpr int kGroups = GROUPS;
 constexpr bool kRagged = kGroups || kAnyM, kRaggedRows = kRagged && !kSwapped, kRaggedColumns = kRagged && kSwapped;
-constexpr int kWidthStep = WIDTH_STEP;  // a ragged tile loads and multiplies only as many of these columns as it needs
+// A ragged tile loads only as many of the first count of columns as it needs, and multiplies as many of the second.
+constexpr int kLoadStep = LOAD_STEP, kWidthStep = WIDTH_STEP;
 
 constexpr int kTileM = TILE_M, kTileN = TILE_N, kTileK = TILE_K, kStages = STAGES;
 constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;  // blocks that share loads

@@ -49,9 +49,9 @@ __device__ inline void load_b(const Call& call, const B_MAP& b) {
   const Sharing share = sharing<kClusterM, 1>(Scheduler::place_m());
   feed_ring(call, nullptr, [&](SharedAddress stage, Tile tile, int step, Barrier done) {
     const int left = tile.end_column() - tile.column;
-    done.arrive_expecting(tile.width() / kWidthStep * OperandB::loaded_bytes(left));
+    done.arrive_expecting(ceil_div(tile.width(), kLoadStep) * OperandB::loaded_bytes(left));
 #pragma unroll
-    for (int skip = 0; skip < kTileN; skip += kWidthStep)
+    for (int skip = 0; skip < kTileN; skip += kLoadStep)
       if (skip < tile.width())
         OperandB::load(stage + kOffsetB, b, tile.column, left, step, tile.batch, share, done, skip);
   });

@@ -106,8 +106,9 @@ struct Band {
     ISSUE_WGMMA(WGMMA_N, WGMMA_REGISTERS, "");
 #else
     IF_WIDTH(16, 8); IF_WIDTH(32, 16); IF_WIDTH(48, 24); IF_WIDTH(64, 32); IF_WIDTH(80, 40); IF_WIDTH(96, 48);
-    IF_WIDTH(112, 56); IF_WIDTH(128, 64); IF_WIDTH(160, 80); IF_WIDTH(192, 96); IF_WIDTH(224, 112); IF_WIDTH(256, 128);
-    static_assert(Width % (Width > 128 ? 32 : 16) == 0 && !kHalfSums);
+    IF_WIDTH(112, 56); IF_WIDTH(128, 64); IF_WIDTH(144, 72); IF_WIDTH(160, 80); IF_WIDTH(176, 88); IF_WIDTH(192, 96);
+    IF_WIDTH(208, 104); IF_WIDTH(224, 112); IF_WIDTH(240, 120); IF_WIDTH(256, 128);
+    static_assert(Width % 16 == 0 && !kHalfSums);
 #endif
   }
 

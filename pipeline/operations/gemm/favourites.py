@@ -14,7 +14,6 @@ from pipeline.tensor.dtypes import DTYPES
 _FEWEST_WIDENED = 12  # rows or columns; fewer leave much of each instruction idle
 _DOUBT = 0.25  # of mma.sync's own time: its model was fitted to 16-bit operands, which load more cheaply
 _REGISTER_START = 1000  # cycles that the Hopper model misses in such short products
-_STUB_LINE = 9  # and for each stub line that an SM loads
 
 
 def favourite(problem: GemmProblem, facts: DeviceFacts) -> GemmKernel | None:
@@ -24,14 +23,15 @@ def favourite(problem: GemmProblem, facts: DeviceFacts) -> GemmKernel | None:
 
 
 def for_awkward_layouts(usual: GemmKernel, problem: GemmProblem, facts: DeviceFacts) -> GemmKernel:
-    """mma.sync takes operands that gemm_hopper must repack, pass through registers or load in stub lines. A short
-    product gains more by that than it loses by the slower instruction."""
+    """mma.sync takes operands that gemm_hopper must repack, or pass through registers. A short product gains more
+    by that than it loses by the slower instruction."""
     if usual.name != "gemm_hopper" or problem.e or problem.gated or problem.offsets or not mma_shapes(problem, facts):
         return usual
-    variant = choose_variant(View.of(problem), facts, {})
-    a, b = variant.view.a, variant.view.b
-    stub_lines = variant.even_steps * variant.tile_k * (a.has_stub_lines + b.has_stub_lines)
-    missed = _REGISTER_START * a.goes_by_registers + _STUB_LINE * stub_lines
+    view = View.of(problem)
+    if view.input_bytes == 2 and (view.a.has_stub_lines or view.b.has_stub_lines):  # mma.sync is slow on those too
+        return usual
+    variant = choose_variant(view, facts, {})
+    missed = _REGISTER_START * variant.view.a.goes_by_registers
     if len(usual.launches) == 1 and not missed:
         return usual
     tiling = multistage.choose_tiling(problem, facts, {})

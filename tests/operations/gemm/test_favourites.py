@@ -41,10 +41,8 @@ def config_of(shape, settings, layouts="rcr"):
         (H100, (160, 480, 480), "rcr", "tensors=tf32", "gemm_hopper"),
         (H100, (3000, 3000, 3000), "crr", "tensors=tf32", "gemm_hopper"),
         (H100, (160, 480, 481), "rcr", "", "gemm_hopper"),
-        (H100, (8, 5000, 960), "ccc", "", "gemm_multistage"),
-        (H100, (5000, 8, 960), "rrr", "", "gemm_multistage"),
-        (H100, (16, 5000, 960), "ccc", "", "gemm_hopper"),
-        (H100, (8, 5000, 960), "rcc", "", "gemm_hopper"),
+        (H100, (8, 5000, 960), "ccc", "", "gemm_hopper"),
+        (H100, (5000, 8, 960), "rrr", "", "gemm_hopper"),
     ],
 )
 def test_gemm_takes_the_family_that_suits(facts, shape, layouts, settings, family):

@@ -50,6 +50,10 @@ def test_tails_combine_with_the_rest(verified, settings, tunables):
     verified([150, 0, 30, 70, 5], 128, 4096, settings, **tunables | TAILS)
 
 
+def test_a_wide_tile_is_multiplied_at_every_width(verified):
+    verified([16 * steps - 3 * (steps % 3) for steps in range(1, 18)], 64, 128, **tile(64, 256, swap=True))
+
+
 def planned(rows, k=4096, settings="", facts=H100):
     case = words((8 * rows, 4096, k), "rcr", f"problem.groups=8 {settings}")
     return plan_case(load_request(None, case).base, facts).subject

@@ -93,6 +93,7 @@ SMALL_CASES = {
     "four sharers": words((300, 300, 300), "crr", **tile(256, 96, cluster_m=2, cluster_n=2)),
     "short tiles": words((3, 301, 1024), **tile(24, 8, swap=True)),
     "stream_k": words((384, 128, 1536), **tile(64, 128, cluster_m=2, schedule="stream_k", tile_k=64)),
+    "stub lines": words((8, 2100, 136), "ccc", SCALED),
     "a prefetched operand": words((20, 600, 200), **tile(16, 16, swap=True)),
     "stream_k in one wave": words((60, 50, 3000), "rcr", SCALED, **tile(64, 56, schedule="stream_k")),
     "cluster split": words((200, 100, 500), **tile(128, 96, cluster_m=2, schedule="split_cluster", split_k=3)),
@@ -262,9 +263,19 @@ def test_a_deep_problem_with_few_tiles_shares_out_k():
     assert planned((128, 128, 100_000)).params["schedule"] != "persistent"
 
 
-def test_a_long_loop_takes_tiles_large_enough_to_feed_the_tensor_cores():
-    params = planned((256, 4096, 16384)).params
+@pytest.mark.parametrize(("shape", "layouts"), [((256, 4096, 16384), "rcr"), ((1056, 896, 8192), "ccr")])
+def test_a_long_loop_takes_tiles_large_enough_to_feed_the_tensor_cores(shape, layouts):
+    params = planned(shape, layouts).params
     assert params["tile_m"] * params["tile_n"] >= 128 * 128
+
+
+@pytest.mark.parametrize(
+    ("shape", "layouts", "realign"),
+    [((8, 5000, 960), "ccc", "A"), ((5000, 8, 960), "rrr", "B"), ((8, 500, 960), "ccc", "none")],
+)
+def test_stub_lines_are_copied_if_many_blocks_want_them(shape, layouts, realign):
+    assert planned(shape, layouts).params["realign"] == realign
+    assert planned(shape, layouts, realign="none").params["realign"] == "none"
 
 
 def test_a_large_problem_takes_a_large_tile():

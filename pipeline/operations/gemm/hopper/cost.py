@@ -42,11 +42,13 @@ class Costs:
     straddling: float = 0.0141
     cut_sectors: float = 0.005
     narrow_lines: float = 1.12
+    stub_lines: float = 11.5
     metadata_lines: float = 0.606
     stored: float = 0.0187
     round_trips: float = 1900
     phase_copies: float = 171
     l2: float = 0.0169
+    drifted: float = 0.0073
     gathered: float = 0.0085
     contested: float = 0.0258
     dram: float = 0.0692
@@ -150,6 +152,7 @@ def rough_cycles(
         promoted_ahead=promotions * tile_n / 2 * (bands <= 2),
         promotions=promotions,
         received=own_steps * loaded,
+        stub_lines=even_steps * LINE_BYTES / view.input_bytes * (view.a.has_stub_lines + view.b.has_stub_lines),
         straddling=straddling,
         split_sectors=straddling / 2 + own_steps * LINE_BYTES * tile_n * starts_within_sector,
         round_trips=own_steps * loaded / _RING_BYTES,

@@ -21,23 +21,18 @@ def grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[V
     that each matrix of B is read once. Large groups waste little in whole tiles, and those keep the blocks in step,
     so that they find each other's operands in L2. Block scales are slow when swapped, so less is large for them."""
     rows = view.rows / view.groups
-    is_large, is_busy = rows >= _LARGE_GROUP[view.is_block_scaled], rows >= _BUSY_GROUP
+    is_large = rows >= _LARGE_GROUP[view.is_block_scaled]
     enough = next((width for width, most in _MOST_ROWS.items() if rows <= most or view.rows <= width), MAX_TILE)
     if is_large:
         enough = MAX_TILE if rows >= MAX_TILE else MAX_TILE // 2
     widths = [each for each in reversed(_WIDTHS) if each <= enough]
     streams = not is_large and enough < MAX_TILE and not view.promotes
     heights = (64, 128) if streams and enough <= _widest_for_one_band(facts) else (128, 64)
-    sharing = dict.fromkeys((is_busy and not is_large, False))
-    has_tails = is_busy and not view.promotes and view.k * view.input_bytes >= _WORTH_TAILS
+    has_tails = rows >= _BUSY_GROUP and not view.promotes and view.k * view.input_bytes >= _WORTH_TAILS
     schedules = ("stream_k", "persistent") if has_tails else ("persistent",)
-    split_k = given.get("split_k", 1)
-    for swap, tile_n, tile_m, shares, schedule in product(
-        (not is_large, is_large), widths, heights, sharing, schedules
-    ):
+    split_k, cluster = given.get("split_k", 1), (given.get("cluster_m", 1), given.get("cluster_n", 1))
+    for swap, tile_n, tile_m, schedule in product((not is_large, is_large), widths, heights, schedules):
         side = view.swap() if given.get("swap", swap) else view
-        cluster = (1 + shares, 1) if side.swapped else (1, 1 + shares)
-        cluster = given.get("cluster_m", cluster[0]), given.get("cluster_n", cluster[1])
         tile = given.get("tile_m", tile_m), given.get("tile_n", tile_n)
         tile_k = given.get("tile_k") or _depth(side, tile, split_k, streams)
         yield Variant(side, facts, *tile, tile_k, *cluster, given.get("schedule", schedule), split_k)

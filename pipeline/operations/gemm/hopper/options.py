@@ -18,6 +18,7 @@ from pipeline.operations.gemm.hopper.variant import (
 from pipeline.operations.gemm.hopper.view import LINE_BYTES, View
 
 _MOST_SUMS = (256 * 208, 256 * 128)  # that fit in registers: alone, and with those of one step
+_MANY_STUB_READERS = 2048  # rows of the other operand
 _DEEP = 16  # times the longer side of D
 _SIDE_OF_GPC = 4  # in tiles, if its SMs take a square of them
 _WORTH_REGROUPING = 0.85  # of the bytes that L2 is asked for
@@ -31,9 +32,12 @@ Outline = tuple[View, int, int, str, int]  # with the tile's m and n, a schedule
 
 
 def with_realignments(view: View) -> list[View]:
-    """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on."""
+    """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on. It
+    always does for stub lines that most of the SMs want."""
     name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
     stays = view.e or small.is_implicit or large.is_implicit
+    if small.has_stub_lines and not stays and max(view.rows, view.columns) >= _MANY_STUB_READERS:
+        return [view.realigning(name)]
     may_pay = small.straddling and not stays and 3 * small.lines.bytes <= large.lines.bytes
     return [view, view.realigning(name)] if may_pay else [view]
 

@@ -49,7 +49,7 @@ def plan_variant(problem: GemmProblem, variant: Variant) -> GemmKernel:
     macros: Macros = {}
     for name, operand, rows, depth, sharers in (
         ("A", view.a, variant.tile_m, variant.tile_k // (2 if view.e else 1), variant.cluster_n),
-        ("B", view.b, variant.width_step, variant.tile_k, variant.cluster_m),
+        ("B", view.b, variant.load_step, variant.tile_k, variant.cluster_m),
     ):
         lines, any_rows = operand.lines, bool(variant.anchor) and operand is (view.b if view.swapped else view.a)
         if operand.is_repacked:
@@ -277,7 +277,8 @@ def _variant_macros(variant: Variant) -> Macros:
     derived = (
         *("consumers", "threads", "band_registers", "stage_bytes"),
         *("boxes_offset", "box_columns", "held_boxes", "run_bytes", "staggered_steps", "long_turn"),
-        *("width_step", "scale_run", "wgmma_n", "wgmma_registers", "loader_registers", "consumer_registers"),
+        *("load_step", "width_step", "scale_run", "wgmma_n", "wgmma_registers"),
+        *("loader_registers", "consumer_registers"),
     )
     return {name.upper(): getattr(variant, name) for name in (*given, *derived)} | {
         "SPLIT_IN_CLUSTER": int(variant.schedule == "split_cluster"),

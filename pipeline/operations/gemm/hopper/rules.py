@@ -41,7 +41,7 @@ def cluster_rule(variant: Variant) -> str | None:
         return f"a cluster holds at most {MAX_CLUSTER} blocks, and this one needs {variant.cluster_size}"
     for name, operand, rows, sharers in (
         ("cluster_n", variant.view.a, variant.tile_m, variant.cluster_n),
-        ("cluster_m", variant.view.b, variant.width_step, variant.cluster_m),
+        ("cluster_m", variant.view.b, variant.load_step, variant.cluster_m),
     ):
         lines, multiple = variant.tile_k if operand.transposed else rows, 8 << operand.is_gated
         if lines % (multiple * sharers):

@@ -178,11 +178,17 @@ class Variant:
         return math.gcd(SCALE_BLOCK, *((self.tile_n // 2, self.view.d.columns) if b.is_gated else (self.tile_n,)))
 
     @property
-    def width_step(self) -> int:
-        """A ragged tile is multiplied by the narrowest wgmma that covers it, of a multiple of this many columns."""
+    def load_step(self) -> int:
+        """A ragged tile loads as few boxes of this many columns as cover it."""
         step = 32 if self.tile_n >= 128 else 16
         varies = self.view.b.is_ragged and self.view.accumulator.bits == 32 and self.tile_n % step == 0
         return step if varies else self.tile_n
+
+    @property
+    def width_step(self) -> int:
+        """It is multiplied by the narrowest wgmma that covers it, of a multiple of this many columns. Each width is a
+        loop to compile, and only wide tiles gain by many."""
+        return 16 if self.load_step == 32 and self.tile_n > 128 and not self.view.promotes else self.load_step
 
     @property
     def box_rows(self) -> int:

@@ -136,7 +136,7 @@ class Operand:
     @cached_property
     def has_stub_lines(self) -> bool:
         """TMA asks L2 for each k apart, and gets half a sector at most."""
-        return self.transposed and self.lines.columns * self.lines.element_bytes < SECTOR_BYTES
+        return self.transposed and not self.is_implicit and self.lines.columns * self.lines.element_bytes < SECTOR_BYTES
 
     def realigned(self) -> "Operand":
         """Its copy runs along K, in whole lines of L2."""

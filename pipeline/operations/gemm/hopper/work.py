@@ -11,6 +11,7 @@ from pipeline.operations.gemm.problem import SCALE_BLOCK
 _FITTED_BANDWIDTH = 3.35e12
 _WIDE = 160
 _SHORT_SLICE = 32 * LINE_BYTES
+_LONG_LOOP = 128 * LINE_BYTES
 
 
 class Work(NamedTuple):
@@ -33,11 +34,13 @@ class Work(NamedTuple):
     straddling: float  # those that a block asks for in lines that lie across two of L2's
     cut_sectors: float  # those in lines that may start within a sector
     narrow_lines: float  # that it asks for beyond what whole ones would need
+    stub_lines: float  # that it asks for. Every block wants the same few sectors at once
     metadata_lines: float
     stored: float  # bytes of D
     round_trips: float  # to memory, one for each turn of the ring
     phase_copies: float  # a loader of a strided dgrad takes long to place each
     l2: float  # bytes asked of it, after neighbours have merged what they can
+    drifted: float  # those merged bytes that are asked for apart after all, as neighbours lose step in a long loop
     gathered: float  # bytes of a convolution's tensor, which merge less well
     contested: float  # bytes on their way from DRAM, for each doubling of the blocks that ask for them apart
     dram: float
@@ -124,7 +127,7 @@ def _loop_work(v: Variant) -> dict[str, float]:
 def _memory_work(v: Variant) -> dict[str, float]:
     view, sms, steps = v.view, v.facts.sm_count, v.longest_steps
     (a_paired, b_paired), (a_merged, b_merged) = _paired_blocks(v), v.merged_blocks(v.group)
-    received = straddling = cut_sectors = narrow_lines = l2 = gathered = contested = 0.0
+    received = straddling = cut_sectors = narrow_lines = stub_lines = l2 = drifted = gathered = contested = 0.0
     dram = unpaired = read_twice = misaligned = dram_runs = 0.0
     for operand, rows, tile_bytes, sharers, paired, merged, readers in (
         (view.a, v.tile_m, v.a_bytes, v.cluster_n, a_paired, a_merged, v.patch_columns * v.cluster_n),
@@ -141,7 +144,9 @@ def _memory_work(v: Variant) -> dict[str, float]:
         straddling += asked * straddles
         cut_sectors += asked * (alignment < SECTOR_BYTES)
         narrow_lines += asked / line_bytes - asked / LINE_BYTES
+        stub_lines += v.even_steps * v.tile_k / sharers * operand.has_stub_lines
         l2 += v.even_steps * loaded / merged
+        drifted += v.even_steps * loaded * (1 / sharers - 1 / merged)
         gathered += v.even_steps * loaded / sharers * operand.is_implicit
         contested += whole * math.log2(max(readers / merged, 1))
         dram += whole
@@ -156,9 +161,11 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "cut_sectors": cut_sectors,
         "split_sectors": cut_sectors,
         "narrow_lines": narrow_lines,
+        "stub_lines": stub_lines,
         "metadata_lines": steps * v.tile_m if view.e and not v.orders_metadata else 0,
         "stored": v.waves * v.tile_m * v.tile_n * view.d.element_bytes,
         "l2": l2,
+        "drifted": drifted * _drift(v),
         "gathered": gathered,
         "contested": contested,
         "dram": slowness * dram,
@@ -171,6 +178,13 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "reread": slowness * _reread_bytes(v) / sms,
         "power_l2": l2,
     }
+
+
+def _drift(v: Variant) -> float:
+    """From 0 to 1. It has been measured only for one wave of plain tiles."""
+    if v.waves > 1 or v.view.a.is_implicit or v.view.b.is_implicit:
+        return 0
+    return min(v.longest_steps * v.tile_k * v.view.input_bytes / _LONG_LOOP, 1)
 
 
 def _copies(v: Variant, operand: Operand, rows: int) -> int:
