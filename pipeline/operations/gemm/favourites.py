@@ -31,14 +31,13 @@ def for_awkward_layouts(usual: GemmKernel, problem: GemmProblem, facts: DeviceFa
     if view.input_bytes == 2 and (view.a.has_stub_lines or view.b.has_stub_lines):  # mma.sync is slow on those too
         return usual
     variant = choose_variant(view, facts, {})
-    missed = _REGISTER_START * variant.view.a.goes_by_registers
-    if len(usual.launches) == 1 and not missed:
+    if len(usual.launches) == 1 and not variant.view.a.goes_by_registers:
         return usual
     tiling = multistage.choose_tiling(problem, facts, {})
     if not all(matrix.may_go_by_cp_async for matrix in tiling.operands):
         return usual
     by_mma = cost.estimate(tiling, facts) + _DOUBT * cost.work_of(tiling, facts).products
-    by_wgmma = estimate_cycles(variant) + missed
+    by_wgmma = estimate_cycles(variant) + _REGISTER_START * variant.view.a.goes_by_registers
     return multistage.plan_tiling(tiling, facts) if by_mma < by_wgmma else usual
 
 

@@ -37,15 +37,9 @@ def resized(problem, m):
 
 
 @pytest.fixture
-def verified(device, run_on):
-    if not device.facts.has_wgmma:
-        pytest.skip("needs a Hopper GPU")
-
+def verified(passes_on_hopper):
     def check(m, n, k, extra="", thorough="none", **tunables):
-        overrides = words((m, n, k), extra=extra, any_m=True, **tunables)
-        outcome = run_on(device, *overrides, "timing=none", f"verify.thorough={thorough}")
-        assert outcome.status == "passed", f"{' '.join(overrides)}: {outcome.message}"
-        assert not outcome.warnings
+        passes_on_hopper(*words((m, n, k), extra=extra, any_m=True, **tunables), f"verify.thorough={thorough}")
 
     return check
 

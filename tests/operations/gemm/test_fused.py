@@ -124,7 +124,11 @@ def test_offsets_that_fall_or_miss_m_are_refused_and_still_keep_the_kernel_in_bo
         (f"{BIAS} tensors.bias.batch=3", ConfigError, r"tensors\.bias: .* batch of 3"),
         ("kernel=gemm_grouped problem.groups=0", ConfigError, r"problem\.groups: 0"),
         ("kernel=gemm_grouped problem.batch=2", InvalidProblem, r"problem\.batch"),
-        ("kernel=gemm_grouped kernel.params.schedule=split_cluster kernel.params.split_k=2", NotSupported, "only the"),
+        (
+            "kernel=gemm_grouped kernel.params.schedule=split_cluster kernel.params.split_k=2",
+            NotSupported,
+            "only the schedules persistent and stream_k",
+        ),
         (f"kernel=gemm_hopper {GATED} problem.n=100", NotSupported, r"multiple of 16\. Use kernel=gemm"),
         (f"kernel=cublas {SILU}", NotSupported, "no epilogue for silu"),
     ],

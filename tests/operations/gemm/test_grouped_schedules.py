@@ -15,16 +15,11 @@ SILU = "problem.activation=silu"
 
 
 @pytest.fixture
-def verified(device, run_on):
-    if not device.facts.has_wgmma:
-        pytest.skip("needs a Hopper GPU")
-
+def verified(passes_on_hopper):
     def check(rows, n, k, *settings, **tunables):
         routing = f"problem.groups={len(rows)}", f"tensors.offsets.init={{kind:offsets,value:'{rows}'}}"
         case = words((sum(rows), n, k), "rcr", " ".join(settings), **tunables)
-        outcome = run_on(device, *case, *routing, "timing=none", "verify.thorough=none", "verify.repeats=2")
-        assert outcome.status == "passed", outcome.message
-        assert not outcome.warnings
+        passes_on_hopper(*case, *routing, "verify.thorough=none", "verify.repeats=2")
 
     return check
 

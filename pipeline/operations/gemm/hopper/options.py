@@ -35,10 +35,11 @@ def with_realignments(view: View) -> list[View]:
     """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on. It
     always does for stub lines that most of the SMs want."""
     name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
-    stays = view.e or small.is_implicit or large.is_implicit
-    if small.has_stub_lines and not stays and max(view.rows, view.columns) >= _MANY_STUB_READERS:
+    if view.e or small.is_implicit or large.is_implicit:
+        return [view]
+    if small.has_stub_lines and max(view.rows, view.columns) >= _MANY_STUB_READERS:
         return [view.realigning(name)]
-    may_pay = small.straddling and not stays and 3 * small.lines.bytes <= large.lines.bytes
+    may_pay = small.straddling and 3 * small.lines.bytes <= large.lines.bytes
     return [view, view.realigning(name)] if may_pay else [view]
 
 

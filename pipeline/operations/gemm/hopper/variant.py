@@ -26,7 +26,8 @@ _LONG_SPARSE_STEPS = 64
 _LONGEST_TURN = 3
 _HAND_OVER_BYTES = 72_000  # that could be loaded in its fixed time
 _BARRIER_BYTES = 512
-_GROUP_BYTES = 8  # in the table of groups, which has room for three more
+_LAST_WAVE_BYTES = 16  # ahead of the table of groups
+_GROUP_BYTES = 8  # in that table
 _SWIZZLE_BYTES = 1024  # what a stage is aligned to
 _SHORT_STEP_COLUMNS = 80
 _BOX_COST_IN_COLUMNS = 8
@@ -85,7 +86,8 @@ class Variant:
         )
         a_registers = self.bands * self.tile_k // 2 if view.a.goes_by_registers else 0
         self.busy_registers = self.sum_registers + a_registers + self._vector_registers()  # throughout the loop
-        self.header_bytes = round_up(_BARRIER_BYTES + _GROUP_BYTES * (view.groups + 3), _SWIZZLE_BYTES)
+        table_bytes = _LAST_WAVE_BYTES + _GROUP_BYTES * (view.groups + 1)
+        self.header_bytes = round_up(_BARRIER_BYTES + table_bytes, _SWIZZLE_BYTES)
         self.partial_bytes = self.padded_m * self.tile_n * view.accumulator.bits // 8
 
         self.sharers = self.cluster_m * self.cluster_n
