@@ -34,16 +34,10 @@ def grouped_variants(view: View, facts: DeviceFacts, given: Given) -> Iterator[V
     for swap, tile_n, tile_m, schedule in product((not is_large, is_large), widths, heights, schedules):
         side = view.swap() if given.get("swap", swap) else view
         tile = given.get("tile_m", tile_m), given.get("tile_n", tile_n)
-        tile_k = given.get("tile_k") or _depth(side, tile, split_k, streams)
+        tile_k = given.get("tile_k") or tile_depth(side, *tile, split_k, streams)
         yield Variant(side, facts, *tile, tile_k, *cluster, given.get("schedule", schedule), split_k)
 
 
 def _widest_for_one_band(facts: DeviceFacts) -> int:
     """Short tiles end more evenly, but load a group's rows twice as often. Slower DRAM leaves more time for that."""
     return 2 * BAND_ROWS if dram_slowness(facts) > 0.9 else BAND_ROWS
-
-
-def _depth(view: View, tile: tuple[int, int], split_k: int, streams: bool) -> int:
-    """DRAM gives more in runs of two lines, even to a ring of three stages."""
-    usual, two_lines = tile_depth(view, *tile, split_k), 2 * LINE_BYTES // view.input_bytes
-    return max(usual, two_lines) if streams and sum(tile) <= MAX_TILE and view.k >= 4 * two_lines else usual

@@ -23,6 +23,7 @@ _DEEP = 16  # times the longer side of D
 _SIDE_OF_GPC = 4  # in tiles, if its SMs take a square of them
 _WORTH_REGROUPING = 0.85  # of the bytes that L2 is asked for
 _LARGEST_DEEP_STAGE = 40 << 10
+_LARGEST_STREAMING_STAGE = 64 << 10
 _LARGEST_SPARSE_STAGE = 68 << 10  # leaves room for three
 _IN_FLIGHT_SECONDS = 3.4e-6  # of DRAM's bandwidth
 _FEWEST_STREAMING_STAGES = 5
@@ -76,14 +77,16 @@ def _tile_widths(view: View) -> Iterable[int]:
     return dict.fromkeys(_even_tiles(view.columns, sizes, 8) + _even_tiles(view.columns, sizes, 16))
 
 
-def tile_depth(view: View, tile_m: int, tile_n: int, split_k: int) -> int:
-    """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them."""
+def tile_depth(view: View, tile_m: int, tile_n: int, split_k: int, streams: bool = False) -> int:
+    """Small tiles take deep steps, which read DRAM in longer runs, as long as K has several of them. For a tile that
+    only `streams`, runs of two lines are worth a ring of three stages."""
     line = LINE_BYTES // view.input_bytes
     rows = tile_m + (round_up(tile_n, view.b.line_across // view.input_bytes) if view.b.transposed else tile_n)
     if view.e:  # two lines of B make one of A, and TMA is slow on half lines
         return 2 * line if 2 * (rows - tile_m // 2) * LINE_BYTES <= _LARGEST_SPARSE_STAGE else line
-    for lines in () if view.promotes else (4, 2):
-        if lines * rows * LINE_BYTES <= _LARGEST_DEEP_STAGE and view.k >= 4 * lines * line * split_k:
+    largest_stages = {4: _LARGEST_DEEP_STAGE, 2: _LARGEST_STREAMING_STAGE if streams else _LARGEST_DEEP_STAGE}
+    for lines, largest in () if view.promotes else largest_stages.items():
+        if lines * rows * LINE_BYTES <= largest and view.k >= 4 * lines * line * split_k:
             return lines * line
     return line
 
