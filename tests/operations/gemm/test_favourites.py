@@ -25,6 +25,11 @@ def config_of(shape, settings, layouts="rcr"):
         (H100, (1, 5000, 4096), "ccc", "tensors=f64", "gemv"),
         (A100, (5000, 3, 4096), "rcr", "tensors=f32", "gemv"),
         (H100, (2, 5000, 4096), "rcr", "", "gemm_hopper"),
+        (H100, (8, 1000, 4096), "rcr", "", "gemv"),
+        (A100, (700, 2, 2048), "rcr", "tensors=f16", "gemv"),
+        (H100, (9, 1000, 4096), "rcr", "", "gemm_hopper"),
+        (H100, (8, 1000, 4096), "rcr", "problem.batch=2", "gemm_hopper"),
+        (H100, (8, 128, 20000), "rcr", "", "gemm_hopper"),
         (H100, (1, 5000, 4096), "rrr", "", "gemm_hopper"),
         (H100, (1, 5000, 256), "rcr", "", "gemm_hopper"),
         (H100, (1, 8, 1 << 20), "rcr", "", "gemm_hopper"),
@@ -57,10 +62,10 @@ def test_singles_summed_as_doubles_get_no_allowance_for_tensor_cores(dtype):
     assert operation.checks(widened) == operation.checks(plain)
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "tf32"])
-def test_a_call_with_one_row_streams_and_every_m_still_needs_at_most_24_builds(dtype):
+@pytest.mark.parametrize(("dtype", "n"), [("bf16", 4096), ("bf16", 1000), ("tf32", 4096)])
+def test_a_call_with_one_row_streams_and_every_m_still_needs_at_most_24_builds(dtype, n):
     sizes = (*range(1, 70), *range(70, 8193, 61))
-    problem = operation_of(config_of((2, 4096, 4096), f"tensors={dtype}"), H100).problem
+    problem = operation_of(config_of((2, n, 4096), f"tensors={dtype}"), H100).problem
     plans = [plan_for_any_m("gemm", problem.with_rows(m), H100) for m in sizes]
     assert plans[0].name == "gemv"
     assert len({launch.build for plan in plans for launch in plan.launches}) <= 24

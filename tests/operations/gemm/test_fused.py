@@ -61,6 +61,8 @@ TILED = {
     "mma block scales": case((70, 144, 400), GROUPS, BLOCK, kernel="gemm_multistage", tile_k=64),
     "widened groups": case((70, 40, 44), "tensors=f32", GROUPS, BIAS, GELU, kernel="gemm_multistage"),
     "gemv bias": case((50, 3, 600), BIAS, TANH, BETA, "problem.batch=2", kernel="gemv"),
+    "gemv of 7 rows": case((7, 46, 600), GATED, TANH, BIAS, "problem.batch=2", kernel="gemv"),
+    "gemv gated, one row": case((1, 46, 600), GATED, SILU, BIAS, BETA, kernel="gemv"),
     "gemv gated": case((2, 46, 600), GATED, SILU, BIAS, BETA, kernel="gemv"),
     "sliced block scales": case((40, 144, 300), BLOCK, BIAS, kernel="gemm_sliced_k"),
 }

@@ -355,6 +355,11 @@ def test_singles_on_tensor_cores_keep_every_bit_and_round_once(device, dtype):
     [
         ("bf16 bf16 f32 f32 f32", (1, 37, 4360), "ccc", {}),
         ("f16 f16 f16 f32 f32", (3, 21, 520), "rcr", {"lines": 8, "k_warps": 1}),
+        ("bf16 bf16 f32 f32 f32", (2, 37, 4360), "rcr", {}),
+        ("bf16 bf16 f32 f32 f32", (4, 7, 264), "rcc", {"lines": 2}),
+        ("bf16 bf16 f32 f32 f32", (8, 10, 1032), "rcr", {"k_warps": 2}),
+        ("f16 f16 f32 f32 f32", (23, 5, 8), "rcr", {}),
+        ("f16 f16 f32 f32 f32", (7, 9, 600), "rcr", {"lines": 1, "k_warps": 32}),
         ("tf32 tf32 f32 f32 f32", (45, 2, 260), "rcc", {}),
         (F32, (19, 1, 4), "rrr", {"lines": 32, "k_warps": 3}),
         (F32, (0, 5, 8), "rcr", {}),
@@ -369,10 +374,26 @@ def test_gemv_takes_either_operand_as_its_vectors(device, types, shape, layouts,
         check(device, gemv, gemm(types, shape, layouts, pad=8, batch=3), **params)
 
 
+def test_gemv_keeps_an_infinity_to_its_own_row_and_column(device):
+    """The tensor cores also multiply pieces of k that do not belong together, and lines that repeat the last."""
+    a, b = np.ones((3, 264)), np.ones((264, 6))
+    a[1, 260], b[40, 5] = np.inf, np.inf
+    check(device, gemv, gemm("bf16 bf16 f32 f32 f32", (3, 6, 264), "rcr"), {"A": a, "B": b})
+
+
+def test_gemv_does_without_tensor_cores_where_the_card_lacks_them():
+    turing = replace(H100, capability=(7, 5))
+    assert gemv.plan(gemm("bf16 bf16 f32 f32 f32", (4, 64, 64), "rcr"), turing, {}).math == "simt"
+    assert gemv.plan(gemm("bf16 bf16 f32 f32 f32", (4, 64, 64), "rcr"), H100, {}).math == "tensor_op"
+    with pytest.raises(NotSupported, match="at most 4"):
+        gemv.plan(gemm("bf16 bf16 f32 f32 f32", (5, 64, 64), "rcr"), turing, {})
+
+
 @pytest.mark.parametrize(
     ("types", "shape", "layouts", "params", "error", "words"),
     [
         (F32, (5, 5, 64), "rcr", {}, NotSupported, "m or n to be at most 4"),
+        ("bf16 bf16 f32 f32 f32", (9, 9, 64), "rcr", {}, NotSupported, "m or n to be at most 8"),
         (F32, (1, 64, 64), "rrr", {}, NotSupported, "contiguous in k"),
         (F16, (1, 64, 60), "rcr", {}, NotSupported, "runs of 16 bytes"),
         ("s8 s8 s32 s32 s32", (1, 64, 64), "rcr", {}, NotSupported, "one type among"),
