@@ -85,7 +85,7 @@ __device__ inline void prefetch(const Phases& phases) {
   for (const hopper::TensorMap& map : phases.maps) prefetch(map);
 }
 
-__device__ inline void store_box(const Phases& phases, Corner corner, SharedAddress from) {
+__device__ inline void store_box(const Phases& phases, Corner corner, SharedAddress from, hopper::Eviction) {
   const Position at = position_of(corner.outer);
   if (at.image < kImages)
     asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.im2col_no_offs.bulk_group [%0, {%1, %2, %3, %4}], [%5];"

@@ -150,6 +150,8 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     next_ = 0;
   }
 
+  __device__ void send_buffer(Corner to) { store_box(map_, to, shared_address(buffer()), Eviction::D_EVICTION); }
+
   // Its one barrier says both that this buffer is written and that the next has been read.
   __device__ __forceinline__ void send(int box) {
     const Corner corner = Boxes::corner(tile_, consumer_, box);
@@ -157,7 +159,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
       publish_shared_to_tma();
       if (!kOneTileEach && is_sender()) wait_until_stores_have_read();
       sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
-      if (is_sender()) store_box(map_, corner, shared_address(buffer()));
+      if (is_sender()) send_buffer(corner);
     } else {
       sync_named<kWarpgroup>(kOwnWarpgroup + consumer_);
       copy_runs(corner);
@@ -191,7 +193,7 @@ template <int BoxColumns, int HeldBoxes, int RunBytes> class BoxedEpilogue {
     if (!has(next_)) return void(++next_);
     if constexpr (kParks) {
       buffer_ = next_++;
-      if (is_sender()) store_box(map_, Boxes::corner(tile_, consumer_, buffer_), shared_address(buffer()));
+      if (is_sender()) send_buffer(Boxes::corner(tile_, consumer_, buffer_));
       return;
     }
 #pragma unroll

@@ -143,10 +143,11 @@ __device__ inline void multicast_woven_box(SharedAddress to, const TensorMap& ma
                  "l"((unsigned long long)eviction) : "memory");
 }
 
-__device__ inline void store_box(const TensorMap& map, Corner at, SharedAddress from) {
-  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
+__device__ inline void store_box(const TensorMap& map, Corner at, SharedAddress from, Eviction eviction) {
+  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;"
                "cp.async.bulk.commit_group;"
-               ::"l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(from) : "memory");
+               ::"l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(from), "l"((unsigned long long)eviction)
+               : "memory");
 }
 
 __device__ inline void wait_until_stores_have_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }

@@ -217,6 +217,28 @@ def test_only_a_narrow_operand_that_many_blocks_read_in_place_is_prefetched(shap
     assert ("bulk.prefetch" in compile_kernel(build, H100).code["ptx"].read_text()) == bool(prefetched)
 
 
+@pytest.mark.parametrize(
+    ("shape", "settings", "params", "giving_way"),
+    [
+        ((8192, 28672, 4096), "", {}, "BD"),
+        ((8192, 28672, 8192), "", {}, ""),  # the panel is too large to stay
+        ((1024, 14336, 4096), "", {}, ""),  # D stays, for whatever reads it next
+        ((8192, 28672, 4096), "problem.beta=1", {}, ""),
+        ((8192, 28672, 4096), "", {"any_m": True}, ""),
+        ((8192, 28672, 4096), "", {"cluster_n": 2}, ""),
+        ((64, 28672, 4096), "", {}, "B"),
+    ],
+)
+def test_only_what_cannot_stay_in_l2_gives_way(shape, settings, params, giving_way):
+    defines = dict(planned(shape, "rcr", settings, **tile(128, 256, **params)).launches[-1].build.defines)
+    assert "".join(name for name in "ABD" if defines[f"{name}_EVICTION"] == "kFirst") == giving_way
+
+
+def test_blocks_that_start_behind_a_copy_share_their_loads_by_multicast():
+    params = planned((136, 2992, 5696), "ccr", "problem.beta=1").params
+    assert (params["realign"], params["cluster_m"] * params["cluster_n"]) == ("A", 2)
+
+
 def test_an_a_in_registers_counts_towards_the_widest_tile():
     with pytest.raises(NotSupported, match="do not fit in registers"):
         planned((4096, 4096, 512), "ccr", "tensors=tf32", **tile(192, 200))

@@ -67,6 +67,7 @@ class Costs:
     copies: float = 3060
     waited_for: float = 2600
     repacked: float = 0.306
+    scattered: float = 0.003
     stages: float = 169
     first_stages: float = 0.0607
     cluster: float = 208

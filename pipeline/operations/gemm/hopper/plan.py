@@ -10,6 +10,7 @@ from pipeline.errors import NotSupported
 from pipeline.operations.gemm.hopper import tunables
 from pipeline.operations.gemm.hopper.any_m import variant_for_any_m
 from pipeline.operations.gemm.hopper.choice import choose_variant
+from pipeline.operations.gemm.hopper.l2 import l2_macros
 from pipeline.operations.gemm.hopper.repack import order_metadata, repack
 from pipeline.operations.gemm.hopper.variant import WARPGROUP, Variant
 from pipeline.operations.gemm.hopper.view import LINE_BYTES, TMA_ALIGNMENT, WEAVE, Matrix, Operand, Vector, View
@@ -24,9 +25,6 @@ TUNABLES = (*tunables.TUNABLES, "any_m")
 
 _SOURCE = KERNELS / "gemm" / "hopper" / "gemm.cu"
 _METADATA_BOX_WORDS = 8
-_FEW_READERS = 3
-_MANY_READERS = 32
-_NARROW_ROWS = 160
 
 Macros = dict[str, int | str]
 
@@ -114,7 +112,7 @@ def _gemm_launch(
     args.append(Struct(tuple(_vector(each, problem, variant) for each in _vectors(view).values())))
     args.append(Pointer(problem.offsets.name if problem.offsets else None))
 
-    macros = _problem_macros(problem, view) | _variant_macros(variant.anchor or variant) | of_maps
+    macros = _problem_macros(problem, view) | _variant_macros(variant.anchor or variant) | l2_macros(variant) | of_maps
     if variant.anchor:
         macros |= {"ANY_M": 1, "SIZE_N" if view.swapped else "SIZE_M": 0, "TEAMS": 0}
         macros |= {"ALPHA": 1, "BETA": int(bool(problem.beta))} | ({} if view.groups else {"GROUP": 0})
@@ -251,27 +249,6 @@ def _scale_type(problem: GemmProblem) -> str:
     return "s64" if problem.has_whole_scalars and c_is_whole else "f64"
 
 
-def _eviction(variant: Variant, operand: Operand, readers: int) -> str:
-    """An operand that is read once, by a few neighbours at most, and cannot stay anyway, gives way in L2. Then D
-    stays, and DRAM need only read."""
-    view, l2_bytes = variant.view, variant.facts.l2_bytes
-    is_read_once = readers <= (1 if view.groups or operand.is_implicit else _FEW_READERS)
-    if view.groups and not operand.is_ragged:  # a usual group's
-        rows, tile = (view.columns, variant.tile_n) if view.swapped else (view.rows, variant.tile_m)
-        is_read_once = 2 * rows / view.groups <= tile
-    is_streamed = is_read_once and operand.lines.batch >= view.d.batch and operand.lines.bytes > l2_bytes
-    return "kFirst" if is_streamed and view.d.bytes < 0.8 * l2_bytes else "kNormal"
-
-
-def _is_prefetched(variant: Variant, operand: Operand, readers: int) -> bool:
-    """A narrow operand that many blocks read. Were each step's lines fetched only when due, all would wait on them."""
-    lines = operand.lines
-    if operand.transposed or operand.is_implicit or operand.is_repacked or operand.is_gated or variant.view.groups:
-        return False
-    is_small = lines.batch == 1 and lines.rows <= _NARROW_ROWS and lines.bytes <= variant.facts.l2_bytes / 8
-    return is_small and readers >= _MANY_READERS
-
-
 def _variant_macros(variant: Variant) -> Macros:
     given = ("tile_m", "tile_n", "tile_k", "stages", "cluster_m", "cluster_n", "split_k")
     derived = (
@@ -295,8 +272,4 @@ def _variant_macros(variant: Variant) -> Macros:
         "TAILS": variant.tails.per_tile,
         "TAIL_STEPS": variant.tails.steps,
         "HAND_OVER_STEPS": math.ceil(variant.hand_over_steps),
-        "A_EVICTION": _eviction(variant, variant.view.a, variant.patch_columns),
-        "B_EVICTION": _eviction(variant, variant.view.b, variant.patch_rows),
-        "A_PREFETCHED": int(_is_prefetched(variant, variant.view.a, variant.patch_columns)),
-        "B_PREFETCHED": int(_is_prefetched(variant, variant.view.b, variant.patch_rows)),
     }

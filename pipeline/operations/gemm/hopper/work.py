@@ -59,6 +59,7 @@ class Work(NamedTuple):
     copies: float  # launches that repack an operand or its metadata
     waited_for: float  # whether the product is cooperative, and so cannot start beside them
     repacked: float  # bytes
+    scattered: float  # bytes that neighbours would have merged, had they not started apart, behind the repacking
     stages: float
     first_stages: float  # bytes
     cluster: float
@@ -127,7 +128,7 @@ def _loop_work(v: Variant) -> dict[str, float]:
 def _memory_work(v: Variant) -> dict[str, float]:
     view, sms, steps = v.view, v.facts.sm_count, v.longest_steps
     (a_paired, b_paired), (a_merged, b_merged) = _paired_blocks(v), v.merged_blocks(v.group)
-    received = straddling = cut_sectors = narrow_lines = stub_lines = l2 = drifted = gathered = contested = 0.0
+    received = straddling = cut_sectors = narrow_lines = stub_lines = l2 = merges = gathered = contested = 0.0
     dram = unpaired = read_twice = misaligned = dram_runs = 0.0
     for operand, rows, tile_bytes, sharers, paired, merged, readers in (
         (view.a, v.tile_m, v.a_bytes, v.cluster_n, a_paired, a_merged, v.patch_columns * v.cluster_n),
@@ -146,7 +147,7 @@ def _memory_work(v: Variant) -> dict[str, float]:
         narrow_lines += asked / line_bytes - asked / LINE_BYTES
         stub_lines += v.even_steps * v.tile_k / sharers * operand.has_stub_lines
         l2 += v.even_steps * loaded / merged
-        drifted += v.even_steps * loaded * (1 / sharers - 1 / merged)
+        merges += v.even_steps * loaded * (1 / sharers - 1 / merged)
         gathered += v.even_steps * loaded / sharers * operand.is_implicit
         contested += whole * math.log2(max(readers / merged, 1))
         dram += whole
@@ -165,7 +166,8 @@ def _memory_work(v: Variant) -> dict[str, float]:
         "metadata_lines": steps * v.tile_m if view.e and not v.orders_metadata else 0,
         "stored": v.waves * v.tile_m * v.tile_n * view.d.element_bytes,
         "l2": l2,
-        "drifted": drifted * _drift(v),
+        "drifted": merges * _drift(v),
+        "scattered": merges * _follows_repacking(v),
         "gathered": gathered,
         "contested": contested,
         "dram": slowness * dram,
@@ -185,6 +187,13 @@ def _drift(v: Variant) -> float:
     if v.waves > 1 or v.view.a.is_implicit or v.view.b.is_implicit:
         return 0
     return min(v.longest_steps * v.tile_k * v.view.input_bytes / _LONG_LOOP, 1)
+
+
+def _follows_repacking(v: Variant) -> bool:
+    """Beside a narrow operand, that has not measured any slower."""
+    a, b = v.view.a, v.view.b
+    is_wide = min(v.view.rows, v.view.columns) > BAND_ROWS
+    return is_wide and (a.is_repacked or b.is_repacked) and not (a.is_implicit or b.is_implicit)
 
 
 def _copies(v: Variant, operand: Operand, rows: int) -> int:
