@@ -15,7 +15,8 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not alone"
+	$(BIN)/pytest -q -m alone
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,8 @@ import pytest
 from pipeline.compiler.program import Build
 from pipeline.measure import host_counters
 
+pytestmark = pytest.mark.alone
+
 HERE = Path(__file__).parent
 TEXTBOOK = HERE.parents[1] / "benchmarks" / "textbook.yaml"
 with (HERE / "patterns.tsv").open() as table:
@@ -97,7 +99,6 @@ def test_the_host_passes_with_a_warning_for_what_only_a_gpu_can_tell(run_on, hos
 
 @pytest.mark.gpu
 def test_a_spin_of_known_length_has_that_kernel_time_and_its_energy_is_power_times_time(run_on, gpu, write):
-    """It needs the GPU to itself."""
     spin = HERE.parents[1] / "kernels" / "measure" / "spin.cu"
     file = write(f"kernel: {{source: '{spin}', entry: spin, grid: 1, block: 1, args: [50000]}}", "spin.yaml")
     found = run_on(gpu, "profile=energy", "profile.window_s=0.5", file=file).metrics
