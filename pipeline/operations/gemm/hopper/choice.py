@@ -61,7 +61,7 @@ def ranked_variants(view: View, facts: DeviceFacts, given: Given, effort: int = 
     if view.e and given.get("swap"):
         raise NotSupported("gemm_hopper: swap must be false, since only wgmma's first operand can be sparse.")
     if (realign := given.get("realign", "none")) != "none":
-        if view.a.is_implicit or view.b.is_implicit:
+        if view.is_implicit:
             raise NotSupported("gemm_hopper: realign must be none, since TMA gathers these operands where they lie.")
         view = view.realigning(realign)
     if view.groups:

@@ -35,7 +35,7 @@ def _keeps_panel(variant: Variant) -> bool:
     """Whether wave after wave reads the same rows of A, and those could stay in L2 were B and D to give way. With
     clusters, or with C to load, that has measured slower."""
     view = variant.view
-    is_plain = not (view.groups or view.e or view.c or view.a.is_implicit or view.b.is_implicit) and view.d.batch == 1
+    is_plain = not (view.groups or view.e or view.c or view.is_implicit) and view.d.batch == 1
     if not is_plain or variant.sharers > 1 or _result_stays(variant):
         return False
     height = min(variant.group, variant.patch_rows)

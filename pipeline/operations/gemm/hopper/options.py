@@ -36,7 +36,7 @@ def with_realignments(view: View) -> list[View]:
     """A copy may pay for the smaller operand, if it is loaded many times in lines that TMA is slow on. It
     always does for stub lines that most of the SMs want."""
     name, small, large = ("A", view.a, view.b) if view.a.lines.bytes <= view.b.lines.bytes else ("B", view.b, view.a)
-    if view.e or small.is_implicit or large.is_implicit:
+    if view.e or view.is_implicit:
         return [view]
     if small.has_stub_lines and max(view.rows, view.columns) >= _MANY_STUB_READERS:
         return [view.realigning(name)]
@@ -96,7 +96,7 @@ def enough_stages(variant: Variant) -> int:
     and then wait for each other."""
     view, is_tall = variant.view, variant.view.rows > variant.view.columns
     narrow, patches = (view.columns, variant.patch_columns) if is_tall else (view.rows, variant.patch_rows)
-    if narrow > BAND_ROWS or patches > 1 or variant.waves > 1 or view.a.is_implicit or view.b.is_implicit:
+    if narrow > BAND_ROWS or patches > 1 or variant.waves > 1 or view.is_implicit:
         return variant.stages
     in_flight = _IN_FLIGHT_SECONDS * variant.facts.bandwidth / variant.facts.sm_count
     enough = math.ceil(in_flight / (variant.a_bytes if is_tall else variant.b_bytes))

@@ -229,6 +229,11 @@ class View:
         return replace(self, b=self.b.realigned())
 
     @property
+    def is_implicit(self) -> bool:
+        """Whether TMA gathers either operand, as it does a convolution's."""
+        return self.a.is_implicit or self.b.is_implicit
+
+    @property
     def realign(self) -> str:
         first, second = (self.b, self.a) if self.swapped else (self.a, self.b)
         return "A" if first.is_realigned else "B" if second.is_realigned else "none"

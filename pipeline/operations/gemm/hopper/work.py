@@ -184,16 +184,16 @@ def _memory_work(v: Variant) -> dict[str, float]:
 
 def _drift(v: Variant) -> float:
     """From 0 to 1. It has been measured only for one wave of plain tiles."""
-    if v.waves > 1 or v.view.a.is_implicit or v.view.b.is_implicit:
+    if v.waves > 1 or v.view.is_implicit:
         return 0
     return min(v.longest_steps * v.tile_k * v.view.input_bytes / _LONG_LOOP, 1)
 
 
 def _follows_repacking(v: Variant) -> bool:
     """Beside a narrow operand, that has not measured any slower."""
-    a, b = v.view.a, v.view.b
-    is_wide = min(v.view.rows, v.view.columns) > BAND_ROWS
-    return is_wide and (a.is_repacked or b.is_repacked) and not (a.is_implicit or b.is_implicit)
+    view = v.view
+    is_wide = min(view.rows, view.columns) > BAND_ROWS
+    return is_wide and (view.a.is_repacked or view.b.is_repacked) and not view.is_implicit
 
 
 def _copies(v: Variant, operand: Operand, rows: int) -> int:

@@ -17,7 +17,8 @@ from pipeline.subjects.protocol import Params
 TUNABLES = ("lines", "k_warps")
 
 _SUMS = {"f16": "f32", "bf16": "f32", "tf32": "f32", "f32": "f32", "f64": "f64", "cf32": "cf32", "cf64": "cf64"}
-_MOST_VECTORS = (4, 8)  # without mma.sync, and with it
+_MOST_VECTORS = 4
+_MOST_MMA_VECTORS = 8
 _MOST_SUMS = 32  # one for each lane
 _MOST_WARPS = 16
 _MOST_RESIDENT = 16
@@ -33,9 +34,10 @@ def pays(problem: GemmProblem, facts: DeviceFacts) -> bool:
         return False
     _, vectors, matrix = _roles(problem)
     runs, dtype = _runs_in_line(problem), problem.a.dtype
-    most = 1 if dtype.bits == 16 else _MOST_VECTORS[0] // dtype.parts  # with more, it cannot keep up with memory
-    if _has_mma(problem, facts) and _is_small(problem):
-        most = _most_vectors(problem, facts)
+    if _has_mma(problem, facts) and _is_small(matrix, problem.batch):
+        most = _MOST_MMA_VECTORS
+    else:
+        most = 1 if dtype.bits == 16 else _MOST_VECTORS // dtype.parts  # with more, it cannot keep up with memory
     fills_device = matrix.extent[0] * problem.batch >= _LINES_FOR_EACH_SM * facts.sm_count or runs <= 64 * _MOST_WARPS
     return vectors.extent[0] <= most and runs >= _SHORTEST_LINE and fills_device
 
@@ -46,7 +48,9 @@ def plan(problem: GemmProblem, facts: DeviceFacts, params: Params) -> GemmKernel
     swapped, vectors, matrix = _roles(problem)
     by_mma = vectors.extent[0] > 1 and _has_mma(problem, facts)
     held = 1 << (max(vectors.extent[0], 4 if by_mma else 1) - 1).bit_length()  # nearby counts share a build
-    warps = count(params, "k_warps", _usual_warps(problem, held, by_mma))
+    # Several vectors make a warp's sums costly to add up, so in a long stream each warp takes more of the matrix.
+    most_warps = _MOST_WARPS if held <= 2 or (by_mma and _is_small(matrix, problem.batch)) else _MOST_WARPS // 2
+    warps = count(params, "k_warps", _usual_warps(_runs_in_line(problem), most_warps))
     if 32 * warps > facts.max_threads_per_block:
         raise NotSupported(f"kernel.params.k_warps: a block may have {facts.max_threads_per_block // 32}. Use fewer.")
     lines = count(params, "lines", 4 if by_mma or problem.accumulator.bits > 32 else 2)
@@ -85,20 +89,14 @@ def _has_mma(problem: GemmProblem, facts: DeviceFacts) -> bool:
     return problem.a.dtype.bits == 16 and bool(mma_shapes(problem, facts))
 
 
-def _most_vectors(problem: GemmProblem, facts: DeviceFacts) -> int:
-    return _MOST_VECTORS[_has_mma(problem, facts)]
-
-
-def _is_small(problem: GemmProblem) -> bool:
+def _is_small(matrix: Matrix, batch: int) -> bool:
     """Its time is mostly latency, which the fewest turns keep low."""
-    return math.prod(_roles(problem)[2].extent) * problem.batch * problem.a.dtype.bits // 8 <= _SMALL_BYTES
+    return math.prod(matrix.extent) * batch * matrix.dtype.bits // 8 <= _SMALL_BYTES
 
 
-def _usual_warps(problem: GemmProblem, held: int, by_mma: bool) -> int:
-    """As few as cover a line in the fewest turns, so that none idles. Several vectors make a warp's sums costly to
-    add up, so in a long stream each warp then takes more of the matrix."""
-    needed = max(math.ceil(_runs_in_line(problem) / 32), 1)
-    most = _MOST_WARPS if held <= 2 or (by_mma and _is_small(problem)) else _MOST_WARPS // 2
+def _usual_warps(runs: int, most: int) -> int:
+    """As few as cover a line in the fewest turns, so that none idles."""
+    needed = max(math.ceil(runs / 32), 1)
     return math.ceil(needed / math.ceil(needed / most))
 
 
@@ -124,7 +122,8 @@ def _obstacle(problem: GemmProblem, facts: DeviceFacts) -> str | None:
     if problem.e or problem.offsets or problem.is_block_scaled or problem.operator != "multiply":
         return "takes no sparse A, groups, block scales or operator"
     _, vectors, matrix = _roles(problem)
-    if vectors.extent[0] > (most := _most_vectors(problem, facts)):
+    most = _MOST_MMA_VECTORS if _has_mma(problem, facts) else _MOST_VECTORS
+    if vectors.extent[0] > most:
         return f"needs m{'' if problem.gated else ' or n'} to be at most {most}"
     if not (vectors.vectorized and matrix.vectorized):
         return f"needs A and B to be contiguous in k, in whole and aligned runs of {VECTOR_BYTES} bytes"
